@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <stop_token>
+#include <string>
+
+namespace octile {
+
+struct Progress {
+  std::string stage;  ///< such as "Calibrating"
+  std::string unit;   ///< such as "sample"
+  std::size_t done = 0;
+  std::size_t total = 0;  ///< 0 when unknown
+  bool finished = false;  ///< the stage's last report
+};
+
+/// Watches and stops a call. Callbacks come from any thread, one at a time, and must not throw.
+struct Control {
+  std::stop_token stop;
+  std::function<void(const Progress&)> on_progress;
+  std::function<void(const std::string&)> on_warning;
+};
+
+}  // namespace octile

@@ -1,0 +1,131 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <limits>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "octile/export.h"
+#include "octile/plan.h"
+
+namespace octile {
+
+/// `automatic` is spelled "auto" and `fixed` "static" outside C++.
+enum class Mode { automatic, fixed, dynamic, weights8, weights4 };
+enum class Effort { quick, standard, thorough };
+enum class Method { automatic, minmax, percentile, mse, entropy, no_clip, l2, kld_m0, kld_m1, kld_m2, cdf };
+enum class Activations { int8, int16, fp8 };
+enum class Format { qdq, qoperator };
+enum class Layout { nchw, nhwc };
+enum class Refinement { bias_correction, rounding, ranges, equalisation, repair };
+
+OCTILE_API std::string_view name_of(Mode mode);
+OCTILE_API std::string_view name_of(Effort effort);
+OCTILE_API std::string_view name_of(Method method);
+OCTILE_API std::string_view name_of(Activations activations);
+OCTILE_API std::string_view name_of(Format format);
+OCTILE_API std::string_view name_of(Layout layout);
+OCTILE_API std::string_view name_of(Refinement refinement);
+
+/// Every node on a path from any of `firsts` to any of `lasts`, ends included.
+struct Between {
+  std::vector<std::string> firsts;
+  std::vector<std::string> lasts;
+  std::string joined;  ///< or "FIRST:LAST", split where both halves name nodes, since names may hold colons
+};
+
+/// Other settings for some nodes. Later overrides win.
+struct Override {
+  std::string nodes;  ///< NAME, glob:PATTERN, regex:PATTERN, type:OP, between:FIRST:LAST or tensor:NAME
+  std::optional<Precision> precision;
+  std::optional<Granularity> granularity;  ///< of the weights
+  std::optional<Method> method;            ///< for the activations that the nodes read and write
+  std::optional<Range> range;              ///< of the nodes' outputs, or of the tensor
+};
+
+struct ImageSize {
+  int height = 0;
+  int width = 0;
+  bool operator==(const ImageSize&) const = default;
+};
+
+struct Shard {
+  std::size_t index = 0;  ///< from 0
+  std::size_t count = 1;
+};
+
+inline constexpr std::size_t kAllSamples = std::numeric_limits<std::size_t>::max();
+
+/// The command's flags and the Python keywords have these names. `option_table()` holds the help for each.
+struct Options {
+  // What to make
+  std::string target = "onnxruntime";  ///< a built-in name, or the path of a target file
+  Mode mode = Mode::automatic;
+  Effort effort = Effort::standard;
+  Method method = Method::automatic;
+  std::optional<double> percentile;  ///< 99.999 unless given
+  Activations activations = Activations::int8;
+  Format format = Format::qdq;
+  bool quantize_all = false;
+  bool full_range_weights = false;  ///< all 8 bits: right on VNNI and Arm, saturates on older x86
+  bool per_tensor_weights = false;
+  bool symmetric_activations = false;
+  bool power_of_two = false;
+  bool integer_io = false;
+
+  // Weight-only modes
+  std::optional<int> block_size;
+  bool symmetric_weights = false;
+  std::optional<double> max_bits;  ///< average bits for a weight, scales included
+
+  // Scopes
+  std::vector<std::string> exclude, exclude_glob, exclude_regex, exclude_type;
+  std::vector<Between> exclude_between;
+  std::vector<std::string> include, include_glob, include_regex, include_type;
+  std::vector<Between> include_between;
+  std::vector<Override> overrides;
+
+  // Data
+  std::optional<std::size_t> samples;  ///< 512 unless given; kAllSamples for all
+  std::vector<std::string> input;      ///< NAME=VALUE[,VALUE...]: an input that is the same in every sample
+  std::optional<Shard> shard;
+  std::vector<std::filesystem::path> stats;  ///< statistics to use in place of a calibration pass
+  std::filesystem::path ranges;              ///< a calibration table to take ranges from
+
+  // Images: resize, crop or letterbox, order the channels, then (pixel * scale - mean) / std
+  std::string preprocess;               ///< a preset, such as "imagenet"
+  std::optional<ImageSize> image_size;  ///< what the model takes, where its shape does not say
+  std::optional<int> resize;            ///< the shorter side, before a centre crop
+  bool letterbox = false;
+  std::optional<float> pad_value;
+  bool bgr = false;
+  std::optional<float> scale;
+  std::vector<float> mean, std;
+  bool ignore_exif = false;
+  std::optional<Layout> bake_preprocessing;  ///< the result takes uint8 pixels in this layout
+  std::optional<ImageSize> input_size;       ///< of those pixels; the model's size unless given
+
+  // Quality
+  std::optional<double> min_sqnr;
+  std::optional<double> min_speedup;
+  std::function<double(const std::filesystem::path& model)> metric;  ///< higher is better
+  std::optional<double> max_drop;
+  std::vector<Refinement> without;
+  bool no_verify = false;
+
+  // Resources
+  std::optional<std::uint64_t> max_memory;  ///< bytes
+  std::optional<int> threads;
+  std::vector<std::filesystem::path> op_library;
+  std::string provider;              ///< an ONNX Runtime execution provider for calibration
+  std::filesystem::path checkpoint;  ///< where a long calibration saves its progress
+  bool resume = false;
+  std::filesystem::path nncase_python;
+  std::optional<double> compile_timeout;  ///< seconds
+};
+
+}  // namespace octile

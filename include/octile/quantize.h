@@ -1,0 +1,52 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "octile/control.h"
+#include "octile/export.h"
+#include "octile/inputs.h"
+#include "octile/options.h"
+#include "octile/plan.h"
+#include "octile/report.h"
+
+namespace octile {
+
+struct ResultState;
+
+/// A quantized model with its plan and its report.
+class OCTILE_API Result {
+ public:
+  explicit Result(std::shared_ptr<const ResultState> state) : state_(std::move(state)) {}
+
+  const Report& report() const;
+  const Plan& plan() const;
+  /// Atomic. The ending picks the format: .xml is OpenVINO IR, .kmodel is nncase's, anything else ONNX.
+  void save(const std::filesystem::path& path, const Control& control = {}) const;
+  /// The serialised ONNX model. Throws over 2 GB, where only `save` works.
+  std::string bytes() const;
+
+  const ResultState& state() const { return *state_; }
+
+ private:
+  std::shared_ptr<const ResultState> state_;
+};
+
+OCTILE_API Result quantize(const ModelSource& model, const Data& data, const Options& options = {},
+                           const Control& control = {});
+
+/// Resolves the scopes, plans and estimates memory, without running anything on data.
+OCTILE_API Preview dry_run(const ModelSource& model, const Options& options = {}, const Control& control = {});
+
+/// Throws if a result made with `options` could not be saved at `path`, so that a long run does not end in that.
+OCTILE_API void check_output(const std::filesystem::path& path, const ModelSource& model, const Options& options);
+
+/// Names the folder of a runtime's shared library ("onnxruntime" or "openvino") before its first use. The variables
+/// OCTILE_ORT_DIR and OCTILE_OPENVINO_DIR take precedence; the system's search path comes last.
+OCTILE_API void set_runtime_folder(std::string_view runtime, const std::filesystem::path& folder);
+
+OCTILE_API std::string_view version();
+
+}  // namespace octile

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "octile/export.h"
+
+namespace octile {
+
+/// How close one output of the result is to the float model's.
+struct OutputFidelity {
+  std::string name;
+  double sqnr_db = 0;  ///< 100 means unchanged
+  double cosine = 0;
+  std::string worst_part;  ///< of a concatenated output; empty for others
+  double worst_part_db = 0;
+  std::optional<double> top1_agreement;  ///< share of rows with the same largest entry, for class or token scores
+  std::optional<double> kl_divergence;   ///< nats a token, for token scores
+};
+
+struct Verification {
+  std::string runtime;  ///< with its version
+  std::size_t samples = 0;
+  bool held_out = false;   ///< the samples steered no refinement
+  bool synthetic = false;  ///< there was no data, so they are random
+  std::vector<OutputFidelity> outputs;
+  double sqnr_db = 0;              ///< of the worst output
+  std::optional<double> float_ms;  ///< absent where the runtime's timing says nothing about the target
+  std::optional<double> quantized_ms;
+  std::optional<std::size_t> integer_layers_run;  ///< as the runtime itself reports them
+
+  std::optional<double> speedup() const {
+    return float_ms && quantized_ms ? std::optional(*float_ms / *quantized_ms) : std::nullopt;
+  }
+};
+
+struct LayerCounts {
+  std::size_t integer = 0;
+  std::size_t weights_only = 0;
+  std::size_t floating = 0;
+};
+
+struct RefinementOutcome {
+  std::string name;
+  bool kept = false;
+  std::string detail;
+};
+
+struct LayerHarm {
+  std::string node;
+  double sqnr_db = 0;  ///< of the outputs, with this layer alone quantized
+};
+
+struct StageTime {
+  std::string stage;
+  double seconds = 0;
+};
+
+struct Report {
+  std::string model;
+  std::string target;
+  std::string mode;
+  std::string effort;
+  std::string method;
+  std::size_t samples = 0;
+  std::optional<std::size_t> samples_available;
+  std::uint64_t float_bytes = 0;
+  std::uint64_t bytes = 0;
+  LayerCounts layers;
+  std::optional<Verification> verification;
+  std::vector<RefinementOutcome> refinements;
+  std::vector<LayerHarm> worst_layers;  ///< among those still quantized, the most harmful first
+  std::vector<std::string> notes;
+  std::vector<std::string> warnings;
+  std::vector<StageTime> stages;
+  double seconds = 0;
+  std::uint64_t peak_memory = 0;  ///< bytes, of the whole process
+};
+
+OCTILE_API std::string to_text(const Report& report);
+OCTILE_API std::string to_json(const Report& report);
+
+/// What a run would do, found without data.
+struct Preview {
+  struct Rule {
+    std::string rule;
+    std::vector<std::string> nodes;
+  };
+  struct Node {
+    std::string name;
+    std::string op;
+    std::string precision;
+    std::string reason;
+  };
+  std::string target;
+  std::vector<Rule> rules;
+  std::vector<Node> nodes;
+  LayerCounts layers;
+  std::uint64_t memory_needed = 0;
+  std::uint64_t memory_allowed = 0;
+  bool shapes_known = true;  ///< if not, the estimate takes 1 for each open dimension
+};
+
+OCTILE_API std::string to_text(const Preview& preview);
+OCTILE_API std::string to_json(const Preview& preview);
+
+}  // namespace octile

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/monitor.h"
+#include "graph/graph.h"
+#include "octile/inputs.h"
+
+namespace octile {
+
+/// Reads a model as it is, with large weights mapped rather than copied. Constant nodes stay nodes, local functions
+/// are inlined, initializers stop being inputs, and missing or repeated names are made unique.
+Graph read_onnx(const ModelSource& source, Monitor& monitor);
+
+/// Atomic, and streams the weights. A model too large for one file keeps them in `path` + ".data".
+void write_onnx(const Graph& graph, const std::filesystem::path& path, Monitor& monitor);
+
+/// The whole model in one message. Throws over 2 GB.
+std::string serialise(const Graph& graph);
+
+/// The bytes that `write_onnx` would write.
+std::uint64_t stored_size(const Graph& graph);
+
+/// A model for a runtime to load without a second copy of its weights.
+struct LoadableModel {
+  std::string bytes;             ///< large weights are marked external in it
+  std::filesystem::path folder;  ///< external locations are relative to this; empty if none is in a file
+  std::vector<std::pair<std::string, Tensor>> in_memory;  ///< external weights of the main graph that no file holds
+};
+
+/// With `from_files`, large weights mapped from files in one folder point there; all other large weights of the main
+/// graph are listed in `in_memory`, aligned.
+LoadableModel serialise_for_runtime(const Graph& graph, bool from_files);
+
+/// Fills in the types and shapes of values as far as they can be known. Never fails for an unknown operator or size.
+void infer_shapes(Graph& graph);
+
+/// A hash of the structure and the weights, in hex. It ignores the path, the metadata and where weights are stored.
+std::string fingerprint(const Graph& graph);
+
+/// Throws an input error if ONNX's checker rejects the model.
+void check_model(const Graph& graph);
+
+}  // namespace octile

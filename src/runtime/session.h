@@ -1,0 +1,75 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+#include "octile/inputs.h"
+
+namespace octile {
+
+/// A loaded model, on any runtime.
+class Runner {
+ public:
+  Runner() = default;
+  Runner(const Runner&) = delete;
+  Runner& operator=(const Runner&) = delete;
+  virtual ~Runner() = default;
+
+  /// The model's outputs, in order. One that is not a numeric tensor comes back undefined.
+  virtual std::vector<Tensor> run(const Sample& sample) const = 0;
+};
+
+/// A live float32 activation.
+struct Activation {
+  std::span<const float> values;
+  std::span<const std::int64_t> shape;
+};
+
+/// A callback placed inline after a float32 value. It is called on the thread that called `run`.
+struct Tap {
+  ValueId value = kNone;
+  /// Sees the buffer without a copy. `context` is what was passed to `run`.
+  std::function<void(const Activation&, void* context)> observe;
+  /// Instead of `observe`: must fill `out`, which `readers` then get in place of the value.
+  std::function<void(const Activation&, std::span<float> out, void* context)> rewrite;
+  std::vector<Use> readers;  ///< for `rewrite`; empty for all, outputs included
+};
+
+struct SessionSettings {
+  int threads = 1;  ///< within one run
+  bool optimise = true;
+  bool frugal = false;  ///< give memory back between operators, at some cost in time
+  std::vector<std::filesystem::path> op_libraries;
+  std::string provider;                   ///< empty for the CPU
+  std::filesystem::path optimised_model;  ///< if set, the graph that really runs is written here
+  std::filesystem::path profile_prefix;   ///< if set, operators are timed; see `end_profiling`
+  std::stop_token stop;
+};
+
+/// A graph loaded in ONNX Runtime. Many threads may run it at once. Failures are input errors in the runtime's words.
+class Session final : public Runner {
+ public:
+  explicit Session(const Graph& graph, const SessionSettings& settings = {}, std::vector<Tap> taps = {});
+  ~Session() override;
+
+  std::vector<Tensor> run(const Sample& sample) const override { return run(sample, nullptr); }
+  std::vector<Tensor> run(const Sample& sample, void* context) const;
+  /// The path of ONNX Runtime's JSON trace.
+  std::filesystem::path end_profiling();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// Such as "1.24.2".
+std::string onnxruntime_version();
+std::vector<std::string> available_providers();
+
+}  // namespace octile

@@ -60,6 +60,8 @@ class Session final : public Runner {
 
   std::vector<Tensor> run(const Sample& sample) const override { return run(sample, nullptr); }
   std::vector<Tensor> run(const Sample& sample, void* context) const;
+  /// Runs the model for its taps alone.
+  void feed(const Sample& sample, void* context = nullptr) const;
   /// The path of ONNX Runtime's JSON trace.
   std::filesystem::path end_profiling();
 

@@ -1,0 +1,233 @@
+#include "runtime/session.h"
+
+#include <optional>
+
+#include "base/fail.h"
+#include "base/text.h"
+#include "io/onnx.h"
+#include "runtime/ort.h"
+#include "runtime/tap_operator.h"
+
+namespace octile {
+namespace {
+
+using ort::api;
+using ort::check;
+using OwnedValue = ort::Owned<OrtValue>;
+
+// The first versions that take a folder for an in-memory model's weights, and that can cancel loading.
+constexpr int kMapsWeightsSince = 22;
+constexpr int kCancelsLoadSince = 22;
+
+OwnedValue borrow(const Tensor& tensor) {
+  static const OrtMemoryInfo* const cpu = [] {
+    OrtMemoryInfo* made = nullptr;
+    check(api().CreateCpuMemoryInfo(OrtDeviceAllocator, OrtMemTypeDefault, &made));
+    return made;
+  }();
+  OrtValue* value = nullptr;
+  check(api().CreateTensorWithDataAsOrtValue(cpu, const_cast<std::byte*>(tensor.bytes().data()), tensor.bytes().size(),
+                                             tensor.shape().data(), tensor.shape().size(),
+                                             static_cast<ONNXTensorElementDataType>(tensor.type()), &value));
+  return {value, api().ReleaseValue};
+}
+
+/// A copy, because the runtime's own buffer would keep the session's whole arena alive.
+Tensor copy_out(OrtValue* value) {
+  int is_tensor = 0;
+  if (value != nullptr) check(api().IsTensor(value, &is_tensor));
+  if (is_tensor == 0) return {};
+  OrtTensorTypeAndShapeInfo* made = nullptr;
+  check(api().GetTensorTypeAndShape(value, &made));
+  const ort::Owned<OrtTensorTypeAndShapeInfo> info(made, api().ReleaseTensorTypeAndShapeInfo);
+  ONNXTensorElementDataType element = ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
+  check(api().GetTensorElementType(made, &element));
+  const auto type = static_cast<DataType>(element);
+  if (bits_of(type) == 0) return {};
+  std::size_t rank = 0;
+  check(api().GetDimensionsCount(made, &rank));
+  Shape shape(rank);
+  check(api().GetDimensions(made, shape.data(), rank));
+  void* data = nullptr;
+  check(api().GetTensorMutableData(value, &data));
+  return Tensor::copy_of(type, shape, Tensor(type, shape, data, nullptr).bytes());
+}
+
+void append_provider(OrtSessionOptions* options, const std::string& provider) {
+  const std::string doing = text("cannot use the provider '{}'", provider);
+  if (provider == "CUDAExecutionProvider") {
+    OrtCUDAProviderOptionsV2* made = nullptr;
+    check(api().CreateCUDAProviderOptions(&made), doing);
+    const ort::Owned<OrtCUDAProviderOptionsV2> cuda(made, api().ReleaseCUDAProviderOptions);
+    check(api().SessionOptionsAppendExecutionProvider_CUDA_V2(options, made), doing);
+  } else if (provider == "TensorrtExecutionProvider") {
+    OrtTensorRTProviderOptionsV2* made = nullptr;
+    check(api().CreateTensorRTProviderOptions(&made), doing);
+    const ort::Owned<OrtTensorRTProviderOptionsV2> tensorrt(made, api().ReleaseTensorRTProviderOptions);
+    check(api().SessionOptionsAppendExecutionProvider_TensorRT_V2(options, made), doing);
+  } else {
+    check(api().SessionOptionsAppendExecutionProvider(options, provider.c_str(), nullptr, nullptr, 0), doing);
+  }
+}
+
+ort::Owned<OrtSessionOptions> options_for(const SessionSettings& settings) {
+  OrtSessionOptions* made = nullptr;
+  check(api().CreateSessionOptions(&made));
+  ort::Owned<OrtSessionOptions> options(made, api().ReleaseSessionOptions);
+  check(api().SetIntraOpNumThreads(made, settings.threads));
+  check(api().SetSessionLogSeverityLevel(made, ORT_LOGGING_LEVEL_FATAL));
+  check(api().AddSessionConfigEntry(made, "session.force_spinning_stop", "1"));
+  // The pattern's single block comes on top of what the first run left in the arena.
+  check(api().DisableMemPattern(made));
+  if (settings.frugal) check(api().DisableCpuMemArena(made));
+  if (!settings.optimise) check(api().SetSessionGraphOptimizationLevel(made, ORT_DISABLE_ALL));
+  if (!settings.optimised_model.empty()) {
+    check(api().SetOptimizedModelFilePath(made, settings.optimised_model.c_str()));
+    const std::string weights = utf8(settings.optimised_model.filename()) + ".data";
+    check(
+        api().AddSessionConfigEntry(made, "session.optimized_model_external_initializers_file_name", weights.c_str()));
+  }
+  if (!settings.profile_prefix.empty()) check(api().EnableProfiling(made, settings.profile_prefix.c_str()));
+  for (const std::filesystem::path& library : settings.op_libraries) {
+    check(api().RegisterCustomOpsLibrary_V2(made, std::filesystem::absolute(library).c_str()),
+          text("cannot load --op-library '{}'", utf8(library)));
+  }
+  if (!settings.provider.empty()) append_provider(made, settings.provider);
+  return options;
+}
+
+/// Gives what must stay alive as long as the session: some versions copy these weights, and others borrow them.
+std::vector<OwnedValue> add_weights(OrtSessionOptions* options, const LoadableModel& model) {
+  if (!model.folder.empty()) {
+    check(api().AddSessionConfigEntry(options, "session.model_external_initializers_file_folder_path",
+                                      utf8(model.folder).c_str()));
+  }
+  std::vector<OwnedValue> owned;
+  std::vector<const char*> names;
+  std::vector<const OrtValue*> values;
+  for (const auto& [name, tensor] : model.in_memory) {
+    names.push_back(name.c_str());
+    values.push_back(owned.emplace_back(borrow(tensor)).get());
+  }
+  if (!names.empty()) check(api().AddExternalInitializers(options, names.data(), values.data(), names.size()));
+  return owned;
+}
+
+void check_unless_stopped(OrtStatus* status, const std::stop_token& stop, std::string_view doing) {
+  if (status == nullptr || !stop.stop_requested()) return check(status, doing);
+  api().ReleaseStatus(status);
+  throw Error(ErrorKind::interrupted, "interrupted");
+}
+
+}  // namespace
+
+struct Session::State {
+  std::vector<OwnedValue> run(const Sample& sample, void* context) const;
+
+  std::string label;
+  std::stop_token stop;
+  std::vector<std::string> outputs;
+  std::optional<TapOperators> taps;
+  LoadableModel model;
+  std::vector<OwnedValue> weights;
+  ort::Owned<OrtSessionOptions> options{nullptr, nullptr};  // holds the operator libraries open
+  ort::Owned<OrtSession> session{nullptr, nullptr};
+};
+
+Session::Session(const Graph& graph, const SessionSettings& settings, std::vector<Tap> taps)
+    : state_(std::make_unique<State>()) {
+  State& state = *state_;
+  state.label = graph.facts.label;
+  state.stop = settings.stop;
+  for (const ValueId output : graph.outputs()) state.outputs.push_back(graph.value(output).name());
+  const OrtEnv* environment = ort::environment();
+  state.options = options_for(settings);
+  OrtSessionOptions* options = state.options.get();
+
+  const bool from_files = ort::minor_version() >= kMapsWeightsSince && settings.optimised_model.empty();
+  if (taps.empty()) {
+    state.model = serialise_for_runtime(graph, from_files);
+  } else {
+    Graph tapped = graph;
+    insert_taps(tapped, taps);
+    state.model = serialise_for_runtime(tapped, from_files);
+    check(api().AddCustomOpDomain(options, state.taps.emplace(std::move(taps)).domain()));
+  }
+  state.weights = add_weights(options, state.model);
+
+  const std::stop_callback cancel(settings.stop, [options] {
+    if (ort::minor_version() >= kCancelsLoadSince)
+      api().ReleaseStatus(api().SessionOptionsSetLoadCancellationFlag(options, true));
+  });
+  const std::string bytes = std::move(state.model.bytes);
+  OrtSession* session = nullptr;
+  OrtStatus* status = api().CreateSessionFromArray(environment, bytes.data(), bytes.size(), options, &session);
+  const bool unknown_operator =
+      status != nullptr &&
+      std::string_view(api().GetErrorMessage(status)).find("is not a registered") != std::string_view::npos;
+  check_unless_stopped(status, settings.stop,
+                       text("ONNX Runtime {} cannot load '{}'{}", ort::version(), state.label,
+                            unknown_operator ? " (name the library of a custom operator with --op-library)" : ""));
+  state.session = {session, api().ReleaseSession};
+}
+
+Session::~Session() = default;
+
+std::vector<OwnedValue> Session::State::run(const Sample& sample, void* context) const {
+  std::vector<OwnedValue> owned;
+  std::vector<const char*> input_names, output_names;
+  std::vector<const OrtValue*> inputs;
+  for (const auto& [name, tensor] : sample) {
+    input_names.push_back(name.c_str());
+    inputs.push_back(owned.emplace_back(borrow(tensor)).get());
+  }
+  for (const std::string& name : outputs) output_names.push_back(name.c_str());
+
+  OrtRunOptions* made = nullptr;
+  check(api().CreateRunOptions(&made));
+  const ort::Owned<OrtRunOptions> run_options(made, api().ReleaseRunOptions);
+  const std::stop_callback terminate(stop, [made] { api().ReleaseStatus(api().RunOptionsSetTerminate(made)); });
+  std::vector<OrtValue*> results(outputs.size());
+  TapRun tap_run(context);
+  OrtStatus* status = api().Run(session.get(), made, input_names.data(), inputs.data(), inputs.size(),
+                                output_names.data(), results.size(), results.data());
+  owned.clear();
+  for (OrtValue* result : results) owned.emplace_back(result, api().ReleaseValue);
+  if (tap_run.failure) {
+    api().ReleaseStatus(status);
+    std::rethrow_exception(tap_run.failure);
+  }
+  if (status != nullptr) check_unless_stopped(status, stop, text("ONNX Runtime cannot run '{}'", label));
+  return owned;
+}
+
+std::vector<Tensor> Session::run(const Sample& sample, void* context) const {
+  std::vector<Tensor> outputs;
+  for (const OwnedValue& value : state_->run(sample, context)) outputs.push_back(copy_out(value.get()));
+  return outputs;
+}
+
+void Session::feed(const Sample& sample, void* context) const { state_->run(sample, context); }
+
+std::filesystem::path Session::end_profiling() {
+  OrtAllocator* allocator = nullptr;
+  check(api().GetAllocatorWithDefaultOptions(&allocator));
+  char* name = nullptr;
+  check(api().SessionEndProfiling(state_->session.get(), allocator, &name));
+  std::filesystem::path path = path_from_utf8(name);
+  check(api().AllocatorFree(allocator, name));
+  return path;
+}
+
+std::string onnxruntime_version() { return std::string(ort::version()); }
+
+std::vector<std::string> available_providers() {
+  char** names = nullptr;
+  int count = 0;
+  check(api().GetAvailableProviders(&names, &count));
+  std::vector<std::string> providers(names, names + count);
+  check(api().ReleaseAvailableProviders(names, count));
+  return providers;
+}
+
+}  // namespace octile

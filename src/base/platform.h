@@ -16,7 +16,7 @@ void unmap_file(std::span<const std::byte> bytes) noexcept;
 /// Drops a mapped file's pages from this process. They come back when read.
 void release_pages(std::span<const std::byte> bytes) noexcept;
 
-/// Flushes `from` to disk and moves it over `to` in one step.
+/// Flushes `from` to disk and moves it over `to` in one step. Refuses to replace anything but a regular file.
 void replace_file(const std::filesystem::path& from, const std::filesystem::path& to);
 
 /// Loads a shared library for good, with its symbols kept local. Null and `error` on failure.
@@ -25,14 +25,14 @@ void* find_symbol(void* library, const char* name);
 
 /// The cores that this process may use, affinity and container quota included.
 int usable_cores();
-/// Bytes that can be taken without swapping, container limits included.
+/// Bytes that can be taken without swapping, container limits and `ulimit` included.
 std::uint64_t available_memory();
 std::uint64_t resident_memory();
 std::uint64_t peak_resident_memory();
 /// Hands freed heap back to the system.
 void trim_heap() noexcept;
 
-/// Empty if unset.
+/// UTF-8, and empty if unset.
 std::string environment(const char* name);
 
 }  // namespace octile::platform

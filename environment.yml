@@ -1,17 +1,19 @@
-# The C++ dependencies, listed once. Versions are pinned because a rebuild upstream can need a newer libstdc++.
+# The C++ dependencies, listed once. Versions are pinned because a rebuild upstream can need a newer libstdc++ than
+# GCC 12's; cmake/make_prefix.py also ignores later rebuilds, and tests/package checks the result.
 name: octile
 channels: [conda-forge]
 dependencies:
-  - libonnx 1.22.*
+  - libonnx 1.22.0.*
+  - libprotobuf 7.35.1.*
   - onnxruntime-cpp ==1.24.2 *cpu
-  - libhwy
-  - libjpeg-turbo
-  - libpng
-  - libwebp-base
-  - zlib
-  - re2
-  - xxhash
-  - cli11
-  - nlohmann_json
-  - fmt
-  - eigen
+  - libhwy 1.4.0.*
+  - libjpeg-turbo 3.2.0.*
+  - libpng 1.6.59.*
+  - libwebp-base 1.6.0.*
+  - zlib 1.3.2.*
+  - re2 2025.11.05.*
+  - xxhash 0.8.3.*
+  - cli11 2.7.2.*
+  - nlohmann_json 3.12.0.*
+  - fmt 12.2.0.*
+  - eigen 5.0.1.*

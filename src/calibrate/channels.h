@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -11,6 +13,16 @@ namespace octile {
 /// Extremes and moments of each channel of a tensor, the same for any order of calls. Not thread-safe.
 class ChannelSketch {
  public:
+  /// All that a sketch holds, as a file stores it. The vectors are empty unless it is usable.
+  struct State {
+    int axis = 1;
+    bool spoilt = false;
+    std::uint64_t count = 0;  ///< of each channel's values
+    std::vector<float> lows, highs;
+    std::vector<double> sums, squares;  ///< in slices: see add_exactly
+    bool operator==(const State&) const = default;
+  };
+
   /// `axis` may be negative.
   explicit ChannelSketch(int axis = 1);
 
@@ -24,6 +36,18 @@ class ChannelSketch {
   std::vector<Range> extremes() const;
   std::vector<float> means() const;
   std::vector<float> variances() const;
+
+  const State& state() const { return state_; }
+  /// Nothing if no values could have led to `state`.
+  static std::optional<ChannelSketch> restore(State state);
+  bool operator==(const ChannelSketch&) const = default;
+
+ private:
+  bool expect_channels(std::size_t channels);
+  void spoil();
+  double average(const std::vector<double>& slices, std::size_t channel) const;
+
+  State state_;
 };
 
 }  // namespace octile

@@ -1,0 +1,221 @@
+#include "kernels/census.h"
+
+#include "kernels/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/census.cc"
+#include <hwy/foreach_target.h>
+// foreach_target.h comes first.
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace octile::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::ScalableTag<float>;
+using Signed = hn::ScalableTag<std::int32_t>;
+using Unsigned = hn::ScalableTag<std::uint32_t>;
+using Bits = hn::Vec<Signed>;
+
+constexpr std::size_t kLanes = hn::MaxLanes(Signed());
+constexpr std::int32_t kMagnitude = 0x7fffffff;
+constexpr std::int32_t kInfinity = 0x7f800000;
+
+HWY_INLINE Bits load_bits(const float* values) { return hn::BitCast(Signed(), hn::LoadU(Floats(), values)); }
+HWY_INLINE Bits magnitude_of(Bits bits) { return hn::And(bits, hn::Set(Signed(), kMagnitude)); }
+
+/// The lanes past the end repeat the first value, which leaves the extremes alone.
+HWY_INLINE Bits load_last_bits(const float* values, std::size_t count) {
+  return hn::BitCast(Signed(), hn::LoadNOr(hn::Set(Floats(), values[0]), Floats(), values, count));
+}
+
+float without_negative_zero(std::uint32_t bits) { return (bits & kMagnitude) == 0 ? 0 : std::bit_cast<float>(bits); }
+
+/// Extremes by integer comparisons, which NaN and denormals cannot disturb.
+struct BitExtremes {
+  Bits positive;
+  hn::Vec<Unsigned> negative, least;
+
+  HWY_INLINE void add(Bits bits) {
+    positive = hn::Max(positive, bits);
+    negative = hn::Max(negative, hn::BitCast(Unsigned(), bits));
+    least = hn::Min(least, hn::BitCast(Unsigned(), bits));
+  }
+
+  /// False, with `census` left alone, unless every magnitude's bits are below `limit`.
+  HWY_INLINE bool report(std::int32_t limit, Census& census) const {
+    const std::int32_t top = hn::ReduceMax(Signed(), positive);
+    const std::uint32_t bottom = hn::ReduceMax(Unsigned(), negative);
+    if (top >= limit || static_cast<std::int32_t>(bottom & kMagnitude) >= limit) return false;
+    const std::uint32_t inner = hn::ReduceMin(Unsigned(), least);
+    census.high = without_negative_zero(top >= 0 ? static_cast<std::uint32_t>(top) : inner);
+    census.low = without_negative_zero(bottom > kMagnitude ? bottom : inner);
+    return true;
+  }
+};
+
+HWY_INLINE BitExtremes no_extremes() { return {hn::Set(Signed(), -1), hn::Zero(Unsigned()), hn::Set(Unsigned(), ~0U)}; }
+
+/// The slower way, for a chunk that may hold infinities or NaN.
+Census careful_census(const float* values, std::size_t count) {
+  const Signed d;
+  const Bits none = hn::Set(d, kMagnitude);
+  Bits low = none, high = hn::Neg(none);
+  Census census;
+  for (std::size_t i = 0; i < count; i += kLanes) {
+    const auto present = hn::FirstN(d, count - i);
+    const Bits bits = hn::BitCast(d, hn::LoadN(Floats(), values + i, count - i));
+    const Bits magnitude = magnitude_of(bits);
+    const auto finite = hn::And(present, hn::Lt(magnitude, hn::Set(d, kInfinity)));
+    const Bits ordered = hn::IfNegativeThenElse(bits, hn::Neg(magnitude), magnitude);
+    low = hn::Min(low, hn::IfThenElse(finite, ordered, low));
+    high = hn::Max(high, hn::IfThenElse(finite, ordered, high));
+    census.zeros += hn::CountTrue(d, hn::And(present, hn::Eq(magnitude, hn::Zero(d))));
+    census.non_finite += hn::CountTrue(d, hn::AndNot(finite, present));
+  }
+  if (census.non_finite == count) return census;
+  const std::int32_t least = hn::ReduceMin(d, low), most = hn::ReduceMax(d, high);
+  census.low = least < 0 ? -std::bit_cast<float>(-least) : std::bit_cast<float>(least);
+  census.high = most < 0 ? -std::bit_cast<float>(-most) : std::bit_cast<float>(most);
+  return census;
+}
+
+Census chunk_census(const float* values, std::size_t count) {
+  const Signed d;
+  BitExtremes extremes = no_extremes(), others = no_extremes();
+  Bits zeros = hn::Zero(d);
+  std::size_t i = 0;
+  for (; i + (2 * kLanes) <= count; i += 2 * kLanes) {
+    const Bits first = load_bits(values + i), second = load_bits(values + i + kLanes);
+    extremes.add(first);
+    others.add(second);
+    zeros = hn::Sub(zeros, hn::Add(hn::VecFromMask(d, hn::Eq(magnitude_of(first), hn::Zero(d))),
+                                   hn::VecFromMask(d, hn::Eq(magnitude_of(second), hn::Zero(d)))));
+  }
+  extremes = {hn::Max(extremes.positive, others.positive), hn::Max(extremes.negative, others.negative),
+              hn::Min(extremes.least, others.least)};
+  Census census;
+  census.zeros = static_cast<std::uint64_t>(hn::ReduceSum(d, zeros));
+  for (; i < count; i += kLanes) {
+    const Bits bits = load_last_bits(values + i, count - i);
+    extremes.add(bits);
+    census.zeros += hn::CountTrue(d, hn::And(hn::FirstN(d, count - i), hn::Eq(magnitude_of(bits), hn::Zero(d))));
+  }
+  return extremes.report(kInfinity, census) ? census : careful_census(values, count);
+}
+
+/// Lists the bins of a chunk's values. Increments of one counter wait for each other, so the two kinds of value that
+/// come in crowds are left off the list: zeros, and those of one `common` bin, which are counted in a register.
+struct BinLister {
+  Bits fine_offset, side, common;
+  BitExtremes extremes;
+  std::int32_t* end;
+  std::size_t non_zero;
+
+  HWY_INLINE void add(Bits bits, hn::Mask<Signed> present) {
+    const Signed d;
+    extremes.add(bits);
+    const Bits magnitude = magnitude_of(bits);
+    const Bits fine = hn::Sub(hn::ShiftRight<BinLayout::kShift>(magnitude), fine_offset);
+    const Bits bin = hn::Add(hn::Max(hn::ShiftRight<23>(magnitude), fine), hn::And(hn::BroadcastSignBit(bits), side));
+    const auto counted = hn::And(present, hn::Gt(magnitude, hn::Zero(d)));
+    const auto listed = hn::And(counted, hn::Ne(bin, common));
+    non_zero += hn::CountTrue(d, counted);
+    // Not CompressStore: AMD's Zen 4 runs the form that writes to memory from microcode.
+    hn::StoreU(hn::Compress(bin, listed), d, end);
+    end += hn::CountTrue(d, listed);
+  }
+};
+
+HWY_INLINE void increment(const std::int32_t* HWY_RESTRICT bins, std::size_t count,
+                          std::uint32_t* HWY_RESTRICT counts) {
+  std::size_t i = 0;
+  for (; i + 8 <= count; i += 8) {
+    HWY_UNROLL(8)
+    for (std::size_t j = 0; j < 8; ++j) ++counts[bins[i + j]];
+  }
+  for (; i < count; ++i) ++counts[bins[i]];
+}
+
+HWY_INLINE Bits finite_or_zero(Bits bits) {
+  return hn::IfThenElseZero(hn::Lt(magnitude_of(bits), hn::Set(Signed(), kInfinity)), bits);
+}
+
+template <bool kAllFinite>
+HWY_INLINE BinLister list_bins(const float* values, std::size_t count, BinLayout layout, std::int32_t common,
+                               std::int32_t* bins) {
+  const Signed d;
+  BinLister lister{hn::Set(d, (BinLayout::kFine - 1) * layout.floor),
+                   hn::Set(d, static_cast<std::int32_t>(layout.side())),
+                   hn::Set(d, common),
+                   no_extremes(),
+                   bins,
+                   0};
+  std::size_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    const Bits bits = load_bits(values + i);
+    lister.add(kAllFinite ? bits : finite_or_zero(bits), hn::FirstN(d, kLanes));
+  }
+  if (i < count) {
+    const Bits bits = load_last_bits(values + i, count - i);
+    lister.add(kAllFinite ? bits : finite_or_zero(bits), hn::FirstN(d, count - i));
+  }
+  return lister;
+}
+
+}  // namespace
+
+Census take_census(std::span<const float> values) {
+  constexpr std::size_t kChunk = 4096;
+  Census census;
+  for (std::size_t i = 0; i < values.size(); i += kChunk) {
+    census.merge(chunk_census(values.data() + i, std::min(kChunk, values.size() - i)));
+  }
+  return census;
+}
+
+std::size_t count_into_bins(std::span<const float> values, BinLayout layout, std::span<std::uint32_t> counts,
+                            Census& census) {
+  const std::int32_t limit = layout.ceiling << 23;
+  std::int32_t bins[kBinningChunk + kLanes];
+  std::int32_t common = 0;
+  for (std::size_t done = 0; done < values.size(); done += kBinningChunk) {
+    const float* chunk = values.data() + done;
+    const std::size_t count = std::min(kBinningChunk, values.size() - done);
+    BinLister lister = list_bins<true>(chunk, count, layout, common, bins);
+    Census part{.zeros = count - lister.non_zero};
+    if (HWY_UNLIKELY(!lister.extremes.report(limit, part))) {
+      part = careful_census(chunk, count);
+      if ((std::bit_cast<std::int32_t>(part.magnitude()) & kMagnitude) >= limit) return done;
+      lister = list_bins<false>(chunk, count, layout, common, bins);
+    }
+    census.merge(part);
+    const auto listed = static_cast<std::size_t>(lister.end - bins);
+    const std::size_t in_common = lister.non_zero - listed;
+    counts[static_cast<std::size_t>(common)] += static_cast<std::uint32_t>(in_common);
+    increment(bins, listed, counts.data());
+    if (in_common < listed / 4) common = bins[listed - 1];
+  }
+  return values.size();
+}
+
+}  // namespace octile::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace octile {
+
+HWY_EXPORT(take_census);
+HWY_EXPORT(count_into_bins);
+
+Census take_census(std::span<const float> values) { return HWY_DYNAMIC_DISPATCH(take_census)(values); }
+
+std::size_t count_into_bins(std::span<const float> values, BinLayout layout, std::span<std::uint32_t> counts,
+                            Census& census) {
+  return HWY_DYNAMIC_DISPATCH(count_into_bins)(values, layout, counts, census);
+}
+
+}  // namespace octile
+#endif

@@ -8,6 +8,7 @@
 
 #include "base/monitor.h"
 #include "graph/graph.h"
+#include "io/limits.h"
 #include "octile/inputs.h"
 
 namespace octile {
@@ -16,13 +17,14 @@ namespace octile {
 /// are inlined, initializers stop being inputs, and missing or repeated names are made unique.
 Graph read_onnx(const ModelSource& source, Monitor& monitor);
 
-/// Atomic, and streams the weights. A model too large for one file keeps them in `path` + ".data".
-void write_onnx(const Graph& graph, const std::filesystem::path& path, Monitor& monitor);
+/// Atomic, and streams the weights. A model of more than `most_bytes` keeps them in `path` + ".data".
+void write_onnx(const Graph& graph, const std::filesystem::path& path, Monitor& monitor,
+                std::uint64_t most_bytes = kMostMessageBytes);
 
 /// The whole model in one message. Throws over 2 GB.
 std::string serialise(const Graph& graph);
 
-/// The bytes that `write_onnx` would write.
+/// The bytes that `write_onnx` would write, but for the length of a data file's name.
 std::uint64_t stored_size(const Graph& graph);
 
 /// A model for a runtime to load without a second copy of its weights.

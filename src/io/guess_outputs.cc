@@ -1,0 +1,112 @@
+#include <algorithm>
+#include <array>
+
+#include "io/inference.h"
+
+namespace octile {
+namespace {
+
+// Operators of ONNX and of ONNX Runtime, by what their first output has in common with their first input.
+constexpr auto kSameShape = std::to_array<std::string_view>({"Affine",
+                                                             "BiasAdd",
+                                                             "BiasGelu",
+                                                             "BiasSoftmax",
+                                                             "FastGelu",
+                                                             "Gelu",
+                                                             "GroupNorm",
+                                                             "GroupNormalization",
+                                                             "ImageScaler",
+                                                             "LayerNormalization",
+                                                             "MeanVarianceNormalization",
+                                                             "ParametricSoftplus",
+                                                             "QuickGelu",
+                                                             "RotaryEmbedding",
+                                                             "Scale",
+                                                             "ScaledTanh",
+                                                             "SimplifiedLayerNormalization",
+                                                             "SkipLayerNormalization",
+                                                             "SkipSimplifiedLayerNormalization",
+                                                             "ThresholdedRelu"});
+constexpr auto kSameRank = std::to_array<std::string_view>({"Attention",
+                                                            "AveragePool",
+                                                            "BiasSplitGelu",
+                                                            "Concat",
+                                                            "Conv",
+                                                            "ConvTranspose",
+                                                            "Crop",
+                                                            "DynamicQuantizeMatMul",
+                                                            "DynamicSlice",
+                                                            "FusedConv",
+                                                            "FusedGemm",
+                                                            "Gemm",
+                                                            "GroupQueryAttention",
+                                                            "MatMulNBits",
+                                                            "MaxPool",
+                                                            "Pad",
+                                                            "Resize",
+                                                            "Slice",
+                                                            "Split",
+                                                            "Tile",
+                                                            "Upsample"});
+
+bool among(std::span<const std::string_view> ops, const Node& node) {
+  return std::ranges::find(ops, node.op) != ops.end();
+}
+
+/// The length of a list of axes, or 0 if it is unknown.
+std::size_t axes_count(const Graph& graph, const Node& node) {
+  if (node.input(1) == kNone) return 0;
+  const std::optional<Shape> shape = graph.value(node.input(1)).fixed_shape();
+  return shape && shape->size() == 1 && shape->front() < 64 ? static_cast<std::size_t>(shape->front()) : 0;
+}
+
+std::optional<std::size_t> guess_rank(const Graph& graph, const Node& node) {
+  const std::optional<std::size_t> rank = graph.value(node.input(0)).rank();
+  if (node.is("Gemm") || node.is("Flatten")) return 2;
+  if ((node.is("Conv") || node.is("ConvTranspose")) && !rank && node.input(1) != kNone) {
+    return graph.value(node.input(1)).rank();
+  }
+  if (!rank || among(kSameRank, node)) return rank;
+  const std::size_t axes = axes_count(graph, node);
+  if (node.is("Unsqueeze") && axes > 0) return *rank + axes;
+  if (node.is("Squeeze") && axes > 0 && axes <= *rank) return *rank - axes;
+  return std::nullopt;
+}
+
+void guess_comparison(Graph& graph, const Node& node, Value& output) {
+  output.type = DataType::boolean;
+  if (output.shape || node.input(1) == kNone) return;
+  const std::optional<std::size_t> a = graph.value(node.input(0)).rank(), b = graph.value(node.input(1)).rank();
+  if (a && b) output.shape = Dimensions(std::max(*a, *b));
+}
+
+}  // namespace
+
+Tensor constant_node_value(const Node& node) {
+  if (const auto* tensor = node.find<Tensor>("value")) return *tensor;
+  if (const auto* number = node.find<float>("value_float")) return Tensor::scalar(*number);
+  if (const auto* number = node.find<std::int64_t>("value_int")) return Tensor::scalar(*number);
+  if (const auto* list = node.find<std::vector<float>>("value_floats")) return Tensor::of({std::ssize(*list)}, *list);
+  if (const auto* list = node.find<std::vector<std::int64_t>>("value_ints")) {
+    return Tensor::of({std::ssize(*list)}, *list);
+  }
+  return {};
+}
+
+void guess_outputs(Graph& graph, const Node& node) {
+  if (node.input(0) == kNone || node.output() == kNone) return;
+  if (!node.domain.empty() && node.domain != "com.microsoft") return;
+  const Value& input = graph.value(node.input(0));
+  Value& output = graph.value(node.output());
+  if (node.is("GreaterOrEqual") || node.is("LessOrEqual")) {
+    guess_comparison(graph, node, output);
+    return;
+  }
+  const bool same_shape = among(kSameShape, node);
+  if (output.type == DataType::undefined && (same_shape || among(kSameRank, node))) output.type = input.type;
+  if (same_shape && input.shape) output.shape = input.shape;
+  if (output.shape) return;
+  if (const std::optional<std::size_t> rank = guess_rank(graph, node)) output.shape = Dimensions(*rank);
+}
+
+}  // namespace octile

@@ -1,0 +1,6 @@
+set(CMAKE_SYSTEM_NAME Windows)
+set(CMAKE_SYSTEM_PROCESSOR AMD64)
+set(CMAKE_CXX_COMPILER x86_64-w64-mingw32-g++-posix)
+set(CMAKE_CROSSCOMPILING_EMULATOR wine)
+# GCC does not align the Windows stack for AVX (its bug 54412), so spills must not assume that it does.
+set(CMAKE_CXX_FLAGS_INIT -Wa,-muse-unaligned-vector-move)

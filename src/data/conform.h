@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/bytes.h"
+#include "data/model_inputs.h"
+#include "data/preprocessing.h"
+
+namespace octile {
+
+/// How an array of a stack is shared out among the samples.
+enum class Stacking {
+  shared,  ///< each sample gets all of it
+  rows,    ///< its first axis is the batch axis
+  outer,   ///< its first axis is an extra one
+};
+
+struct ArrayOutline {
+  std::string key;
+  Shape shape;
+};
+
+struct StackLayout {
+  std::int64_t samples = 1;
+  std::vector<Stacking> arrays;
+};
+
+/// One row of a stacked array, as its sample holds it.
+Tensor unstacked(const Tensor& row, Stacking stacking);
+
+/// Turns samples as users give them into what a model takes, or says why it cannot. `label` names the sample in
+/// messages. Safe to use from many threads.
+class Conformer {
+ public:
+  /// `image_files` says that the data is encoded images rather than arrays.
+  Conformer(const Graph& model, const Options& options, bool image_files);
+
+  const ModelInputs& inputs() const { return inputs_; }
+  StackLayout stack_layout(const std::vector<ArrayOutline>& arrays, const std::string& label) const;
+
+  /// Samples with every fed input, in its type, and in its shape but for the batch size.
+  std::vector<Sample> from_arrays(const Sample& given, const std::string& label) const;
+  /// The same for an encoded image. An error means that the file is unreadable, and does not name it.
+  Sample from_image_file(Bytes file) const;
+  /// Rebatches such samples and adds the constant inputs.
+  std::vector<Sample> feeds(std::vector<Sample> samples, const std::string& label) const;
+
+ private:
+  bool takes_pixels(const ModelInput& input) const { return images_ && images_->input.name == input.name; }
+  Stacking stacking_of(const ArrayOutline& array, const std::string& label) const;
+  Sample from_one_sample(const Sample& given, const std::string& label) const;
+  Tensor conformed(const ModelInput& input, const Tensor& given, const std::string& label) const;
+
+  ModelInputs inputs_;
+  std::optional<Preprocessing> images_;
+  std::string image_flags_;
+};
+
+}  // namespace octile

@@ -114,55 +114,88 @@ struct BinLister {
   std::int32_t* end;
   std::size_t non_zero;
 
-  HWY_INLINE void add(Bits bits, hn::Mask<Signed> present) {
+  template <bool kWhole = true>
+  HWY_INLINE void add(Bits bits, std::size_t present = kLanes) {
     const Signed d;
     extremes.add(bits);
     const Bits magnitude = magnitude_of(bits);
     const Bits fine = hn::Sub(hn::ShiftRight<BinLayout::kShift>(magnitude), fine_offset);
     const Bits bin = hn::Add(hn::Max(hn::ShiftRight<23>(magnitude), fine), hn::And(hn::BroadcastSignBit(bits), side));
-    const auto counted = hn::And(present, hn::Gt(magnitude, hn::Zero(d)));
+    auto counted = hn::Gt(magnitude, hn::Zero(d));
+    if constexpr (!kWhole) counted = hn::And(counted, hn::FirstN(d, present));
     const auto listed = hn::And(counted, hn::Ne(bin, common));
+#if HWY_TARGET == HWY_SSE2
+    // It has neither a byte shuffle nor a bit count, and emulating them is slower than going lane by lane.
+    HWY_ALIGN std::int32_t bins[kLanes];
+    hn::Store(bin, d, bins);
+    const std::uint64_t counted_bits = hn::BitsFromMask(d, counted), listed_bits = hn::BitsFromMask(d, listed);
+    HWY_UNROLL(4)
+    for (std::size_t lane = 0; lane < kLanes; ++lane) {
+      *end = bins[lane];
+      end += (listed_bits >> lane) & 1;
+      non_zero += (counted_bits >> lane) & 1;
+    }
+#else
     non_zero += hn::CountTrue(d, counted);
     // Not CompressStore: AMD's Zen 4 runs the form that writes to memory from microcode.
     hn::StoreU(hn::Compress(bin, listed), d, end);
     end += hn::CountTrue(d, listed);
+#endif
   }
 };
 
-HWY_INLINE void increment(const std::int32_t* HWY_RESTRICT bins, std::size_t count,
-                          std::uint32_t* HWY_RESTRICT counts) {
-  std::size_t i = 0;
-  for (; i + 8 <= count; i += 8) {
-    HWY_UNROLL(8)
-    for (std::size_t j = 0; j < 8; ++j) ++counts[bins[i + j]];
+/// The last chunk's list. Its scalar increments run in the shadow of the next chunk's vector work.
+struct Backlog {
+  const std::int32_t* next;
+  const std::int32_t* end;
+  std::uint32_t* counts;
+
+  HWY_INLINE bool has_batch() const { return static_cast<std::size_t>(end - next) >= kLanes; }
+  HWY_INLINE void count_batch() {
+    HWY_UNROLL(16)
+    for (std::size_t i = 0; i < kLanes; ++i) ++counts[next[i]];
+    next += kLanes;
   }
-  for (; i < count; ++i) ++counts[bins[i]];
-}
+  HWY_INLINE void finish() {
+    while (has_batch()) count_batch();
+    for (; next < end; ++next) ++counts[*next];
+  }
+};
 
 HWY_INLINE Bits finite_or_zero(Bits bits) {
   return hn::IfThenElseZero(hn::Lt(magnitude_of(bits), hn::Set(Signed(), kInfinity)), bits);
 }
 
-template <bool kAllFinite>
-HWY_INLINE BinLister list_bins(const float* values, std::size_t count, BinLayout layout, std::int32_t common,
-                               std::int32_t* bins) {
+HWY_INLINE BinLister start_list(BinLayout layout, std::int32_t common, std::int32_t* bins) {
   const Signed d;
-  BinLister lister{hn::Set(d, (BinLayout::kFine - 1) * layout.floor),
-                   hn::Set(d, static_cast<std::int32_t>(layout.side())),
-                   hn::Set(d, common),
-                   no_extremes(),
-                   bins,
-                   0};
+  return {hn::Set(d, (BinLayout::kFine - 1) * layout.floor),
+          hn::Set(d, static_cast<std::int32_t>(layout.side())),
+          hn::Set(d, common),
+          no_extremes(),
+          bins,
+          0};
+}
+
+HWY_INLINE void list_bins(const float* values, std::size_t count, BinLister& lister, Backlog& backlog) {
+  constexpr std::size_t kAhead = 512;
   std::size_t i = 0;
+  for (; i + kLanes <= count && backlog.has_batch(); i += kLanes) {
+    hwy::Prefetch(values + i + kAhead);
+    lister.add(load_bits(values + i));
+    backlog.count_batch();
+  }
   for (; i + kLanes <= count; i += kLanes) {
-    const Bits bits = load_bits(values + i);
-    lister.add(kAllFinite ? bits : finite_or_zero(bits), hn::FirstN(d, kLanes));
+    hwy::Prefetch(values + i + kAhead);
+    lister.add(load_bits(values + i));
   }
-  if (i < count) {
-    const Bits bits = load_last_bits(values + i, count - i);
-    lister.add(kAllFinite ? bits : finite_or_zero(bits), hn::FirstN(d, count - i));
+  if (i < count) lister.add<false>(load_last_bits(values + i, count - i), count - i);
+  backlog.finish();
+}
+
+HWY_INLINE void list_finite_bins(const float* values, std::size_t count, BinLister& lister) {
+  for (std::size_t i = 0; i < count; i += kLanes) {
+    lister.add(finite_or_zero(hn::BitCast(Signed(), hn::LoadN(Floats(), values + i, count - i))));
   }
-  return lister;
 }
 
 }  // namespace
@@ -179,25 +212,30 @@ Census take_census(std::span<const float> values) {
 std::size_t count_into_bins(std::span<const float> values, BinLayout layout, std::span<std::uint32_t> counts,
                             Census& census) {
   const std::int32_t limit = layout.ceiling << 23;
-  std::int32_t bins[kBinningChunk + kLanes];
+  std::int32_t lists[2][kBinningChunk + kLanes];
+  Backlog backlog{nullptr, nullptr, counts.data()};
   std::int32_t common = 0;
   for (std::size_t done = 0; done < values.size(); done += kBinningChunk) {
     const float* chunk = values.data() + done;
     const std::size_t count = std::min(kBinningChunk, values.size() - done);
-    BinLister lister = list_bins<true>(chunk, count, layout, common, bins);
+    std::int32_t* bins = lists[done / kBinningChunk % 2];
+    BinLister lister = start_list(layout, common, bins);
+    list_bins(chunk, count, lister, backlog);
     Census part{.zeros = count - lister.non_zero};
     if (HWY_UNLIKELY(!lister.extremes.report(limit, part))) {
       part = careful_census(chunk, count);
       if ((std::bit_cast<std::int32_t>(part.magnitude()) & kMagnitude) >= limit) return done;
-      lister = list_bins<false>(chunk, count, layout, common, bins);
+      lister = start_list(layout, common, bins);
+      list_finite_bins(chunk, count, lister);
     }
     census.merge(part);
+    backlog = {bins, lister.end, counts.data()};
     const auto listed = static_cast<std::size_t>(lister.end - bins);
     const std::size_t in_common = lister.non_zero - listed;
     counts[static_cast<std::size_t>(common)] += static_cast<std::uint32_t>(in_common);
-    increment(bins, listed, counts.data());
     if (in_common < listed / 4) common = bins[listed - 1];
   }
+  backlog.finish();
   return values.size();
 }
 

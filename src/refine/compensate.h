@@ -25,10 +25,16 @@ struct Compensated {
   std::vector<float> noise;        ///< for each row: the variance of the error that is left in its output
 };
 
+enum class MeanError {
+  to_bias,     ///< the caller adds `bias_shifts`, so only the error's variance counts
+  rounded_off  ///< the layer gets no bias, so the rounding keeps the mean error small too
+};
+
 /// Error-compensating rounding (the GPTQ family): each column passes its error on to those not yet rounded.
 /// `rows` are as `to_rows` gives them. `input_noise` is the variance that quantizing adds to each input.
 /// Runs on one thread, and gives the same bits on every run.
 Compensated round_compensated(const Layer& layer, std::span<const float> rows, const WeightGrid& grid, const Gram& gram,
-                              float input_noise, const std::stop_token& stop = {});
+                              float input_noise, const std::stop_token& stop = {},
+                              MeanError mean_error = MeanError::to_bias);
 
 }  // namespace octile

@@ -78,14 +78,16 @@ struct Decision {
   Precision precision = Precision::floating;
   Cause cause = Cause::unsupported;
   std::string reason;
+  std::string writes;  ///< its first output
+  std::string output;  ///< where that comes out: after the activation, if one is fused into the node
 };
 
-/// x * factors[c] + offsets[c] along one axis of a node's input: folded into a constant, else an added Mul and Add.
+/// x * factors[c] + offsets[c] along one axis of a value: folded into a constant, else an added Mul and Add.
 struct ChannelEdit {
-  Reader at;
-  int axis = 0;                ///< may be negative
-  std::vector<float> factors;  ///< per channel; for a grouped convolution's weight and axis 1, over all groups
-  std::vector<float> offsets;  ///< empty for none
+  std::vector<Reader> readers;  ///< who get the changed value; they all read the same one
+  int axis = 0;                 ///< may be negative
+  std::vector<float> factors;   ///< per channel; for a grouped convolution's weight and axis 1, over all groups
+  std::vector<float> offsets;   ///< empty for none
 };
 
 /// Everything that turns a float model into its quantized form.
@@ -99,10 +101,12 @@ struct OCTILE_API Plan {
   std::vector<ChannelEdit> equalisation;                  ///< applied first, in order
   std::map<std::string, std::vector<float>> bias_shifts;  ///< added to each output channel, by node name
 
-  /// The quantizer that serves a tensor, or a node's output. Null if there is none.
+  /// The quantizer that serves a tensor, or a node's output, looking past a fused activation. Null if there is none.
   const Quantizer* quantizer_at(std::string_view name) const;
   const Decision* decision_of(std::string_view node) const;
 };
+
+inline bool is_integer(Precision precision) { return precision >= Precision::dynamic; }
 
 OCTILE_API std::string_view name_of(Granularity granularity);
 OCTILE_API std::string_view name_of(QuantizerKind kind);

@@ -79,6 +79,7 @@ ort::Owned<OrtSessionOptions> options_for(const SessionSettings& settings) {
   check(api().AddSessionConfigEntry(made, "session.force_spinning_stop", "1"));
   // The pattern's single block comes on top of what the first run left in the arena.
   check(api().DisableMemPattern(made));
+  if (settings.literal) check(api().AddSessionConfigEntry(made, "session.disable_quant_qdq", "1"));
   if (settings.frugal) check(api().DisableCpuMemArena(made));
   if (!settings.optimise) check(api().SetSessionGraphOptimizationLevel(made, ORT_DISABLE_ALL));
   if (!settings.optimised_model.empty()) {

@@ -44,7 +44,8 @@ struct Tap {
 struct SessionSettings {
   int threads = 1;  ///< within one run
   bool optimise = true;
-  bool frugal = false;  ///< give memory back between operators, at some cost in time
+  bool literal = false;  ///< compute Q/DQ in float as written, without fusing it into integer kernels
+  bool frugal = false;   ///< give memory back between operators, at some cost in time
   std::vector<std::filesystem::path> op_libraries;
   std::string provider;                   ///< empty for the CPU
   std::filesystem::path optimised_model;  ///< if set, the graph that really runs is written here

@@ -1,0 +1,175 @@
+#include "plan/choices.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "graph/convert.h"
+#include "graph/layers.h"
+#include "graph/order.h"
+#include "plan/structure.h"
+
+namespace octile {
+namespace {
+
+// Smaller tables, such as positions and token types, save nothing and are added to every token.
+constexpr std::size_t kLeastEmbeddingSize = 1 << 16;
+constexpr std::int64_t kLeastEmbeddingRows = 1024;
+
+Choice stays_float(Cause cause, std::string reason) { return {Precision::floating, cause, std::move(reason)}; }
+
+bool is_dequantized(const Graph& graph, ValueId id) {
+  const Node* maker = graph.producer(id);
+  return maker != nullptr && maker->op == "DequantizeLinear";
+}
+
+std::optional<std::size_t> fixed_rows(const Value& input, const Layer& layer) {
+  const std::optional<Shape> shape = input.fixed_shape();
+  return shape ? std::optional(element_count(*shape) / layer.inputs) : std::nullopt;
+}
+
+class Chooser {
+ public:
+  Chooser(const Graph& graph, const Target& target, const Options& options)
+      : graph_(graph), target_(target), options_(options) {}
+
+  Precision usual() const {
+    if (options_.mode == Mode::dynamic) return Precision::dynamic;
+    return options_.activations == Activations::int16 ? Precision::int16 : Precision::int8;
+  }
+
+  /// The layer at `precision`, or float with the reason that it cannot be.
+  Choice at(NodeId id, Precision precision) const {
+    const Node& node = graph_.node(id);
+    if (is_dequantized(graph_, node.input(1)) || (node.is("Gather") && is_dequantized(graph_, node.input(0)))) {
+      return {is_dequantized(graph_, node.input(0)) ? Precision::int8 : Precision::weights8, Cause::inherited,
+              "the model came with it quantized"};
+    }
+    if (is_embedding(graph_, node))
+      return {Precision::weights8, Cause::quantized, "a table, stored in 8 bits for each row"};
+    const std::optional<Layer> layer = layer_of(graph_, id);
+    if (precision == Precision::weights8 && layer) return {precision, Cause::quantized, "stored in 8 bits"};
+    const OperatorRule* rule = target_.rule_for(node);
+    if (rule == nullptr) return stays_float(Cause::unsupported, text("{} has no integer {}", target_.name, node.op));
+    if (const std::string why = obstacle(node, layer, *rule, precision); !why.empty())
+      return stays_float(Cause::unsupported, why);
+    return {precision, Cause::quantized,
+            precision == Precision::dynamic ? "its input's range is found at run time" : "an integer kernel"};
+  }
+
+  Choice by_default(NodeId id) const {
+    Choice choice = at(id, usual());
+    if (!choice.negotiable()) return choice;
+    const Node& node = graph_.node(id);
+    if (is_embedding(graph_, node) && target_.runtime == Target::Runtime::nncase) {
+      return stays_float(Cause::unsupported, "nncase keeps tables in float");
+    }
+    if (options_.quantize_all) return {choice.precision, Cause::requested, choice.reason};
+    if (is_embedding(graph_, node)) {
+      const Tensor& table = *graph_.constant(node.input(0));
+      const bool large = table.size() >= kLeastEmbeddingSize && table.shape()[0] >= kLeastEmbeddingRows;
+      return large ? choice : stays_float(Cause::structure, "a table too small to gain from 8 bits");
+    }
+    if (target_.fully_integer) return choice;
+    const std::optional<Layer> layer = layer_of(graph_, id);
+    if (!layer)
+      return stays_float(Cause::structure,
+                         "a product of two activations, as in attention, gains little and loses much");
+    const OperatorRule& rule = *target_.rule_for(node);
+    const std::optional<std::size_t> rows = fixed_rows(graph_.value(node.input(0)), *layer);
+    if (std::min(layer->inputs, layer->outputs) < rule.least_channels ||
+        rows.value_or(rule.least_rows) < rule.least_rows) {
+      return stays_float(Cause::slower, text("too narrow for {}'s integer kernels", target_.name));
+    }
+    return choice;
+  }
+
+ private:
+  std::string obstacle(const Node& node, const std::optional<Layer>& layer, const OperatorRule& rule,
+                       Precision precision) const {
+    if (graph_.constant(node.input(0)) != nullptr) return "its first operand is the constant one";
+    if (precision == Precision::dynamic && !rule.dynamic) {
+      return text("a {} that scans its input's range on every call is slower than float", node.op);
+    }
+    if (precision == Precision::int16 && target_.activations.wide_type == DataType::undefined) {
+      return text("{} has no 16-bit kernels", target_.name);
+    }
+    if (!layer) {
+      const bool activations = graph_.constant(node.input(1)) == nullptr && rule.two_activations &&
+                               graph_.value(node.input(0)).type == DataType::float32 && precision != Precision::dynamic;
+      return activations ? "" : "its weight is not a float32 constant of the usual rank";
+    }
+    if (precision == Precision::dynamic && layer->input_axis == 0) return "its input is transposed";
+    if (node.get("alpha", 1.0F) != 1 || node.get("beta", 1.0F) != 1) return "it scales its product or its bias";
+    const Tensor* bias = graph_.constant(node.input(2));
+    if (node.input(2) != kNone &&
+        (bias == nullptr || bias->shape() != Shape{static_cast<std::int64_t>(layer->outputs)})) {
+      return "its bias is not one constant for each channel";
+    }
+    return "";
+  }
+
+  const Graph& graph_;
+  const Target& target_;
+  const Options& options_;
+};
+
+/// Whether the override changed anything about the node.
+bool apply_override(const Graph& graph, const Target& target, const Chooser& chooser, const Override& settings,
+                    NodeId id, std::optional<Choice>& choice) {
+  const Node& node = graph.node(id);
+  const bool layer = counts_as_layer(graph, node);
+  const std::string reason = "set by --override " + settings.nodes;
+  bool applied = false;
+  if (settings.precision == Precision::floating) {
+    choice = stays_float(Cause::requested, reason);
+    applied = true;
+  } else if (settings.precision && layer) {
+    applied = chooser.at(id, *settings.precision).negotiable();
+    if (applied) choice = {chooser.at(id, *settings.precision).precision, Cause::requested, reason};
+  } else if (settings.precision >= Precision::int8 && target.rule_for(node) != nullptr) {
+    applied = settings.precision == Precision::int8 || target.activations.wide_type != DataType::undefined;
+    if (applied) choice = {*settings.precision, Cause::requested, reason};
+  }
+  if (settings.granularity && layer) {
+    choice->granularity = settings.granularity;
+    applied = applied || !settings.precision;
+  }
+  return applied;
+}
+
+}  // namespace
+
+Choices first_choices(const Graph& graph, const Target& target, const Options& options, const Scopes& scopes) {
+  const Chooser chooser(graph, target, options);
+  const std::vector<NodeId> order = ordered_nodes(graph);
+  Choices choices(graph.node_limit());
+  for (const NodeId id : order) {
+    if (counts_as_layer(graph, graph.node(id))) choices[id] = chooser.by_default(id);
+  }
+  spare_attention_masks(graph, order, choices);
+  if (!options.quantize_all) spare_residual_streams(graph, order, choices);
+
+  for (const Scopes::Overridden& overridden : scopes.overrides) {
+    const Override& settings = overridden.settings;
+    if (!settings.precision && !settings.granularity) continue;
+    if (settings.precision == Precision::weights4 || settings.granularity == Granularity::block) {
+      fail_input("--override {}: blocks and 4 bits need --mode weights4 or weights8", settings.nodes);
+    }
+    bool applied = false;
+    for (const NodeId id : order) {
+      if (overridden.covers(graph.node(id)))
+        applied |= apply_override(graph, target, chooser, settings, id, choices[id]);
+    }
+    if (!applied) {
+      fail_input("--override {} has no effect: {} runs none of those nodes so. See what is possible with --dry-run",
+                 settings.nodes, target.name);
+    }
+  }
+  for (const NodeId id : order) {
+    if (std::string why = scopes.exclusion_of(graph.node(id)); !why.empty())
+      choices[id] = stays_float(Cause::excluded, std::move(why));
+  }
+  return choices;
+}
+
+}  // namespace octile

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "plan/choices.h"
+
+namespace octile {
+
+struct PlacedSite {
+  ValueId value = kNone;
+  std::vector<Use> readers;
+  Precision precision = Precision::int8;
+  bool produced = false;  ///< its producer writes it in integer, so everyone reads the quantized value
+  std::size_t group = 0;
+};
+
+/// Sites that one quantizer serves.
+struct Group {
+  std::vector<std::size_t> sites;
+  std::vector<ValueId> measured;  ///< the values whose ranges it must cover
+  std::optional<Range> bounds;    ///< of a clip that it can stand in for, if it stays within them
+  std::vector<NodeId> shared_by;
+};
+
+/// Which nodes are integer and where activations are quantized. It needs no ranges and reads no weights.
+struct Placement {
+  std::vector<NodeId> order;
+  std::vector<Choice> nodes;   ///< by node id
+  std::vector<NodeId> hosts;   ///< by node id: the integer node that it is fused into, or kNone
+  std::vector<ValueId> exits;  ///< by node id: its first output, or the end of what is fused into it
+  std::vector<PlacedSite> sites;
+  std::vector<Group> groups;
+};
+
+/// The one placement algorithm, O(V + E). Layers are as chosen. Another operator becomes integer where the target has
+/// a kernel for it, its inputs are quantized anyway, and an integer layer reads what comes of it.
+Placement place(const Graph& graph, const Target& target, const Choices& choices);
+
+}  // namespace octile

@@ -1,0 +1,101 @@
+#include "plan/structure.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "graph/layers.h"
+#include "graph/operators.h"
+#include "graph/order.h"
+
+namespace octile {
+namespace {
+
+// Sharing a scale then costs the narrowest input three of its eight bits.
+constexpr float kUnlikeRatio = 8;
+
+void spare(Choices& choices, NodeId id, const char* reason) {
+  if (!choices[id]) choices[id] = Choice{Precision::floating, Cause::structure, reason};
+}
+
+/// By node id: whether a layer lies on the far side of it in that direction.
+std::vector<bool> beyond_layers(const Graph& graph, std::span<const NodeId> order, Direction direction) {
+  std::vector<NodeId> layers;
+  std::ranges::copy_if(order, std::back_inserter(layers),
+                       [&](NodeId id) { return counts_as_layer(graph, graph.node(id)); });
+  return reachable(graph, layers, direction);
+}
+
+bool is_layer_norm(const Node& node) {
+  if (node.op.ends_with("LayerNormalization") || node.is("RMSNormalization") || node.is("Pow")) return true;
+  return node.is("ReduceMean") && node.get<std::vector<std::int64_t>>("axes") == std::vector<std::int64_t>{-1};
+}
+
+}  // namespace
+
+void spare_attention_masks(const Graph& graph, std::span<const NodeId> order, Choices& choices) {
+  constexpr const char* kReason = "part of an attention mask, whose huge constant would set the scale";
+  const std::vector<bool> after_layer = beyond_layers(graph, order, Direction::forward);
+  const std::vector<bool> before_layer = beyond_layers(graph, order, Direction::backward);
+  std::vector<NodeId> pending;
+  for (const NodeId id : order) {
+    const Node& softmax = graph.node(id);
+    if (!softmax.is("Softmax") || !before_layer[id]) continue;
+    std::vector<NodeId> path = {id};
+    const Node* maker = graph.producer(softmax.input(0));
+    for (; maker != nullptr && path.size() < 4 && only_moves_values(graph, *maker);
+         maker = graph.producer(maker->input(0))) {
+      path.push_back(graph.value(maker->output()).producer());
+    }
+    if (maker == nullptr || !(maker->is("Add") || maker->is("Sub") || maker->is("Where"))) continue;
+    for (const NodeId step : path) spare(choices, step, kReason);
+    pending.push_back(graph.value(maker->output()).producer());
+  }
+  std::vector<bool> seen(graph.node_limit());
+  while (!pending.empty()) {
+    const NodeId id = pending.back();
+    pending.pop_back();
+    if (graph.value(graph.node(id).output()).type == DataType::float32) spare(choices, id, kReason);
+    for (const ValueId input : graph.node(id).inputs()) {
+      const NodeId maker = input == kNone ? kNone : graph.value(input).producer();
+      if (maker == kNone || after_layer[maker] || seen[maker]) continue;
+      seen[maker] = true;
+      pending.push_back(maker);
+    }
+  }
+}
+
+void spare_residual_streams(const Graph& graph, std::span<const NodeId> order, Choices& choices) {
+  for (const NodeId id : order) {
+    const Node& node = graph.node(id);
+    if (!node.is("Add") || graph.constant(node.input(0)) != nullptr || graph.constant(node.input(1)) != nullptr)
+      continue;
+    if (std::ranges::any_of(graph.value(node.output()).uses(),
+                            [&](Use use) { return is_layer_norm(graph.node(use.node)); })) {
+      spare(choices, id, "a transformer's residual stream, where a few channels dwarf the rest");
+    }
+  }
+}
+
+void spare_unlike_ranges(const Graph& graph, const std::function<std::optional<Range>(ValueId)>& range_of,
+                         Choices& choices) {
+  const std::vector<NodeId> order = ordered_nodes(graph);
+  const std::vector<bool> before_layer = beyond_layers(graph, order, Direction::backward);
+  std::vector<NodeId> joins;
+  for (const NodeId id : order) {
+    if (!graph.node(id).is("Concat") || before_layer[id]) continue;
+    float narrowest = std::numeric_limits<float>::infinity();
+    float widest = 0;
+    for (const ValueId input : graph.node(id).inputs()) {
+      const Range range = range_of(input).value_or(Range{});
+      if (range.high > range.low) narrowest = std::min(narrowest, range.high - range.low);
+      widest = std::max(widest, range.high - range.low);
+    }
+    if (widest > kUnlikeRatio * narrowest) joins.push_back(id);
+  }
+  const std::vector<bool> joined = reachable(graph, joins, Direction::forward);
+  for (const NodeId id : order) {
+    if (joined[id]) spare(choices, id, "it holds unlike ranges, such as boxes and scores, which one scale would erase");
+  }
+}
+
+}  // namespace octile

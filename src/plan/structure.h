@@ -1,0 +1,25 @@
+#pragma once
+
+// Parts of a network that stay float because of how they are wired. Decoding tails need no rule on most targets:
+// placement makes an operator integer only on the way to an integer layer.
+
+#include <functional>
+#include <optional>
+#include <span>
+
+#include "plan/choices.h"
+
+namespace octile {
+
+/// The sum of attention scores and a mask, what makes the mask, and the Softmax: the mask's huge constant would set
+/// the scale.
+void spare_attention_masks(const Graph& graph, std::span<const NodeId> order, Choices& choices);
+
+/// Sums that a layer norm reads, where a few channels are far larger than the rest.
+void spare_residual_streams(const Graph& graph, std::span<const NodeId> order, Choices& choices);
+
+/// A Concat after the last layer whose inputs differ widely in range, such as boxes and scores, and what follows it.
+void spare_unlike_ranges(const Graph& graph, const std::function<std::optional<Range>(ValueId)>& range_of,
+                         Choices& choices);
+
+}  // namespace octile

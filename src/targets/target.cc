@@ -1,0 +1,89 @@
+#include "targets/target.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+
+namespace octile {
+namespace {
+
+void require(bool possible, const Target& target, std::string_view option, std::string_view why) {
+  if (!possible) fail_input("{} does not apply to the target '{}': {}. Leave it out", option, target.name, why);
+}
+
+void apply_formats(const Options& options, Target& target) {
+  if (options.activations == Activations::fp8) {
+    require(target.activations.fp8, target, "--activations fp8", "it has no FP8 kernels");
+    target.activations.type = target.weights.type = DataType::float8e4m3fn;
+  }
+  if (options.activations == Activations::int16) {
+    require(target.activations.wide_type != DataType::undefined, target, "--activations int16",
+            "it has no 16-bit kernels");
+  }
+  if (options.full_range_weights) {
+    require(target.weights.limit < 127, target, "--full-range-weights", "its weights use all 8 bits already");
+    target.weights.limit = target.weights.depthwise_limit = 127;
+  }
+  if (options.per_tensor_weights) {
+    require(target.weights.granularity != Granularity::tensor, target, "--per-tensor-weights",
+            "its weights are so already");
+    target.weights.granularity = Granularity::tensor;
+  }
+  if (options.symmetric_activations) {
+    require(!target.activations.symmetric, target, "--symmetric-activations", "its activations are so already");
+    target.activations.symmetric = true;
+  }
+  if (options.power_of_two) {
+    require(!target.power_of_two, target, "--power-of-two", "its scales are so already");
+    target.power_of_two = true;
+  }
+}
+
+void check_mode(const Options& options, const Target& target) {
+  if (options.mode == Mode::dynamic) {
+    require(std::ranges::any_of(target.operators, [](const auto& entry) { return entry.second.dynamic; }), target,
+            "--mode dynamic", "it needs fixed ranges, or --mode weights8");
+  }
+  if (options.mode == Mode::weights4 || options.mode == Mode::weights8) {
+    require(target.weights.blocks, target, text("--mode {}", name_of(options.mode)), "it has no weight-only kernels");
+  }
+  if (options.format == Format::qoperator) {
+    require(target.runtime == Target::Runtime::onnxruntime, target, "--format qoperator",
+            "only ONNX Runtime takes that");
+  }
+  if (options.integer_io)
+    require(target.fully_integer, target, "--integer-io", "its graphs are not fully integer, as npu's are");
+}
+
+void check_runtime(const Options& options, const Target& target) {
+  const bool nncase = target.runtime == Target::Runtime::nncase;
+  require(nncase || options.nncase_python.empty(), target, "--nncase-python", "it does not use nncase");
+  require(nncase || !options.compile_timeout, target, "--compile-timeout", "it does not use nncase");
+  const bool timed = target.runtime == Target::Runtime::onnxruntime || target.runtime == Target::Runtime::openvino;
+  require(timed || !options.min_speedup, target, "--min-speedup", "its speed cannot be measured here");
+  if (!nncase) return;
+  const bool reformats = options.per_tensor_weights || options.symmetric_activations || options.power_of_two;
+  require(!reformats, target, "Choosing the format of scales", "nncase chooses it");
+  const bool scoped = !(options.exclude.empty() && options.exclude_glob.empty() && options.exclude_regex.empty() &&
+                        options.exclude_type.empty() && options.exclude_between.empty() && options.include.empty() &&
+                        options.include_glob.empty() && options.include_regex.empty() && options.include_type.empty() &&
+                        options.include_between.empty());
+  require(!scoped, target, "Excluding or including nodes", "nncase chooses which layers are integer");
+}
+
+}  // namespace
+
+const OperatorRule* Target::rule_for(const Node& node) const {
+  const auto found = operators.find(node.op);
+  return node.domain.empty() && found != operators.end() ? &found->second : nullptr;
+}
+
+Target target_for(const Options& options) {
+  Target target = load_target(options.target);
+  check_runtime(options, target);
+  check_mode(options, target);
+  apply_formats(options, target);
+  return target;
+}
+
+}  // namespace octile

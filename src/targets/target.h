@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/graph.h"
+#include "octile/options.h"
+
+namespace octile {
+
+/// What an integer kernel does with its result.
+enum class Ending {
+  floating,  ///< always hands on floats
+  either,    ///< takes in a quantizer that follows it, at no cost
+  integer,   ///< runs in integer only if a quantizer follows it
+};
+
+/// How a target runs one operator in integer.
+struct OperatorRule {
+  enum class Role {
+    layer,    ///< has weights; the reason to quantize at all
+    compute,  ///< inputs and output have scales of their own
+    shared,   ///< inputs share one scale
+    pass,     ///< moves values, so inputs and outputs share one scale
+  };
+
+  Role role = Role::compute;
+  Ending ending = Ending::integer;
+  bool anchor = false;             ///< worth a quantized input even if no integer layer follows
+  bool skip_only = false;          ///< of a residual sum, only the skip input is quantized
+  bool dynamic = false;            ///< runs fast with a range found at run time
+  bool two_activations = false;    ///< runs in integer without a constant operand, too
+  std::size_t least_channels = 0;  ///< in and out; narrower layers are not worth it
+  std::size_t least_rows = 0;      ///< of a matrix product's input, where that is fixed
+};
+
+/// Nanoseconds on one core. Only ratios matter.
+struct Cost {
+  double fixed = 0;
+  double per_product = 0;  ///< multiply-add
+  double per_patch = 0;    ///< input gathered for one position
+  double per_output = 0;
+};
+
+struct OperatorCosts {
+  Cost floating, integer;
+};
+
+/// What a runtime accepts and fuses. docs/targets/custom.md describes the file that each is read from.
+struct Target {
+  enum class Runtime { onnxruntime, openvino, nncase, other };
+
+  struct ActivationFormat {
+    DataType type = DataType::uint8;
+    DataType wide_type = DataType::undefined;  ///< for 16 bits; undefined if there is none
+    bool symmetric = false;
+    bool zero_point_zero = false;  ///< the target refuses any other
+    bool fp8 = false;              ///< FP8 E4M3 may be asked for
+  };
+  struct WeightFormat {
+    DataType type = DataType::int8;
+    Granularity granularity = Granularity::channel;
+    std::int32_t limit = 127;  ///< largest code; 64 cannot saturate x86 kernels without VNNI
+    std::int32_t depthwise_limit = 127;
+    bool blocks = false;  ///< takes block-wise weight-only layers
+  };
+
+  std::string name;
+  Runtime runtime = Runtime::other;  ///< where results are checked; `other` is simulated on ONNX Runtime
+  ActivationFormat activations;
+  WeightFormat weights;
+  bool integer_bias = true;
+  float least_scale = 1e-30F;
+  bool power_of_two = false;
+  bool fully_integer = false;  ///< every operator that can be integer is, and not only those between layers
+  bool mixed_widths = false;   ///< a node may read 8 bits and write 16, or the reverse
+  bool absorbs_clips = false;  ///< a Relu or Clip after an integer node is dropped where its quantizer does the same
+  /// The runtime rewrites by itself: it quantizes a float layer that lies between quantizers, and merges a MatMul and
+  /// its bias into a float Gemm.
+  bool rewrites_eagerly = false;
+  bool signed_needs_one_reader = false;  ///< int8 activations fuse only where one node reads them
+  bool channel_scaling_is_free = false;  ///< a per-channel Mul before a quantizer is folded into it
+  std::map<std::string, OperatorRule, std::less<>> operators;
+  std::set<std::string, std::less<>> fused;  ///< element-wise operators that run inside the integer node before them
+  /// By operator, with "Conv.pointwise", "Conv.depthwise", "Conv.depthwise.unaligned", "quantize", "dequantize",
+  /// "relayout" and "other" beside them. Empty if the target's speed is not known.
+  std::map<std::string, OperatorCosts, std::less<>> costs;
+
+  /// Null if the node has no integer form.
+  const OperatorRule* rule_for(const Node& node) const;
+};
+
+std::vector<std::string> builtin_targets();
+
+/// A built-in target by name, or a target file by path.
+Target load_target(const std::string& name_or_path);
+
+/// `options.target` as the other options change it. Throws for those that it cannot honour or that do nothing there.
+Target target_for(const Options& options);
+
+}  // namespace octile

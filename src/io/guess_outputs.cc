@@ -53,8 +53,8 @@ bool among(std::span<const std::string_view> ops, const Node& node) {
   return std::ranges::find(ops, node.op) != ops.end();
 }
 
-/// The length of a list of axes, or 0 if it is unknown.
-std::size_t axes_count(const Graph& graph, const Node& node) {
+/// The length of the node's second input, or 0 if it is unknown.
+std::size_t list_length(const Graph& graph, const Node& node) {
   if (node.input(1) == kNone) return 0;
   const std::optional<Shape> shape = graph.value(node.input(1)).fixed_shape();
   return shape && shape->size() == 1 && shape->front() < 64 ? static_cast<std::size_t>(shape->front()) : 0;
@@ -63,11 +63,12 @@ std::size_t axes_count(const Graph& graph, const Node& node) {
 std::optional<std::size_t> guess_rank(const Graph& graph, const Node& node) {
   const std::optional<std::size_t> rank = graph.value(node.input(0)).rank();
   if (node.is("Gemm") || node.is("Flatten")) return 2;
+  if (node.is("Reshape") && list_length(graph, node) > 0) return list_length(graph, node);
   if ((node.is("Conv") || node.is("ConvTranspose")) && !rank && node.input(1) != kNone) {
     return graph.value(node.input(1)).rank();
   }
   if (!rank || among(kSameRank, node)) return rank;
-  const std::size_t axes = axes_count(graph, node);
+  const std::size_t axes = list_length(graph, node);
   if (node.is("Unsqueeze") && axes > 0) return *rank + axes;
   if (node.is("Squeeze") && axes > 0 && axes <= *rank) return *rank - axes;
   return std::nullopt;

@@ -65,6 +65,10 @@ const onnx::OpSchema* schema_of(const Graph& graph, const Node& node) {
   if (node.domain == "com.microsoft" && (node.op == "QuantizeLinear" || node.op == "DequantizeLinear")) {
     return onnx::OpSchemaRegistry::Schema(node.op, kNewest);
   }
+  // These kept their form, and only their later rules see through computed sizes.
+  if ((node.is("Slice") || node.is("Reshape")) && node.inputs().size() > 1) {
+    return onnx::OpSchemaRegistry::Schema(node.op);
+  }
   const auto opset = graph.facts.opsets.find(node.domain);
   if (opset == graph.facts.opsets.end()) return nullptr;
   const auto version = static_cast<int>(std::clamp<std::int64_t>(opset->second, 0, kNewest));
@@ -94,6 +98,7 @@ class Inference::State {
 
   void infer(NodeId id);
   void infer_block(BlockId block);
+  Tensor known_value(ValueId id) const;
 
   TypeProto type_of(ValueId id) const {
     const Value& value = graph.value(id);
@@ -187,7 +192,7 @@ class NodeContext final : public onnx::InferenceContext {
   const onnx::SparseTensorProto* getInputSparseData(std::size_t /*index*/) const override { return nullptr; }
 
   const onnx::TensorProto* getInputData(std::size_t index) const override {
-    const Tensor tensor = known_input(index);
+    const Tensor tensor = state_.known_value(node_.input(index));
     if (!tensor.defined() || tensor.size() > kMostReadElements) return nullptr;
     write_tensor(tensor, tensors_.emplace_back());
     return &tensors_.back();
@@ -199,7 +204,7 @@ class NodeContext final : public onnx::InferenceContext {
     const std::optional<Shape> shape = state_.graph.value(id).fixed_shape();
     if (!shape || element_count(*shape) > kMostRank) return nullptr;
     TensorShapeProto& sizes = lists_.emplace_back();
-    if (const Tensor tensor = known_input(index); tensor.defined()) {
+    if (const Tensor tensor = state_.known_value(node_.input(index)); tensor.defined()) {
       for (const std::int64_t size : to_integers(tensor)) sizes.add_dim()->set_dim_value(size);
     } else if (const auto found = state_.sizes.find(id); found != state_.sizes.end()) {
       return &found->second;
@@ -234,25 +239,6 @@ class NodeContext final : public onnx::InferenceContext {
     for (const std::int64_t size : tensor.shape()) proto.add_dims(size);
     if (tensor.origin() != nullptr && is_float(tensor.type())) return;  // a weight: leave its pages alone
     if (tensor.size() <= kMostReadElements) proto.set_raw_data(tensor.bytes().data(), tensor.bytes().size());
-  }
-
-  /// Undefined unless every element of the input is known.
-  Tensor known_input(std::size_t index) const {
-    const Graph& graph = state_.graph;
-    const ValueId id = node_.input(index);
-    if (const Tensor* constant = graph.constant(id)) return *constant;
-    if (const Node* maker = graph.producer(id); maker != nullptr && maker->is("Constant")) {
-      return constant_node_value(*maker);
-    }
-    const auto found = state_.sizes.find(id);
-    if (found == state_.sizes.end()) return {};
-    std::vector<std::int64_t> elements;
-    for (const auto& element : found->second.dim()) {
-      if (!element.has_dim_value()) return {};
-      elements.push_back(element.dim_value());
-    }
-    const Value& value = graph.value(id);
-    return converted(Tensor::of(value.fixed_shape().value_or(Shape()), elements), value.type);
   }
 
   Inference::State& state_;
@@ -295,7 +281,11 @@ void propagate_sizes(Inference::State& state, const Node& node, const NodeContex
   const Value& output = state.graph.value(node.output());
   const std::optional<Shape> shape = holds_sizes(output) ? output.fixed_shape() : std::nullopt;
   if (!shape || (!shape->empty() && static_cast<std::size_t>(shape->front()) > kMostRank)) return;
-  if (node.is("Slice") && node.inputs().size() < 3) return;                // the old form, with attributes
+  if (node.is("Slice") && node.inputs().size() < 3) return;  // the old form, with attributes
+  if (node.is("Slice") || node.is("Gather")) {               // their rules would take an unknown index for 0
+    const auto unknown = [&](ValueId id) { return id != kNone && !state.known_value(id).defined(); };
+    if (std::any_of(node.inputs().begin() + 1, node.inputs().end(), unknown)) return;
+  }
   const onnx::OpSchema* newest = onnx::OpSchemaRegistry::Schema(node.op);  // older versions lack the rule
   if (!newest->has_data_propagation_function()) return;
   std::optional<TensorShapeProto> sizes = SizesContext(context).run(*newest);
@@ -322,6 +312,7 @@ void open_disputed_sizes(Inference::State& state, const Node& node) {
 
 void Inference::State::infer(NodeId id) {
   const Node& node = graph.node(id);
+  for (const ValueId output : node.outputs()) sizes.erase(output);
   NodeContext context(*this, node);
   const onnx::OpSchema* schema = schema_of(graph, node);
   if (schema != nullptr && fits(*schema, node)) {
@@ -339,6 +330,22 @@ void Inference::State::infer(NodeId id) {
   guess_outputs(graph, node);
 }
 
+Tensor Inference::State::known_value(ValueId id) const {
+  if (const Tensor* constant = graph.constant(id)) return *constant;
+  if (const Node* maker = graph.producer(id); maker != nullptr && maker->is("Constant")) {
+    return constant_node_value(*maker);
+  }
+  const auto found = sizes.find(id);
+  if (found == sizes.end()) return {};
+  std::vector<std::int64_t> elements;
+  for (const auto& element : found->second.dim()) {
+    if (!element.has_dim_value()) return {};
+    elements.push_back(element.dim_value());
+  }
+  const Value& value = graph.value(id);
+  return converted(Tensor::of(value.fixed_shape().value_or(Shape()), elements), value.type);
+}
+
 void Inference::State::infer_block(BlockId block) {
   if (orders_.empty()) orders_ = block_orders(graph);
   for (const NodeId id : orders_[block]) {
@@ -351,6 +358,8 @@ Inference::Inference(Graph& graph) : state_(std::make_unique<State>(graph)) {}
 Inference::~Inference() = default;
 
 void Inference::infer(NodeId id) { state_->infer(id); }
+
+Tensor Inference::known_value(ValueId id) const { return state_->known_value(id); }
 
 void infer_shapes(Graph& graph) {
   Inference::State(graph).infer_block(kMainBlock);

@@ -17,6 +17,8 @@ class Inference {
 
   /// Sets the node's outputs, and all that is in its bodies. What cannot be inferred stays as it was.
   void infer(NodeId id);
+  /// The value's elements, if it is a constant or a list of sizes that are all known. Otherwise undefined.
+  Tensor known_value(ValueId id) const;
 
   class State;
 

@@ -117,6 +117,8 @@ class Reader {
       if (scope.values.contains(name)) continue;  // an initializer
       inputs.push_back(define(name, scope));
       declare(inputs.back(), message);
+      std::optional<Dimensions>& shape = graph_.value(inputs.back()).shape;
+      if (block != kMainBlock && shape) std::ranges::fill(*shape, Dimension{});  // a loop's state may grow
     }
     graph_.set_inputs(block, std::move(inputs));
   }

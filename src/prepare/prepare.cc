@@ -1,0 +1,32 @@
+#include "prepare/prepare.h"
+
+#include "graph/order.h"
+#include "io/onnx.h"
+#include "prepare/rewrites.h"
+
+namespace octile {
+
+Prepared prepare(const Graph& original, const PrepareSettings& settings, Monitor& monitor) {
+  Prepared prepared{.graph = original};
+  Graph& graph = prepared.graph;
+  prepared.widened = widen_half_floats(graph);
+  prepared.rewritten = prepared.widened;
+  // Folding comes first, since a conversion is simpler where ranks and parameters are known.
+  fold_constants(graph, settings.session, monitor);
+  if (convert_opset(graph, settings.least_opset, monitor)) {
+    prepared.rewritten = true;
+    fold_constants(graph, settings.session, monitor);
+  }
+  if (settings.fuse) {
+    drop_pass_throughs(graph);
+    fold_pads(graph);
+    prepared.rewritten |= normalise_gemms(graph);
+    prepared.rewritten |= fold_scales(graph, monitor);
+    remove_unused(graph);
+  }
+  monitor.check();
+  infer_shapes(graph);
+  return prepared;
+}
+
+}  // namespace octile

@@ -13,5 +13,7 @@ double step_of(double below, double above, const RangeSettings& settings);
 double squared_error(const Distribution& values, Range range, const RangeSettings& settings);
 Range least_error_range(const Distribution& values, const RangeSettings& settings);
 Range entropy_range(const Distribution& values, const RangeSettings& settings);
+/// For l2, kld_m0, kld_m1, kld_m2 and cdf.
+Range nncase_range(const Distribution& values, Method method, const RangeSettings& settings);
 
 }  // namespace octile

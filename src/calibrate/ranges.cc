@@ -34,6 +34,12 @@ Range search(const Distribution& values, Method method, const RangeSettings& set
       return least_error_range(values, settings);
     case Method::entropy:
       return entropy_range(values, settings);
+    case Method::l2:
+    case Method::kld_m0:
+    case Method::kld_m1:
+    case Method::kld_m2:
+    case Method::cdf:
+      return nncase_range(values, method, settings);
     default:
       fail_internal("A range was asked for before its method was chosen.");
   }

@@ -206,7 +206,9 @@ void add_data(Table& t) {
   t.add<&O::ranges>("ranges", {"FILE", "", "A calibration table to take ranges from."}, kQuantize);
 
   t.group("Images", kReadsData);
-  t.add<&O::preprocess>("preprocess", {"PRESET", "", "A preset for the image options, such as imagenet."});
+  t.add<&O::preprocess>(
+      "preprocess",
+      {"PRESET", "", "A preset for the image options: imagenet, clip, caffe, yolo, unit, signed or raw."});
   t.add<&O::image_size>("image_size", {"HxW", "the model's", "The size that the model takes, such as 224 or 240x320."});
   t.add<&O::resize>("resize", {"N", "", "Resize the shorter side to N pixels, then crop the centre."});
   t.add<&O::letterbox>("letterbox", {.help = "Fit the whole image, keeping its proportions, and pad the rest."});

@@ -107,7 +107,7 @@ void check_images(const Options& options) {
 
   if (options.letterbox) {
     refuse(options, {"resize"}, "crops the image and --letterbox pads it; choose one");
-  } else {
+  } else if (options.preprocess.empty()) {  // a preset may letterbox
     refuse(options, {"pad_value"}, "has no effect without --letterbox; add that, or leave it out");
   }
   if (!options.bake_preprocessing) {
@@ -136,7 +136,6 @@ void check_override(const Override& rule, bool mode_fixes_ranges) {
       !(std::isfinite(rule.range->low) && std::isfinite(rule.range->high) && rule.range->low < rule.range->high)) {
     fail("needs a finite range whose low end is below its high end");
   }
-  if (rule.range && rule.method) fail("gives a range, so its method has no effect; keep one");
   if (rule.precision == Precision::floating && rule.granularity) {
     fail("leaves the nodes float, so its granularity has no effect");
   }

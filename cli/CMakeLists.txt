@@ -1,1 +1,14 @@
-# The octile command.
+# The octile command. Each file of commands/ registers one subcommand.
+file(GLOB cli_sources CONFIGURE_DEPENDS *.cc commands/*.cc)
+if(WIN32)
+  list(FILTER cli_sources EXCLUDE REGEX "_posix\\.cc$")
+else()
+  list(FILTER cli_sources EXCLUDE REGEX "_windows\\.cc$")
+endif()
+
+add_executable(octile_cli ${cli_sources})
+target_include_directories(octile_cli PRIVATE .)
+target_link_libraries(octile_cli PRIVATE octile CLI11::CLI11 Threads::Threads)
+set_target_properties(octile_cli PROPERTIES OUTPUT_NAME octile RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+# CLI11 takes long to optimise, and parses a few words once.
+set_source_files_properties(parse.cc PROPERTIES COMPILE_OPTIONS -Os)

@@ -10,4 +10,5 @@
 #include "octile/plan.h"
 #include "octile/quantize.h"
 #include "octile/report.h"
+#include "octile/signature.h"
 #include "octile/tensor.h"

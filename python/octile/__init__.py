@@ -1,0 +1,34 @@
+"""Turns a float ONNX model and some samples into a smaller, faster integer model, and checks the result."""
+
+from octile import _native
+from octile._errors import InputError, LimitError, OctileError, OctileWarning
+from octile._observer import Progress
+from octile._options import Options
+from octile._quantize import Decision, Plan, Quantizer, Result, Site, dry_run, quantize
+from octile._report import Preview, Report
+from octile._scopes import Between, Glob, OpType, Override, Regex
+
+__version__ = _native.version
+
+__all__ = [
+    "Between",
+    "Decision",
+    "Glob",
+    "InputError",
+    "LimitError",
+    "OctileError",
+    "OctileWarning",
+    "OpType",
+    "Options",
+    "Override",
+    "Plan",
+    "Preview",
+    "Progress",
+    "Quantizer",
+    "Regex",
+    "Report",
+    "Result",
+    "Site",
+    "dry_run",
+    "quantize",
+]

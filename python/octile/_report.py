@@ -1,0 +1,150 @@
+"""The summaries of a run, read from the JSON that the command prints too."""
+
+from __future__ import annotations
+
+import functools
+import json
+import types
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+
+_Summary = TypeVar("_Summary", bound="Summary")
+_hints = functools.cache(get_type_hints)
+
+
+def _build(kind: Any, value: Any) -> Any:
+    if value is None:
+        return None
+    if get_origin(kind) is types.UnionType:
+        return _build(get_args(kind)[0], value)
+    if get_origin(kind) is list:
+        return [_build(get_args(kind)[0], item) for item in value]
+    if isinstance(kind, type) and is_dataclass(kind):
+        hints = _hints(kind)
+        return kind(**{each.name: _build(hints[each.name], value[each.name]) for each in fields(kind)})
+    return value
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """Prints as the command's text. A subclass's fields are filled from the JSON members of the same names."""
+
+    _text: str = field(compare=False)
+    _json: str = field(compare=False)
+
+    @classmethod
+    def _read(cls: type[_Summary], text: str, json_text: str) -> _Summary:
+        summary: _Summary = _build(cls, {**json.loads(json_text), "_text": text, "_json": json_text})
+        return summary
+
+    def __repr__(self) -> str:
+        return self._text.rstrip("\n")
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        result: dict[str, Any] = json.loads(self._json)
+        return result
+
+
+@dataclass(frozen=True)
+class LayerCounts:
+    integer: int
+    weights_only: int
+    floating: int
+
+
+@dataclass(frozen=True)
+class OutputFidelity:
+    name: str
+    sqnr_db: float
+    cosine: float
+    worst_part: str | None
+    worst_part_db: float | None
+    top1_agreement: float | None
+    kl_divergence: float | None
+
+
+@dataclass(frozen=True)
+class Verification:
+    runtime: str
+    samples: int
+    held_out: bool
+    synthetic: bool
+    outputs: list[OutputFidelity]
+    sqnr_db: float
+    float_ms: float | None
+    quantized_ms: float | None
+    speedup: float | None
+    integer_layers_run: int | None
+
+
+@dataclass(frozen=True)
+class RefinementOutcome:
+    name: str
+    kept: bool
+    detail: str
+
+
+@dataclass(frozen=True)
+class LayerHarm:
+    node: str
+    sqnr_db: float
+
+
+@dataclass(frozen=True)
+class StageTime:
+    stage: str
+    seconds: float
+
+
+@dataclass(frozen=True, repr=False)
+class Report(Summary):
+    """What a run made, and how good it is. Sizes are in bytes."""
+
+    model: str
+    target: str
+    mode: str
+    effort: str
+    method: str
+    float_bytes: int
+    bytes: int
+    speedup: float | None
+    sqnr_db: float | None
+    layers: LayerCounts
+    samples: int
+    samples_available: int | None
+    verification: Verification | None
+    refinements: list[RefinementOutcome]
+    worst_layers: list[LayerHarm]
+    notes: list[str]
+    warnings: list[str]
+    stages: list[StageTime]
+    seconds: float
+    peak_memory: int
+
+
+@dataclass(frozen=True)
+class RuleMatch:
+    rule: str
+    nodes: list[str]
+
+
+@dataclass(frozen=True)
+class PlannedNode:
+    name: str
+    op: str
+    precision: str
+    reason: str
+
+
+@dataclass(frozen=True, repr=False)
+class Preview(Summary):
+    """What a run would do, found without data. Sizes are in bytes."""
+
+    target: str
+    layers: LayerCounts
+    memory_needed: int
+    memory_allowed: int
+    shapes_known: bool
+    rules: list[RuleMatch]
+    nodes: list[PlannedNode]

@@ -9,7 +9,8 @@ namespace octile {
 namespace {
 
 constexpr std::size_t kMostLineBytes = 1 << 16;
-constexpr std::size_t kMostColumnsTried = 16;
+constexpr std::size_t kMostNamesTried = 64;
+constexpr std::string_view kSeparators = "\t,;|";
 constexpr std::size_t kMostLeadingMisses = 1000;
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 
@@ -73,19 +74,19 @@ std::string_view unquoted(std::string_view word) {
   return quoted ? word.substr(1, word.size() - 2) : word;
 }
 
-/// What the name on a line may be: all of it, all before a separator, or a later column.
+/// What the name on a line may be, likeliest first: from the start of a column to the line's end or to a separator.
 std::vector<std::string_view> possible_names(std::string_view line) {
-  std::vector<std::string_view> names{line}, columns;
-  std::size_t column = 0;
-  for (std::size_t at = 1; at <= line.size() && names.size() <= kMostColumnsTried; ++at) {
-    const char next = at < line.size() ? line[at] : ',';
-    if (std::string_view(" \t,;|").find(next) == std::string_view::npos) continue;
-    if (at < line.size() && line[at - 1] != ' ') names.push_back(line.substr(0, at));
-    if (next == ' ') continue;
-    if (column > 0) columns.push_back(line.substr(column, at - column));
-    column = at + 1;
+  std::vector<std::string_view> names;
+  while (names.size() < kMostNamesTried) {
+    names.push_back(line);
+    for (std::size_t at = 1; at < line.size() && names.size() < kMostNamesTried; ++at) {
+      const bool ends_word = line[at] == ' ' && line[at - 1] != ' ';
+      if (ends_word || kSeparators.find(line[at]) != std::string_view::npos) names.push_back(line.substr(0, at));
+    }
+    const std::size_t separator = line.find_first_of(kSeparators);
+    if (separator == std::string_view::npos) break;
+    line.remove_prefix(separator + 1);
   }
-  names.insert(names.end(), columns.begin(), columns.end());
   return names;
 }
 

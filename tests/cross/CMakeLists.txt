@@ -12,21 +12,21 @@ add_link_options(-static)
 find_package(Threads REQUIRED)
 enable_testing()
 
-# Of the host's prefix, only fmt's headers may be seen.
+# Of the host's prefix, only the headers of fmt and Highway may be seen.
 include("${root}/cmake/prefix.cmake")
-file(COPY "${OCTILE_DEPS_PREFIX}/include/fmt" DESTINATION include)
+file(COPY "${OCTILE_DEPS_PREFIX}/include/fmt" "${OCTILE_DEPS_PREFIX}/include/hwy" DESTINATION include)
 
 set(gtest "${GOOGLETEST_SOURCE}/googletest")
 set(gmock "${GOOGLETEST_SOURCE}/googlemock")
-set(highway abort aligned_allocator per_target print targets)
+# Highway's code is in the headers that every build uses. Only CPU detection and the like come from these sources.
+set(highway abort aligned_allocator per_target targets)
 list(TRANSFORM highway REPLACE ".+" "${HIGHWAY_SOURCE}/hwy/\\0.cc")
+file(COPY "${HIGHWAY_SOURCE}/hwy/per_target.cc" DESTINATION include/hwy)  # it includes itself
 add_library(third_party STATIC "${gtest}/src/gtest-all.cc" "${gtest}/src/gtest_main.cc" "${gmock}/src/gmock-all.cc"
   ${highway})
 target_include_directories(third_party PRIVATE "${gtest}" "${gmock}")
-target_include_directories(third_party SYSTEM PUBLIC "${gtest}/include" "${gmock}/include" "${HIGHWAY_SOURCE}"
-  "${PROJECT_BINARY_DIR}/include")
-# This Highway is older than the AVX10.2 target, which kernels/targets.h names.
-target_compile_definitions(third_party INTERFACE FMT_HEADER_ONLY HWY_AVX10_2=0)
+target_include_directories(third_party SYSTEM PUBLIC "${gtest}/include" "${gmock}/include" "${PROJECT_BINARY_DIR}/include")
+target_compile_definitions(third_party INTERFACE FMT_HEADER_ONLY)
 target_link_libraries(third_party PUBLIC Threads::Threads)
 
 # cross_test(NAME SOURCES pattern... TESTS pattern...), with patterns from the repository's root

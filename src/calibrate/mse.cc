@@ -35,13 +35,12 @@ class SideError {
   }
 
   double total(double end, double step) const {
-    const double zero_cell = std::min(step / 2, end);
+    // The zero point then rounds to the grid's end, which leaves this side no code but zero.
+    if (end < step / 2) return within_.back().squares;
     const Sums clipped = beyond(end);
     const double at_end = response(end);
     const double clipping = clipped.squares - (2 * at_end * clipped.sum) + (squared(at_end) * clipped.count);
-    // The grid goes on past a short side's end, so a side that lies within the zero cell has no other error.
-    if (end >= side_.largest() && end <= step / 2) return within_.back().squares;
-    return within(zero_cell).squares + (beyond(zero_cell).gain * squared(step) / 12) + std::max(clipping, 0.0);
+    return within(step / 2).squares + (beyond(step / 2).gain * squared(step) / 12) + std::max(clipping, 0.0);
   }
 
  private:

@@ -41,7 +41,7 @@ Range search(const Distribution& values, Method method, const RangeSettings& set
     case Method::cdf:
       return nncase_range(values, method, settings);
     default:
-      fail_internal("A range was asked for before its method was chosen.");
+      fail_internal("a range was asked for before its method was chosen");
   }
 }
 
@@ -57,7 +57,7 @@ Range choose_range(const Sketch& sketch, Method method, const RangeSettings& set
   const Range whole{std::min(sketch.extremes().low, 0.0F), std::max(sketch.extremes().high, 0.0F)};
   if (!needs_histogram(method) || whole.low == whole.high) return whole;
   if (!sketch.has_histogram()) {
-    fail_input("These statistics hold only extremes. Use the method minmax, or calibrate again with this method.");
+    fail_input("these statistics hold only extremes. Use the method minmax, or calibrate again with this method");
   }
   const Range range = search(Distribution::of(sketch), method, settings);
   // In a tensor of almost only zeros, the few other values are the signal.

@@ -15,10 +15,10 @@ std::string_view or_none(const std::string& preprocessing) {
 
 void check_mergeable(const StatisticsData& into, const StatisticsData& other, const std::string& label) {
   if (other.model != into.model) {
-    fail_input("{} holds statistics of another model. Calibrate every part with the same model file.", label);
+    fail_input("'{}' holds statistics of another model. Calibrate every part with the same model file", label);
   }
   if (other.preprocessing != into.preprocessing) {
-    fail_input("{} was calibrated with other preprocessing ({}) than the rest ({}). Use the same for every part.",
+    fail_input("'{}' was calibrated with other preprocessing ({}) than the rest ({}). Use the same for every part",
                label, or_none(other.preprocessing), or_none(into.preprocessing));
   }
   for (const auto& [source, items] : other.items) {
@@ -28,7 +28,7 @@ void check_mergeable(const StatisticsData& into, const StatisticsData& other, co
     std::ranges::set_intersection(known->second, items, std::back_inserter(shared));
     if (!shared.empty()) {
       fail_input(
-          "{} would count {} twice, from number {} of its data. Give each file once, and each shard its own index.",
+          "'{}' would count {} twice, from number {} of its data. Give each file once, and each shard its own index",
           label, counted(shared.size(), "item"), shared.front());
     }
   }

@@ -43,7 +43,7 @@ class Parser {
   Parser(std::string_view bytes, const std::string& label) : rest_(bytes), label_(label) {}
 
   void require(bool sound, std::string_view what) const {
-    if (!sound) fail_input("{} is damaged: {}. Copy it again, or calibrate again.", label_, what);
+    if (!sound) fail_input("'{}' is damaged: {}. Copy it again, or calibrate again", label_, what);
   }
   bool done() const { return rest_.empty(); }
 
@@ -217,7 +217,7 @@ void write_items(Writer& out, const std::vector<std::size_t>& items) {
   out.number(items.size());
   std::size_t least = 0;
   for (const std::size_t item : items) {
-    if (item < least) fail_internal("The items counted are not in ascending order.");
+    if (item < least) fail_internal("the items counted are not in ascending order");
     out.number(item - least);
     least = item + 1;
   }
@@ -237,12 +237,13 @@ std::vector<std::size_t> read_items(Parser& in) {
 
 /// What lies between the header and the checksum.
 std::string_view checked_body(std::string_view bytes, const std::string& label) {
-  if (!bytes.starts_with(kMagic)) fail_input("{} is not a statistics file. `octile calibrate` writes them.", label);
+  if (!bytes.starts_with(kMagic)) fail_input("'{}' is not a statistics file. `octile calibrate` writes them", label);
   Parser in(bytes.substr(kMagic.size()), label);
   const auto version = in.fixed<std::uint32_t>();
   if (version > kVersion) {
-    fail_input("{} has statistics of format {}, and this octile reads up to format {}. Upgrade it, or calibrate again.",
-               label, version, kVersion);
+    fail_input(
+        "'{}' has statistics of format {}, and this octile reads up to format {}. Upgrade it, or calibrate again",
+        label, version, kVersion);
   }
   in.require(version > 0, "it has no version");
   in.require(bytes.size() >= kHeader + sizeof(std::uint64_t), "it ends early");

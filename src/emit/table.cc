@@ -15,7 +15,7 @@ namespace {
 
 float magnitude_of(const std::string& name, Range range) {
   if (!std::isfinite(range.low) || !std::isfinite(range.high)) {
-    fail_input("Tensor '{}' has the range [{}, {}], which no table can hold.", name, range.low, range.high);
+    fail_input("tensor '{}' has the range [{}, {}], which no table can hold", name, range.low, range.high);
   }
   return std::max(std::abs(range.low), std::abs(range.high));
 }
@@ -28,7 +28,7 @@ std::string decimal(float value) {
 
 const std::string& on_one_line(const std::string& name) {
   if (name.find_first_of(std::string_view("\r\n\0", 3)) != std::string::npos) {
-    fail_input("The name of tensor {:?} cannot stand on one line of a table. Rename it in the model.", name);
+    fail_input("the name of tensor {:?} cannot stand on one line of a table. Rename it in the model", name);
   }
   return name;
 }
@@ -116,7 +116,7 @@ std::string onnxruntime_json(const RangeTable& ranges, Method method) {
       entries += text(R"({}{}: {{"lowest": {}, "highest": {}, "CLS": "TensorData"}})", entries.empty() ? "" : ", ",
                       nlohmann::json(name).dump(-1, ' ', true), array(range.low), array(range.high));
     } catch (const nlohmann::json::exception&) {
-      fail_input("The name of tensor {:?} is not UTF-8, so JSON cannot hold it. Rename it in the model.", name);
+      fail_input("the name of tensor {:?} is not UTF-8, so JSON cannot hold it. Rename it in the model", name);
     }
   }
   return text(R"({{"CLS": "TensorsData", "data": {{{}}}, )"

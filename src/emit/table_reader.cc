@@ -69,8 +69,8 @@ class TableReader {
  private:
   [[noreturn]] void refuse(std::string_view why) const {
     fail_input(
-        "{} is not a usable calibration table: {}. Give TensorRT's cache, or ONNX Runtime's calibration.json, "
-        ".flatbuffers or .cache.",
+        "'{}' is not a usable calibration table: {}. Give TensorRT's cache, or ONNX Runtime's calibration.json, "
+        ".flatbuffers or .cache",
         label_, why);
   }
 

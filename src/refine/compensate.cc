@@ -238,7 +238,7 @@ Compensated round_compensated(const Layer& layer, std::span<const float> rows, c
   Tile tile(rows, width, grid);
   if (rows.size() != layer.outputs * width || grid.scales.size() != layer.outputs * tile.scales_in_row() ||
       (!grid.zero_points.empty() && grid.zero_points.size() != grid.scales.size()) || !gram.fits(layer)) {
-    fail_internal("The weights, grid or inputs given for rounding do not fit their layer.");
+    fail_internal("the weights, grid or inputs given for rounding do not fit their layer");
   }
   Compensated result{std::vector<std::int8_t>(rows.size()), std::vector<float>(layer.outputs),
                      std::vector<float>(layer.outputs)};

@@ -152,7 +152,7 @@ void Gram::covariance(std::size_t group, std::size_t block, std::span<const std:
 
 std::vector<float> Gram::error_variances(std::span<const float> errors) const {
   const std::size_t width = layer_.width(), outputs = layer_.outputs / layer_.groups;
-  if (errors.size() != layer_.outputs * width) fail_internal("Weight errors do not fit their layer.");
+  if (errors.size() != layer_.outputs * width) fail_internal("weight errors do not fit their layer");
   std::vector<float> totals(layer_.outputs);
   std::vector<std::size_t> order(widest(blocks_));
   std::iota(order.begin(), order.end(), 0);

@@ -69,7 +69,7 @@ Patches::Patches(const Layer& layer, const Node& node, std::span<const float> in
       offsets_(layer.kernel * kBatch) {
   if (input.empty()) return;
   if (!fits(layer, shape, input.size())) {
-    fail_input("Node '{}' has weights of shape {}, which do not fit its input of shape {}. Check the samples' shapes.",
+    fail_input("node '{}' has weights of shape {}, which do not fit its input of shape {}. Check the samples' shapes",
                node.name(), shape_text(layer.weight_shape), shape_text(shape));
   }
   if (layer.is_convolution()) {

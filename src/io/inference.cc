@@ -65,8 +65,8 @@ const onnx::OpSchema* schema_of(const Graph& graph, const Node& node) {
   if (node.domain == "com.microsoft" && (node.op == "QuantizeLinear" || node.op == "DequantizeLinear")) {
     return onnx::OpSchemaRegistry::Schema(node.op, kNewest);
   }
-  // These kept their form, and only their later rules see through computed sizes.
-  if ((node.is("Slice") || node.is("Reshape")) && node.inputs().size() > 1) {
+  // These kept their form, and only their later rules see through computed sizes and negative axes.
+  if (node.is("Concat") || ((node.is("Slice") || node.is("Reshape")) && node.inputs().size() > 1)) {
     return onnx::OpSchemaRegistry::Schema(node.op);
   }
   const auto opset = graph.facts.opsets.find(node.domain);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <unordered_set>
 
 #include "graph/convert.h"
 #include "io/declarations.h"
@@ -35,7 +36,8 @@ bool mentions_half(const Graph& graph) {
 bool computes_in_half(const Graph& graph) {
   return std::ranges::any_of(live_nodes(graph), [&](NodeId id) {
     const Node& node = graph.node(id);
-    if (node.is("Cast") || node.is("Constant") || keeps_its_types(node)) return false;
+    const bool only_moves = node.is("Identity") || node.is("Reshape") || node.is("Transpose");
+    if (only_moves || node.is("Cast") || node.is("Constant") || keeps_its_types(node)) return false;
     return std::ranges::any_of(node.outputs(), [&](ValueId output) { return holds_half(graph, output); });
   });
 }
@@ -62,6 +64,8 @@ void widen_attributes(Node& node) {
 class Widener {
  public:
   explicit Widener(Graph& graph) : graph_(graph) {
+    edges_.insert(graph.inputs().begin(), graph.inputs().end());
+    edges_.insert(graph.outputs().begin(), graph.outputs().end());
     for (ValueId id = 0; id < static_cast<ValueId>(graph.value_limit()); ++id) was_.push_back(graph.value(id).type);
   }
 
@@ -77,6 +81,7 @@ class Widener {
     }
     for (const ValueId id : graph_.inputs()) restore_edge(id);
     for (const ValueId id : graph_.outputs()) restore_edge(id);
+    redirect_body_outputs();
   }
 
  private:
@@ -84,8 +89,7 @@ class Widener {
 
   void widen(ValueId id) {
     Value& value = graph_.value(id);
-    const bool in_body = graph_.block_of(id) != kMainBlock;
-    if (in_body && (was_half(id) || value.type == DataType::undefined)) {
+    if (!edges_.contains(id) && (was_half(id) || value.type == DataType::undefined)) {
       value.declaration = without_type(value.declaration);
     }
     if (!was_half(id)) return;
@@ -116,7 +120,7 @@ class Widener {
     const std::string name = edge.name() + "_float32";
     const ValueId wide = edge.producer() != kNone ? graph_.detach_producer(id, name) : graph_.add_value_like(id, name);
     graph_.replace_uses(id, wide);
-    redirect_body_outputs(id, wide);
+    twins_[id] = wide;
     edge.type = was_[id];
     if (edge.is_constant()) edge.constant = converted(edge.constant, edge.type);
     const bool incoming = graph_.value(wide).producer() == kNone;
@@ -125,17 +129,20 @@ class Widener {
     graph_.add_node(kMainBlock, edge.name() + "/Cast", "Cast", {from}, {to}, cast_to(graph_.value(to).type));
   }
 
-  void redirect_body_outputs(ValueId from, ValueId to) {
-    if (!graph_.value(from).is_output()) return;
+  void redirect_body_outputs() {
     for (BlockId body = kMainBlock + 1; body < static_cast<BlockId>(graph_.block_limit()); ++body) {
       std::vector<ValueId> outputs = graph_.block(body).outputs();
-      std::ranges::replace(outputs, from, to);
+      for (ValueId& output : outputs) {
+        if (const auto twin = twins_.find(output); twin != twins_.end()) output = twin->second;
+      }
       graph_.set_outputs(body, std::move(outputs));
     }
   }
 
   Graph& graph_;
-  std::vector<DataType> was_;  // by value
+  std::vector<DataType> was_;          // by value
+  std::unordered_set<ValueId> edges_;  // the model's inputs and outputs
+  std::unordered_map<ValueId, ValueId> twins_;
 };
 
 }  // namespace

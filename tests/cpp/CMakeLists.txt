@@ -14,3 +14,18 @@ foreach(folder IN LISTS folders)
   target_link_libraries(${name}_tests PRIVATE octile_core GTest::gmock GTest::gtest_main)
   add_test(NAME ${name} COMMAND ${name}_tests WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
 endforeach()
+
+# The parsers' seeded fuzz tests once more, under the sanitizers. Only the parsers are compiled again: the linker takes
+# these copies first, and the rest from the ordinary library.
+if(LINUX AND NOT OCTILE_SANITIZE)
+  set(parsers calibrate/sketch calibrate/statistics_file data/array_file data/bmp data/exif data/list_file data/npy
+    data/values data/zip graph/tensor pipeline/config pipeline/option_values)
+  list(TRANSFORM parsers REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0.cc")
+  file(GLOB fuzz_tests CONFIGURE_DEPENDS */*mutation_test.cc pipeline/option_config_test.cc calibrate/statistics*_test.cc)
+  add_executable(sanitized_parsers ${parsers} ${fuzz_tests})
+  target_include_directories(sanitized_parsers PRIVATE .)
+  target_compile_options(sanitized_parsers PRIVATE -O0 -g1 -UNDEBUG -D_GLIBCXX_ASSERTIONS ${OCTILE_SANITIZER_FLAGS})
+  target_link_options(sanitized_parsers PRIVATE ${OCTILE_SANITIZER_FLAGS})
+  target_link_libraries(sanitized_parsers PRIVATE octile_core GTest::gmock GTest::gtest_main)
+  add_test(NAME sanitized_parsers COMMAND sanitized_parsers WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+endif()

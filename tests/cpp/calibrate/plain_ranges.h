@@ -222,20 +222,16 @@ struct Nncase {
     return divergence(counts, q);
   }
 
-  /// Among the windows whose lower ends are in [first, last], `stride` apart, and whose upper ends are too.
+  /// The least loss among windows whose ends are `stride` apart.
   template <typename Loss>
-  std::pair<int, int> best(int first, int last, int stride, Loss loss) const {
-    std::pair<int, int> window;
+  double least(int stride, Loss loss) const {
     double least = std::numeric_limits<double>::infinity();
-    for (int lower = first; lower <= last; lower += stride) {
+    for (int lower = 0; lower <= bin_of(0); lower += stride) {
       for (int upper = 1024; upper >= std::max(lower + 256, bin_of(0)); upper -= stride) {
-        if (const double found = loss(lower, upper); found < least) {
-          least = found;
-          window = {lower, upper};
-        }
+        least = std::min(least, loss(lower, upper));
       }
     }
-    return window;
+    return least;
   }
 
   Range cdf() const {

@@ -13,13 +13,13 @@
 namespace octile {
 
 /// A rectangle of a stored image, in pixels, and the size that it is going to be resized to.
-struct Window {
+struct ImageWindow {
   double top = 0, left = 0, height = 0, width = 0;
   ImageSize size;
 };
 
 /// Says what is needed of an image, from its stored size and EXIF orientation.
-using WindowChooser = std::function<Window(ImageSize stored, int orientation)>;
+using WindowChooser = std::function<ImageWindow(ImageSize stored, int orientation)>;
 
 struct Image {
   Tensor pixels;        ///< uint8 [height, width, 1 or 3], as stored

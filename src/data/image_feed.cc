@@ -27,7 +27,8 @@ struct Turn {
 /// The image is resized as it is stored and turned afterwards, when it is small.
 struct Framing {
   Framing(ImageSize stored, int orientation, const Preprocessing& preprocessing)
-      : turn(preprocessing.ignore_exif ? 1 : orientation), placement(place(turn.applied_to(stored), preprocessing)) {
+      : turn(preprocessing.ignore_exif ? 1 : orientation),
+        placement(place_image(turn.applied_to(stored), preprocessing)) {
     const ImageSize resized = turn.applied_to(placement.resized), visible = turn.applied_to(placement.visible);
     ImageSize corner = turn.applied_to({placement.crop_top, placement.crop_left});
     if (turn.flip_rows) corner.height = resized.height - visible.height - corner.height;
@@ -37,11 +38,11 @@ struct Framing {
   }
 
   Turn turn;
-  Placement placement;
-  Window window;
+  ImagePlacement placement;
+  ImageWindow window;
 };
 
-Tensor resized(const Image& image, const Window& window) {
+Tensor resized(const Image& image, const ImageWindow& window) {
   const Shape& shape = image.pixels.shape();
   const double step = image.reduction;
   const ResizeAxis rows{static_cast<int>(shape[0]), window.top / step - image.top, window.height / step,
@@ -92,7 +93,7 @@ Plane input_plane(const ImageInput& input, std::int64_t channel) {
 template <typename T>
 void write_input(const Tensor& pixels, const Framing& framing, const Preprocessing& preprocessing, std::span<T> out) {
   const ImageInput& input = preprocessing.input;
-  const Placement& placement = framing.placement;
+  const ImagePlacement& placement = framing.placement;
   for (int c = 0; c < input.channels; ++c) {
     const auto normalised = [&, at = static_cast<std::size_t>(c)](float pixel) {
       const float value = (pixel * preprocessing.scale - preprocessing.mean[at]) / preprocessing.std[at];

@@ -29,7 +29,7 @@ void read_channels_from_readers(const Graph& model, ImageInput& image) {
 /// Half of `spare`, with ties to even, which is how torchvision centres a crop.
 int centred(int spare) { return static_cast<int>(std::nearbyint(spare / 2.0)); }
 
-Placement cropped(ImageSize image, ImageSize target, int shorter_side) {
+ImagePlacement cropped(ImageSize image, ImageSize target, int shorter_side) {
   const double factor =
       std::max({static_cast<double>(shorter_side) / std::min(image.height, image.width),
                 static_cast<double>(target.height) / image.height, static_cast<double>(target.width) / image.width});
@@ -44,7 +44,7 @@ Placement cropped(ImageSize image, ImageSize target, int shorter_side) {
           .crop_left = centred(size.width - target.width)};
 }
 
-Placement letterboxed(ImageSize image, ImageSize target) {
+ImagePlacement letterboxed(ImageSize image, ImageSize target) {
   const double factor =
       std::min(static_cast<double>(target.height) / image.height, static_cast<double>(target.width) / image.width);
   const auto resized = [&](int side, int most) {
@@ -59,7 +59,7 @@ Placement letterboxed(ImageSize image, ImageSize target) {
 
 }  // namespace
 
-Placement place(ImageSize image, const Preprocessing& preprocessing) {
+ImagePlacement place_image(ImageSize image, const Preprocessing& preprocessing) {
   const ImageSize target = preprocessing.input.size;
   if (preprocessing.fit == Fit::crop) return cropped(image, target, preprocessing.shorter_side);
   if (preprocessing.fit == Fit::letterbox) return letterboxed(image, target);

@@ -72,7 +72,7 @@ int orientation_of(const jpeg_decompress_struct& info) {
   return 1;
 }
 
-int reduction_for(const Window& window) {
+int reduction_for(const ImageWindow& window) {
   const double spare = std::min(window.height / window.size.height, window.width / window.size.width);
   int reduction = 1;
   while (reduction < kMostReduction && spare >= 2 * reduction * kLeastOversampling) reduction *= 2;
@@ -125,8 +125,8 @@ Image decode_jpeg(Bytes file, const WindowChooser& choose) {
   Image image{.size = {static_cast<int>(info.image_height), static_cast<int>(info.image_width)},
               .orientation = orientation_of(info)};
 
-  const Window whole{0, 0, 1.0 * info.image_height, 1.0 * info.image_width, image.size};
-  const Window window = choose ? choose(image.size, image.orientation) : whole;
+  const ImageWindow whole{0, 0, 1.0 * info.image_height, 1.0 * info.image_width, image.size};
+  const ImageWindow window = choose ? choose(image.size, image.orientation) : whole;
   if (info.num_components != 1 && info.num_components != 4) info.out_color_space = JCS_RGB;
   info.scale_num = 1;
   info.scale_denom = static_cast<unsigned>(reduction_for(window));
@@ -137,7 +137,7 @@ Image decode_jpeg(Bytes file, const WindowChooser& choose) {
                         ? static_cast<int>(info.scale_denom)
                         : 1;
 
-  const Window& part = lossless ? whole : window;
+  const ImageWindow& part = lossless ? whole : window;
   const Extent rows = extent_of(part.top, part.height, part.size.height, image.reduction, info.output_height);
   Extent columns = extent_of(part.left, part.width, part.size.width, image.reduction, info.output_width);
   decoder.call([&] {

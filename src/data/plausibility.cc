@@ -1,4 +1,4 @@
-// Training leaves a first layer's outputs near 1 in size. So the layer's gain tells the size of the inputs that it saw:
+// Training tends to leave a first layer's outputs near 1, so the layer's gain tells the size of the inputs that it saw:
 // pretrained models have gains from 0.5 to 3 for normalised images, and from 0.01 to 0.03 for pixels up to 255.
 
 #include "data/plausibility.h"

@@ -40,13 +40,13 @@ struct Preprocessing {
 
 /// An image is resized to `resized`, and the part of that at `crop_top`, `crop_left` of size `visible` is put at
 /// `pad_top`, `pad_left` of the model's input.
-struct Placement {
+struct ImagePlacement {
   ImageSize resized, visible;
   int crop_top = 0, crop_left = 0;
   int pad_top = 0, pad_left = 0;
 };
 
-Placement place(ImageSize image, const Preprocessing& preprocessing);
+ImagePlacement place_image(ImageSize image, const Preprocessing& preprocessing);
 
 /// Nothing if the input's shape cannot hold a grey or colour image.
 std::optional<ImageInput> as_image_input(const Graph& model, const ModelInput& input);

@@ -91,9 +91,12 @@ Sample joined_rows(const ModelInputs& inputs, const std::vector<Sample>& rows, s
 
 }  // namespace
 
-std::size_t samples_in_group(const ModelInputs& inputs, const Sample& example) {
+std::size_t samples_in_group(const ModelInputs& inputs, const std::vector<Sample>& example) {
   const std::int64_t batch = inputs.fixed_batch();
-  return batch > 1 ? static_cast<std::size_t>(batch / std::gcd(batch, rows_of(inputs, example))) : 1;
+  if (batch <= 1) return 1;
+  std::int64_t rows = example.empty() ? 1 : 0;  // an unreadable file is taken for a single
+  for (const Sample& sample : example) rows += rows_of(inputs, sample);
+  return static_cast<std::size_t>(batch / std::gcd(batch, rows));
 }
 
 std::vector<Sample> rebatched(const ModelInputs& inputs, std::vector<Sample> samples, const std::string& label) {

@@ -54,9 +54,7 @@ class ChosenSamples final : public Source {
     ahead_ = take_piece();
     if (!ahead_) return;
     const std::vector<Sample> samples = ahead_->read();
-    const ModelInputs& inputs = conformer_->inputs();
-    if (samples.size() == 1) group_ = samples_in_group(inputs, samples.front());
-    if (samples.empty()) group_ = static_cast<std::size_t>(std::max<std::int64_t>(inputs.fixed_batch(), 1));
+    group_ = samples_in_group(conformer_->inputs(), samples);
     ahead_->read = [samples] { return samples; };
   }
 

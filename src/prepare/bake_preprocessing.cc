@@ -73,7 +73,7 @@ class Chain {
   }
 
   void fit(const Preprocessing& preprocessing) {
-    const Placement placement = place(end_.size, preprocessing);
+    const ImagePlacement placement = place_image(end_.size, preprocessing);
     resize(placement.resized);
     crop(placement);
     pad(placement, preprocessing);
@@ -106,14 +106,14 @@ class Chain {
     append("resize", "Resize", {Tensor(), factors}, {{"mode", std::string("linear")}});
   }
 
-  void crop(const Placement& placement) {
+  void crop(const ImagePlacement& placement) {
     if (placement.visible == std::exchange(end_.size, placement.visible)) return;
     const Shape starts{placement.crop_top, placement.crop_left};
     const Shape ends{starts[0] + end_.size.height, starts[1] + end_.size.width};
     append("crop", "Slice", {list(starts), list(ends), list(end_.layout == Layout::nchw ? Shape{2, 3} : Shape{1, 2})});
   }
 
-  void pad(const Placement& placement, const Preprocessing& preprocessing) {
+  void pad(const ImagePlacement& placement, const Preprocessing& preprocessing) {
     const ImageSize from = std::exchange(end_.size, preprocessing.input.size);
     if (from == end_.size) return;
     const std::size_t rows = end_.layout == Layout::nchw ? 2 : 1;

@@ -144,6 +144,12 @@ TEST_F(Images, PixelArraysGoTheWayOfImages) {
   EXPECT_EQ(values(put("d.npy", npy(batch.reshaped({2, 3, 2, 5}))), colour_model(2, 5)), to_floats(counting({30})));
 }
 
+TEST_F(Images, SmallBatchesOfPixelsAreJoinedForAFixedBatch) {
+  const auto two = [](float first) { return Sample{{"x", counting({2, 1, 1, 1}, first, DataType::uint8)}}; };
+  EXPECT_THAT(values(Data(std::vector{two(1), two(3)}), model_taking({{"x", fixed({4, 1, 1, 1})}})),
+              ElementsAre(1, 2, 3, 4));
+}
+
 TEST_F(Images, ExifTurnsTheImageUnlessIgnored) {
   // Whether red and green are high in the upright image's top left and top right corners.
   const std::vector<std::vector<bool>> corners{{0, 0, 0, 1}, {0, 1, 0, 0}, {1, 1, 1, 0}, {1, 0, 1, 1},

@@ -3,6 +3,8 @@
 #include "data/fixtures.h"
 #include "data/plausibility.h"
 #include "io/onnx.h"
+#include "prepare/bake_preprocessing.h"
+#include "prepare/prepare.h"
 #include "runtime/session.h"
 
 namespace octile {
@@ -43,6 +45,23 @@ TEST_F(Pretrained, SyntheticSamplesRun) {
     if (file.path().extension() != ".onnx") continue;
     const Graph model = read_onnx(file.path(), monitor);
     EXPECT_NO_THROW(Session(model, {.optimise = false}).run(synthetic_sample(model, {}, 1))) << file.path();
+  }
+}
+
+TEST_F(Pretrained, ABakedModelAnswersAsTheOriginalDoes) {
+  for (const auto& [name, preset] :
+       {std::pair{"yolox_nano", "raw"}, {"deeplabv3", "signed"}, {"yunet_n_dynamic", "yolo"}}) {
+    const Graph original = read_onnx(shared / "models" / (std::string(name) + ".onnx"), monitor);
+    const Data photos = shared / "imagenet/calibration";
+    options = {.samples = 1, .preprocess = preset, .bgr = true};
+    const std::vector<float> wanted = to_floats(Session(original).run(feeds(photos, original).at(0)).at(0));
+    options.bake_preprocessing = Layout::nhwc;
+    Graph baked = prepare(original, {}, monitor).graph;
+    bake_preprocessing(baked, options);
+    check_model(baked);
+    EXPECT_THAT(to_floats(Session(baked).run(feeds(photos, baked).at(0)).at(0)),
+                testing::Pointwise(testing::FloatNear(1e-3), wanted))
+        << name;
   }
 }
 

@@ -1,6 +1,7 @@
 // What the K210's KPU takes, and how our ranges get through nncase 1.x, which discards Q/DQ scales.
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "base/fail.h"
@@ -57,6 +58,16 @@ std::optional<Range> bounds_of(const Graph& graph, const Node& node) {
     *bound = to_floats(*graph.constant(id)).at(0);
   }
   return bounds;
+}
+
+/// The widest range within `range` that has zero on one of its 256 levels. The KPU's activation table starts at the
+/// lower bound, rounded, so a bound between two levels would shift every value.
+Range on_grid(Range range) {
+  if (range.low >= 0 || range.high <= 0) return range;
+  const float exact = 255 * -range.low / (range.high - range.low);
+  const float zero = std::clamp(exact < 127.5F ? std::floor(exact) : std::ceil(exact), 0.0F, 255.0F);
+  const float step = exact < 127.5F ? range.high / (255 - zero) : -range.low / zero;
+  return {-zero * step, (255 - zero) * step};
 }
 
 void add_clip(Graph& graph, const std::string& name, ValueId input, ValueId output, Range range) {
@@ -121,6 +132,7 @@ std::map<ValueId, Range> clip_to_ranges(Graph& graph, const std::map<std::string
     Range range = found->second;
     if (own) range = {std::max(range.low, own->low), std::min(range.high, own->high)};
     if (!(range.low < range.high)) continue;
+    range = on_grid(range);
 
     const std::string name = own ? graph.node(reader).name() : graph.node(id).name() + "/range";
     if (own) graph.remove_node(reader);

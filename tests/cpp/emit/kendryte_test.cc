@@ -3,6 +3,7 @@
 #include "emit/kendryte.h"
 
 #include <limits>
+#include <numeric>
 
 #include "base/files.h"
 #include "base/platform.h"
@@ -110,6 +111,19 @@ TEST_F(K210, TheOtherChipRefusesThisNncase) {
 
 TEST_F(K210, TakesOurRanges) { expect_our_range_to_hold(); }
 
+TEST_F(K210, ABoundBetweenTwoLevelsShiftsNothing) {
+  constexpr float kStep = 1.0F / 200;
+  Net net;
+  const ValueId one = net.constant(Tensor::of<float>({1, 1, 1, 1}, {1}));
+  calibrate(net.finish({net.op("same", "Conv", {net.input("x", {1, 1, 32, 32}), one})}), {{"x", {1, 1, 32, 32}}});
+  const auto mean_output = [&](float offset) {
+    ranges_["same_output"] = {(offset - 100) * kStep, (offset + 155) * kStep};
+    const std::vector<float> values = to_floats(compile()->run({{"x", noise({1, 1, 32, 32}, 1, -0.4F, 0.4F)}}).at(0));
+    return std::reduce(values.begin(), values.end()) / 1024 / kStep;
+  };
+  EXPECT_NEAR(mean_output(0.45F), mean_output(0), 0.15F);
+}
+
 TEST_F(K210, TakesANewerOpsetAndOpenShapes) {
   calibrate(newer_forms(), {{"x", {1, 3, 8, 8}}});
   EXPECT_GT(agreement(*compile()), 22);
@@ -187,6 +201,16 @@ TEST_F(K210, WritesItsDumps) {
 }
 
 TEST_F(K230, TakesOurRanges) { expect_our_range_to_hold(); }
+
+TEST_F(K230, TakesSixteenBitActivationsAndWritesItsDumps) {
+  const TemporaryFolder folder;
+  options_.activations = Activations::int16;
+  calibrate(two_layers({1, 3, 8, 8}), {{"x", {1, 3, 8, 8}}});
+  EXPECT_GT(agreement(*compile({.switches = {.dump_dir = folder.path(), .dump_ir = true, .dump_quant_error = true}})),
+            44);
+  EXPECT_THAT(monitor_.warnings(), IsEmpty());
+  EXPECT_TRUE(std::filesystem::exists(folder.path() / "0_BroadcastOutputNamesAfterImport"));
+}
 
 TEST_F(K230, TakesANewerOpsetAndOpenShapes) {
   calibrate(newer_forms(), {{"x", {1, 3, 8, 8}}});

@@ -16,16 +16,34 @@
 namespace octile {
 namespace {
 
-#ifndef TUNE
-constexpr double kDamping = 0.01;  // of the mean variance
-/// Few patches show correlations that are not there, so those are shrunk by 1 + kShrinkage * columns / patches.
-constexpr double kShrinkage = 0.25;
-#else
-double kDamping = atof(getenv("DAMP")), kShrinkage = atof(getenv("SHRINK"));
-#endif
+constexpr double kDamping = 0.03;  // of the mean variance
 /// Bounds the weight of the mean error, which would otherwise make the matrix too steep for floats.
 constexpr double kMostMeanWeight = 1e4;
 constexpr std::size_t kBatch = 16;
+
+/// Few patches show correlations that are not there, and rounding by those is worse than taking the nearest code. This
+/// is the factor that shrinks them: less for wide blocks, and where they hardly stand out from chance. The constants
+/// gave the least error on held-out inputs of convolutions and transformer layers.
+double trust_in_correlations(Triangle covariance, double patches) {
+  double found = 0, possible = 0;
+  for (std::size_t first = 0; first < covariance.size; first += kPanel) {
+    const std::size_t columns = covariance.columns(first);
+    std::array<double, kPanel> squares{};
+    double variances = 0;
+    for (std::size_t row = 0; row < first + columns; ++row) {
+      const float* entries = &covariance.at(row, first);
+      if (row >= first) possible += variances * entries[row - first];
+      variances += covariance.at(row, row);
+      for (std::size_t i = row < first ? 0 : row - first + 1; i < columns; ++i) {
+        squares[i] += static_cast<double>(entries[i]) * entries[i];
+      }
+    }
+    found += std::accumulate(squares.begin(), squares.end(), 0.0);
+  }
+  const double beyond_chance = possible > 0 ? (found / possible) - (3 / patches) : 0;
+  const double doubt = beyond_chance > 0 ? std::clamp(0.007 / beyond_chance, 0.3, 3.0) : 3;
+  return 1 / (1 + (doubt * static_cast<double>(covariance.size) / patches));
+}
 
 /// One block of one group's inputs, ready for rounding.
 class FactoredBlock {
@@ -85,7 +103,7 @@ class FactoredBlock {
     double steepness = 0;
     for (std::size_t i = 0; i < matrix.size; ++i) steepness += means_[i] * (means_[i] / (variances_[i] + damping_));
     mean_weight_ = mean_error_ == MeanError::to_bias ? 0 : kMostMeanWeight / std::max(steepness, kMostMeanWeight);
-    const auto kept = static_cast<float>(1 / (1 + (kShrinkage * size / patches)) / unit_);
+    const auto kept = static_cast<float>(trust_in_correlations(matrix, patches) / unit_);
     for (std::size_t first = 0; first < matrix.size; first += kPanel) {
       const std::size_t columns = matrix.columns(first);
       for (std::size_t row = 0; row < first + columns; ++row) {

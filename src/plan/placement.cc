@@ -166,4 +166,18 @@ Placement place(const Graph& graph, const Target& target, const Choices& choices
   return Placer(graph, target, choices).run();
 }
 
+std::vector<NodeId> nodes_needing(const Graph& graph, const Target& target, const Placement& placement,
+                                  const Group& group) {
+  std::vector<NodeId> nodes;
+  for (const std::size_t index : group.sites) {
+    const PlacedSite& site = placement.sites[index];
+    const NodeId writer = placement.writer_of(graph.value(site.value));
+    if (site.produced && target.rule_for(graph.node(writer))->ending == Ending::integer) nodes.push_back(writer);
+    for (const Use use : site.readers) {
+      if (placement.nodes[use.node].takes_quantizers() && placement.hosts[use.node] == kNone) nodes.push_back(use.node);
+    }
+  }
+  return nodes;
+}
+
 }  // namespace octile

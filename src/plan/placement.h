@@ -32,10 +32,19 @@ struct Placement {
   std::vector<ValueId> exits;  ///< by node id: its first output, or the end of what is fused into it
   std::vector<PlacedSite> sites;
   std::vector<Group> groups;
+
+  /// The node that writes the value, or what that is fused into. kNone for an input.
+  NodeId writer_of(const Value& value) const {
+    return value.producer() != kNone && hosts[value.producer()] != kNone ? hosts[value.producer()] : value.producer();
+  }
 };
 
 /// The one placement algorithm, O(V + E). Layers are as chosen. Another operator becomes integer where the target has
 /// a kernel for it, its inputs are quantized anyway, and an integer layer reads what comes of it.
 Placement place(const Graph& graph, const Target& target, const Choices& choices);
+
+/// The integer nodes that must turn to float for the group's quantizer to go.
+std::vector<NodeId> nodes_needing(const Graph& graph, const Target& target, const Placement& placement,
+                                  const Group& group);
 
 }  // namespace octile

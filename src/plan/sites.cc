@@ -52,11 +52,7 @@ class SiteFinder {
                                                                                     : nullptr;
   }
 
-  /// The node, or what it is fused into, that writes the value.
-  NodeId writer_of(ValueId value) const {
-    const NodeId maker = graph_.value(value).producer();
-    return maker != kNone && placement_.hosts[maker] != kNone ? placement_.hosts[maker] : maker;
-  }
+  NodeId writer_of(ValueId value) const { return placement_.writer_of(graph_.value(value)); }
 
   bool passes(NodeId id) const { return rule_of(id)->role == Role::pass && only_moves_values(graph_, graph_.node(id)); }
 

@@ -68,6 +68,8 @@ struct Target {
     Granularity granularity = Granularity::channel;
     std::int32_t limit = 127;  ///< largest code; 64 cannot saturate x86 kernels without VNNI
     std::int32_t depthwise_limit = 127;
+    /// If set, the target's compiler rounds float weights itself, and puts a channel's largest magnitude at this code.
+    float reach = 0;
     bool blocks = false;  ///< takes block-wise weight-only layers
   };
 

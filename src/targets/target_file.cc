@@ -141,6 +141,7 @@ void read_formats(Fields& fields, Target& target) {
                {{"tensor", Granularity::tensor}, {"channel", Granularity::channel}});
     inner.read("limit", target.weights.limit);
     inner.read("depthwise_limit", target.weights.depthwise_limit);
+    inner.read("reach", target.weights.reach);
     inner.read("blocks", target.weights.blocks);
   });
   fields.read("bias", target.integer_bias, {{"int32", true}, {"float", false}});

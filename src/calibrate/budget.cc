@@ -1,0 +1,104 @@
+#include "calibrate/budget.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/fail.h"
+#include "base/platform.h"
+#include "base/text.h"
+#include "graph/order.h"
+#include "io/onnx.h"
+#include "plan/sizes.h"
+
+namespace octile {
+namespace {
+
+constexpr std::uint64_t kMegabyte = 1'000'000;
+// The program and ONNX Runtime with nothing loaded.
+constexpr std::uint64_t kProcessBytes = 45 * kMegabyte;
+// The runtime packs one copy of the weights; the quantized ones and their packed form come later.
+constexpr double kWeightCopies = 1.3;
+// Layout copies around taps, the kernels' own buffers and gaps in the arena.
+constexpr double kTensorOverhead = 1.9;
+constexpr double kSafeShare = 0.8;
+// What further workers may add, so that memory stays close to plain inference even where much is free.
+constexpr std::uint64_t kWorkerAllowance = 160 * kMegabyte;
+
+Graph with_shapes_of(Graph graph, const Sample& sample) {
+  for (const ValueId id : graph.inputs()) {
+    Value& input = graph.value(id);
+    const auto fed = sample.find(input.name());
+    if (fed == sample.end()) continue;
+    input.declaration.clear();
+    input.shape.emplace();
+    for (const std::int64_t size : fed->second.shape()) input.shape->push_back({.size = size});
+  }
+  infer_shapes(graph);
+  return graph;
+}
+
+bool has_fixed_inputs(const Graph& graph) {
+  return std::ranges::all_of(graph.inputs(), [&](ValueId id) { return graph.value(id).fixed_shape().has_value(); });
+}
+
+double peak_of_live_tensors(const Graph& graph) {
+  const Sizes sizes = estimate_sizes(graph);
+  const auto bytes = [&](ValueId id) { return sizes[id] * std::max(bits_of(graph.value(id).type), 8) / 8; };
+  std::vector<std::size_t> reads(graph.value_limit());
+  double live = 0;
+  for (const ValueId id : graph.inputs()) live += bytes(id);
+  double peak = live;
+  for (const NodeId id : ordered_nodes(graph)) {
+    for (const ValueId output : graph.node(id).outputs()) {
+      if (output != kNone) live += bytes(output);
+    }
+    peak = std::max(peak, live);
+    for (const ValueId input : graph.node(id).inputs()) {
+      if (graph.producer(input) == nullptr || graph.value(input).is_output()) continue;
+      if (++reads[input] == graph.value(input).uses().size()) live -= bytes(input);
+    }
+  }
+  return peak;
+}
+
+std::uint64_t whole_bytes(double bytes) { return static_cast<std::uint64_t>(std::fmin(bytes, 1e18)); }
+
+}  // namespace
+
+MemoryNeeds estimate_memory(const Graph& graph, const Sample* sample, std::uint64_t statistics_bytes) {
+  const bool fixed = has_fixed_inputs(graph);
+  double weights = 0;
+  for (ValueId id = 0; id < static_cast<ValueId>(graph.value_limit()); ++id) {
+    weights += static_cast<double>(graph.value(id).constant.bytes().size());
+  }
+  const double tensors =
+      fixed || sample == nullptr ? peak_of_live_tensors(graph) : peak_of_live_tensors(with_shapes_of(graph, *sample));
+  return {kProcessBytes + whole_bytes(weights * kWeightCopies) + statistics_bytes,
+          whole_bytes(tensors * kTensorOverhead) + 1, fixed || sample != nullptr};
+}
+
+std::uint64_t allowed_memory(const Options& options) {
+  return options.max_memory.value_or(whole_bytes(kSafeShare * static_cast<double>(platform::available_memory())));
+}
+
+int allowed_threads(const Options& options) { return options.threads.value_or(platform::usable_cores()); }
+
+Resources choose_resources(const MemoryNeeds& needs, const Options& options, const std::stop_token& stop) {
+  const std::uint64_t allowed = allowed_memory(options);
+  if (needs.least() > allowed) {
+    fail_limit("this model needs about {} of memory, but {}. {}, or use smaller samples", size_text(needs.least()),
+               options.max_memory ? "--max-memory is " + size_text(allowed)
+                                  : text("only {} is safe to take", size_text(allowed)),
+               options.max_memory ? "Raise it" : "Free some");
+  }
+  Resources resources{.threads = allowed_threads(options)};
+  const std::uint64_t room = std::min(allowed - needs.least(), std::max(kWorkerAllowance, needs.fixed / 4));
+  resources.workers = static_cast<int>(std::min<std::uint64_t>(resources.threads, 1 + room / needs.each_worker));
+  resources.spare = allowed - needs.fixed - resources.workers * needs.each_worker;
+  // Workers share the session's pool, and each takes part in its own operators.
+  resources.session = {
+      .threads = resources.threads - resources.workers + 1, .op_libraries = options.op_library, .stop = stop};
+  return resources;
+}
+
+}  // namespace octile

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+
+#include "graph/graph.h"
+#include "octile/inputs.h"
+#include "octile/options.h"
+#include "runtime/session.h"
+
+namespace octile {
+
+/// Bytes, estimated before anything runs.
+struct MemoryNeeds {
+  std::uint64_t fixed = 0;        ///< the process, the weights and the statistics
+  std::uint64_t each_worker = 0;  ///< the most that one run's tensors take at once
+  bool shapes_known = true;
+
+  std::uint64_t least() const { return fixed + each_worker; }
+};
+
+/// From the lifetimes of tensors. `sample`, if given, fills the inputs' open dimensions.
+MemoryNeeds estimate_memory(const Graph& graph, const Sample* sample, std::uint64_t statistics_bytes);
+
+/// --max-memory, or a safe share of what is free.
+std::uint64_t allowed_memory(const Options& options);
+int allowed_threads(const Options& options);
+
+/// How a model is run over many samples.
+struct Resources {
+  int threads = 1;          ///< in all
+  int workers = 1;          ///< samples at once
+  std::uint64_t spare = 0;  ///< bytes that are allowed beyond those workers' needs
+  SessionSettings session;
+};
+
+/// Side-by-side runs use cores better than threads within one run, but each holds its own tensors. Throws a limit error
+/// if even one does not fit.
+Resources choose_resources(const MemoryNeeds& needs, const Options& options, const std::stop_token& stop);
+
+}  // namespace octile

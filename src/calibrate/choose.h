@@ -1,0 +1,46 @@
+#pragma once
+
+// From statistics to what a draft needs: ranges and sizes.
+
+#include <functional>
+#include <optional>
+
+#include "calibrate/ranges.h"
+#include "calibrate/statistics.h"
+#include "plan/draft.h"
+#include "plan/scopes.h"
+#include "plan/sizes.h"
+
+namespace octile {
+
+/// Chooses ranges as the options and the overrides ask.
+class RangeChooser {
+ public:
+  RangeChooser(const Graph& graph, const Target& target, const Options& options, const Scopes& scopes);
+
+  /// Whether any value's method reads a histogram, leaving aside what refining may try.
+  bool needs_histograms() const;
+  /// Whether the user left the value's range to octile.
+  bool is_free(const std::string& value) const;
+  /// A range for every value of `graph` that has statistics, and for those that follow from them.
+  Ranges choose_all(const Graph& graph, const StatisticsData& statistics, int threads) const;
+  /// `automatic` is min-max, less the ends on which the activation that follows is flat.
+  Range choose(const Graph& graph, ValueId value, const Sketch& sketch, Method method) const;
+
+ private:
+  Method method_;
+  RangeSettings settings_;
+  bool sees_through_;
+  std::map<std::string, Method> methods_;
+  Ranges fixed_;
+};
+
+/// Null if the value was never given a finite number.
+const ValueStatistics* statistics_of(const StatisticsData& statistics, const Value& value);
+
+Sizes measured_sizes(const Graph& graph, const StatisticsData& statistics);
+
+/// Turns to float the layers in branches that no sample took.
+void spare_untaken_branches(const Graph& graph, const StatisticsData& statistics, Choices& choices);
+
+}  // namespace octile

@@ -1,0 +1,74 @@
+#include "calibrate/requests.h"
+
+#include <map>
+
+#include "graph/layers.h"
+#include "graph/order.h"
+#include "plan/placement.h"
+
+namespace octile {
+namespace {
+
+class Requests {
+ public:
+  explicit Requests(const Graph& graph) : graph_(graph) {}
+
+  TapRequest& at(ValueId id) { return requests_.try_emplace(id, TapRequest{id, false}).first->second; }
+
+  /// A layer's input means correct its bias, and its channels' ranges guide equalisation.
+  void add_channels_of(NodeId id) {
+    const std::optional<Layer> layer = layer_of(graph_, id);
+    const ValueId input = graph_.node(id).input(0);
+    if (layer && graph_.constant(input) == nullptr && !at(input).channel_axis)
+      at(input).channel_axis = layer->input_axis;
+  }
+
+  std::vector<TapRequest> list() const {
+    std::vector<TapRequest> all;
+    for (const auto& entry : requests_) all.push_back(entry.second);
+    return all;
+  }
+
+ private:
+  const Graph& graph_;
+  std::map<ValueId, TapRequest> requests_;
+};
+
+}  // namespace
+
+std::vector<TapRequest> requests_for(const Graph& graph, const Target& target, const Choices& choices,
+                                     bool histograms) {
+  const Placement placement = place(graph, target, choices);
+  Requests requests(graph);
+  for (const Group& group : placement.groups) {
+    if (placement.sites[group.sites.front()].precision == Precision::dynamic) continue;
+    for (const ValueId id : group.measured) requests.at(id).histogram = histograms;
+  }
+  for (const NodeId id : placement.order) {
+    if (!placement.nodes[id].takes_quantizers()) continue;
+    requests.add_channels_of(id);
+    // In a body, the input may come from outside; only the output shows whether a sample took this branch.
+    if (graph.node(id).block() != kMainBlock && counts_as_layer(graph, graph.node(id)))
+      requests.at(placement.exits[id]);
+  }
+  return requests.list();
+}
+
+std::vector<TapRequest> requests_for_everything(const Graph& graph) {
+  Requests requests(graph);
+  const auto add = [&](const std::vector<ValueId>& values) {
+    for (const ValueId id : values) {
+      if (id == kNone || graph.value(id).type != DataType::float32) continue;
+      if (graph.producer(id) != nullptr || !graph.value(id).uses().empty()) requests.at(id).histogram = true;
+    }
+  };
+  add(graph.inputs());
+  for (const NodeId id : ordered_nodes(graph)) {
+    add(graph.node(id).outputs());
+    for (const BlockId body : graph.node(id).bodies()) add(graph.block(body).inputs());
+    requests.add_channels_of(id);
+  }
+  return requests.list();
+}
+
+}  // namespace octile

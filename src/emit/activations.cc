@@ -1,0 +1,72 @@
+#include <algorithm>
+
+#include "emit/lookup.h"
+#include "emit/writer.h"
+#include "graph/elementwise.h"
+#include "plan/scales.h"
+
+namespace octile {
+namespace {
+
+/// The value that the site's own quantizer reads. An earlier site of another width may stand in between.
+ValueId source_of(const Graph& graph, const Site& site) {
+  if (!site.feeds_output && !site.readers.empty()) return value_read(graph, site.readers.front());
+  const ValueId id = graph.find_value(site.value);
+  if (graph.producer(id) == nullptr) fail_input("the plan names a tensor '{}', which no node writes", site.value);
+  return id;
+}
+
+/// Drops the clips before `value` that saturating does anyway.
+void absorb_clips(Writer& writer, const Site& site, ValueId value) {
+  Graph& graph = writer.graph;
+  if (site.readers.size() != graph.value(value).uses().size() || site.feeds_output != graph.value(value).is_output())
+    return;
+  const Range span = span_of(writer.quantizer_of(site));
+  while (const Node* clip = graph.producer(value)) {
+    const std::optional<Range> bounds = clip_bounds(graph, *clip);
+    const ValueId before = clip->input(0);
+    if (!bounds || span.low < bounds->low || span.high > bounds->high || !is_integer(writer.precision_of(*clip)))
+      return;
+    const Node* maker = graph.producer(before);
+    if (maker == nullptr || maker->is("DequantizeLinear") || maker->output() != before ||
+        graph.sole_reader(before) == kNone)
+      return;
+    graph.remove_node(graph.value(value).producer());
+    graph.set_output(graph.value(before).producer(), 0, value);
+  }
+}
+
+void write_pair(Writer& writer, const Site& site) {
+  Graph& graph = writer.graph;
+  ValueId from = source_of(graph, site);
+  if (writer.target.absorbs_clips) absorb_clips(writer, site, from);
+  const bool everyone = site.feeds_output || site.readers.size() == graph.value(from).uses().size();
+  const bool at_source = everyone && std::ranges::any_of(graph.value(from).uses(), [&](Use use) {
+                           return graph.node(use.node).block() == graph.block_of(from);
+                         });
+  const BlockId block = at_source || site.feeds_output || site.readers.empty()
+                            ? graph.block_of(from)
+                            : graph.node(node_named(graph, site.readers.front().node)).block();
+  ValueId to = from;
+  if (site.feeds_output) {
+    from = graph.detach_producer(to, site.value + "_float");
+  } else {
+    to = graph.add_value_like(from, site.value + "_dq");
+    for (const Reader& reader : site.readers) redirect(graph, reader, to);
+  }
+  const auto [scale, zero_point] = writer.parameters_of(site);
+  const ValueId codes = graph.add_value(site.value + "_q", writer.quantizer_of(site).type);
+  graph.add_node(block, site.value + "_Q", "QuantizeLinear", {from, scale, zero_point}, {codes});
+  graph.add_node(block, site.value + "_DQ", "DequantizeLinear", {codes, scale, zero_point}, {to});
+}
+
+}  // namespace
+
+void write_activation_sites(Writer& writer) {
+  for (const Site& site : writer.plan.sites) {
+    const Quantizer& quantizer = writer.quantizer_of(site);
+    if (quantizer.kind == QuantizerKind::activation && !quantizer.dynamic) write_pair(writer, site);
+  }
+}
+
+}  // namespace octile

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <span>
+
+#include "graph/graph.h"
+#include "octile/plan.h"
+#include "targets/target.h"
+
+namespace octile {
+
+/// Applies a plan's equalisation to the prepared float model, which computes the same afterwards.
+void apply_channel_edits(Graph& graph, std::span<const ChannelEdit> edits);
+
+/// Adds a plan's bias shifts to the layers of the equalised model.
+void shift_biases(Graph& graph, const Plan& plan);
+
+/// The quantized model that the plan makes of the equalised float model. Sites that share a quantizer share its scale
+/// and zero point tensors.
+Graph emit(Graph equalised, const Plan& plan, const Target& target);
+
+/// The equalised model, still float, with its weights on the plan's grids and its biases corrected.
+/// Each channel's largest weight is left exact, so that a compiler that rounds by itself finds the same grid.
+Graph emit_rounded_floats(Graph equalised, const Plan& plan);
+
+/// Drops the quantizers at the model's ends, so that it takes and gives integers, and lists their scales and zero
+/// points in its metadata. Returns the names of float inputs and outputs that have none.
+std::vector<std::string> make_ends_integer(Graph& quantized);
+
+}  // namespace octile

@@ -1,0 +1,62 @@
+#include <algorithm>
+
+#include "base/fail.h"
+#include "emit/emit.h"
+#include "emit/metadata.h"
+#include "graph/convert.h"
+
+namespace octile {
+namespace {
+
+/// Makes `end` stand for the integer value `codes`, under the quantizer of `node`.
+void retype(Graph& graph, ValueId end, ValueId codes, const Node& node) {
+  Value& value = graph.value(end);
+  value.type = graph.value(codes).type;
+  value.declaration.clear();
+  set_metadata(graph, text("octile.scale:{}", value.name()), text("{}", to_floats(*graph.constant(node.input(1)))[0]));
+  set_metadata(graph, text("octile.zero_point:{}", value.name()),
+               text("{}", to_integers(*graph.constant(node.input(2)))[0]));
+}
+
+bool make_input_integer(Graph& graph, ValueId input) {
+  const NodeId reader = graph.sole_reader(input);
+  if (reader == kNone || !graph.node(reader).is("QuantizeLinear") || graph.node(reader).input(2) == kNone) return false;
+  const ValueId codes = graph.node(reader).output();
+  retype(graph, input, codes, graph.node(reader));
+  graph.remove_node(reader);
+  graph.replace_uses(codes, input);
+  return true;
+}
+
+bool make_output_integer(Graph& graph, ValueId output) {
+  const Node* maker = graph.producer(output);
+  if (maker == nullptr || !maker->is("DequantizeLinear") || graph.producer(maker->input(0)) == nullptr ||
+      maker->input(2) == kNone)
+    return false;
+  const NodeId dequantize = graph.value(output).producer();
+  const ValueId codes = maker->input(0);
+  const ValueId floats = graph.add_value_like(output, graph.value(output).name() + "_dq");
+  retype(graph, output, codes, *maker);
+  graph.replace_uses(output, floats);
+  graph.set_output(dequantize, 0, floats);
+  graph.set_output(graph.value(codes).producer(), 0, output);
+  graph.replace_uses(codes, output);
+  if (graph.value(floats).uses().empty()) graph.remove_node(dequantize);
+  return true;
+}
+
+}  // namespace
+
+std::vector<std::string> make_ends_integer(Graph& quantized) {
+  std::vector<std::string> still_float;
+  const auto is_float32 = [&](ValueId id) { return quantized.value(id).type == DataType::float32; };
+  for (const ValueId id : quantized.inputs()) {
+    if (is_float32(id) && !make_input_integer(quantized, id)) still_float.push_back(quantized.value(id).name());
+  }
+  for (const ValueId id : quantized.outputs()) {
+    if (is_float32(id) && !make_output_integer(quantized, id)) still_float.push_back(quantized.value(id).name());
+  }
+  return still_float;
+}
+
+}  // namespace octile

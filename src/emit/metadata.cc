@@ -1,0 +1,66 @@
+#include "emit/metadata.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+namespace octile {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr const char* kKey = "octile.decisions";
+constexpr int kVersion = 1;
+
+template <typename Enum>
+Enum parsed(const std::string& word, Enum last) {
+  for (int i = 0; i <= static_cast<int>(last); ++i) {
+    if (name_of(static_cast<Enum>(i)) == word) return static_cast<Enum>(i);
+  }
+  throw std::invalid_argument(word);
+}
+
+}  // namespace
+
+void set_metadata(Graph& graph, const std::string& key, std::string value) {
+  std::erase_if(graph.facts.metadata, [&](const auto& entry) { return entry.first == key; });
+  graph.facts.metadata.emplace_back(key, std::move(value));
+}
+
+void store_decisions(Graph& quantized, const Plan& plan) {
+  std::map<std::tuple<Precision, Cause, std::string>, std::vector<std::string>> alike;
+  for (const Decision& decision : plan.decisions) {
+    if (decision.cause != Cause::not_float)
+      alike[{decision.precision, decision.cause, decision.reason}].push_back(decision.node);
+  }
+  Json groups = Json::array();
+  for (const auto& [key, nodes] : alike) {
+    const auto& [precision, cause, reason] = key;
+    groups.push_back(
+        {{"precision", name_of(precision)}, {"cause", name_of(cause)}, {"reason", reason}, {"nodes", nodes}});
+  }
+  const Json all = {{"version", kVersion}, {"target", plan.target}, {"decisions", std::move(groups)}};
+  set_metadata(quantized, kKey, all.dump(-1, ' ', false, Json::error_handler_t::replace));
+}
+
+StoredDecisions stored_decisions(const Graph& quantized) {
+  const auto& metadata = quantized.facts.metadata;
+  const auto entry = std::ranges::find(metadata, kKey, &std::pair<std::string, std::string>::first);
+  if (entry == metadata.end()) return {};
+  try {
+    const Json all = Json::parse(entry->second);
+    StoredDecisions stored{.target = all.at("target")};
+    for (const Json& group : all.at("decisions")) {
+      for (const Json& node : group.at("nodes")) {
+        stored.decisions.push_back({.node = node,
+                                    .precision = parsed(group.at("precision"), Precision::int16),
+                                    .cause = parsed(group.at("cause"), Cause::not_float),
+                                    .reason = group.at("reason")});
+      }
+    }
+    return stored;
+  } catch (const std::exception&) {
+    return {};  // the graph itself still tells what runs
+  }
+}
+
+}  // namespace octile

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "graph/graph.h"
+#include "octile/plan.h"
+
+namespace octile {
+
+/// Puts the plan's target and its reasons into the model's metadata, so that they travel with the file.
+void store_decisions(Graph& quantized, const Plan& plan);
+
+struct StoredDecisions {
+  std::string target;
+  std::vector<Decision> decisions;  ///< with the node, precision, cause and reason
+};
+
+/// Empty for a model that octile did not make, or whose metadata is damaged.
+StoredDecisions stored_decisions(const Graph& quantized);
+
+/// Adds the entry, or replaces one of that key.
+void set_metadata(Graph& graph, const std::string& key, std::string value);
+
+}  // namespace octile

@@ -1,0 +1,58 @@
+#include <algorithm>
+
+#include "base/fail.h"
+#include "emit/emit.h"
+#include "emit/kendryte.h"
+#include "pipeline/deliver.h"
+
+namespace octile {
+namespace {
+
+/// nncase has the last word on which layers run in integer.
+void take_over_decisions(const Kmodel& kmodel, Plan& plan) {
+  for (Decision& decision : plan.decisions) {
+    if (!decision.layer) continue;
+    const bool on_kpu = std::ranges::count(kmodel.kpu_layers(), decision.node) > 0;
+    decision.precision = on_kpu ? Precision::int8 : Precision::floating;
+    decision.cause = on_kpu ? Cause::quantized : Cause::unsupported;
+    decision.reason = on_kpu ? "nncase put it on the KPU" : "nncase left it on the CPU";
+  }
+}
+
+Verification simulate(Job& job, const Kmodel& kmodel, std::span<const Sample> samples) {
+  std::vector<Sample> seen;
+  for (const Sample& sample : samples) seen.push_back(kmodel.as_seen(sample));
+  Verifier verifier(job.reference(), std::move(seen),
+                    {.runtime = Target::Runtime::other, .session = job.resources.session}, job.monitor);
+  const Stage stage(job.monitor, "Simulating");
+  Verification verification = verifier.compare(kmodel.run_all(samples));
+  verification.runtime = "nncase's simulator";
+  return verification;
+}
+
+}  // namespace
+
+void deliver_kmodel(Job& job, Graph equalised, std::size_t checked, ResultState& result) {
+  std::vector<Sample> samples;
+  for (const KeptSample& kept : result.statistics.kept) samples.push_back(kept.sample);
+  result.plan.model = job.fingerprint();
+  result.quantized =
+      job.target.weights.reach > 0 ? emit_rounded_floats(std::move(equalised), result.plan) : std::move(equalised);
+  std::unique_ptr<Kmodel> kmodel;
+  {
+    const Stage stage(job.monitor, "Compiling");
+    kmodel =
+        compile_kendryte({job.target.name, result.quantized, result.plan.ranges, samples, job.options}, job.monitor);
+  }
+  result.kmodel = kmodel->bytes();
+  take_over_decisions(*kmodel, result.plan);
+  // The simulator is hundreds of times slower than inference.
+  constexpr std::size_t kMostSimulated = 4;
+  if (!job.options.no_verify) {
+    result.report.verification =
+        simulate(job, *kmodel, std::span(samples).first(std::min({checked, samples.size(), kMostSimulated})));
+  }
+  give_verdict(job, result);
+}
+
+}  // namespace octile

@@ -1,0 +1,119 @@
+#include "octile/quantize.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "base/text.h"
+#include "calibrate/choose.h"
+#include "calibrate/requests.h"
+#include "emit/kendryte.h"
+#include "emit/table.h"
+#include "pipeline/deliver.h"
+#include "pipeline/gather.h"
+#include "pipeline/options_check.h"
+#include "plan/speed.h"
+#include "plan/structure.h"
+#include "refine/refine.h"
+
+namespace octile {
+namespace {
+
+KeepLimits keep_limits(Effort effort) {
+  if (effort == Effort::quick) return {.most = 8, .fewest = 1, .bytes = 8'000'000};
+  if (effort == Effort::standard) return {.most = 128, .fewest = 4, .bytes = 80'000'000};
+  return {.most = 512, .fewest = 8, .bytes = 400'000'000};
+}
+
+void check_has_ranges(const Options& options, const Data& data) {
+  if (options.mode > Mode::fixed || !data.empty() || !options.stats.empty() || !options.ranges.empty()) return;
+  fail_input(
+      "fixed ranges need samples. Give --data or --stats, or choose a --mode that needs none: dynamic, weights8 or "
+      "weights4");
+}
+
+void import_ranges(Job& job, Ranges& ranges) {
+  if (job.options.ranges.empty()) return;
+  std::size_t matched = 0;
+  for (const auto& [name, range] : read_table(job.options.ranges)) {
+    if (job.graph().find_value(name) == kNone) continue;
+    ranges[name] = range;
+    ++matched;
+  }
+  if (matched == 0)
+    fail_input("'{}' names no tensor of '{}'. Give a table made for this model", utf8(job.options.ranges),
+               job.original.facts.label);
+  job.monitor.note(text("{} came from '{}'", counted(matched, "range"), utf8(job.options.ranges)));
+  complete_ranges(job.graph(), ranges);
+}
+
+/// Ranges, and the choices that follow from the statistics without another run of the model.
+Draft first_draft(Job& job, Choices choices, const RangeChooser& chooser, const StatisticsData& statistics,
+                  const Sizes& sizes) {
+  const Stage stage(job.monitor, "Planning");
+  Draft draft{.graph = job.graph(), .choices = std::move(choices)};
+  const Graph& graph = draft.graph;
+  draft.ranges = chooser.choose_all(graph, statistics, job.resources.threads);
+  import_ranges(job, draft.ranges);
+  spare_untaken_branches(graph, statistics, draft.choices);
+  if (job.target.fully_integer && !job.options.quantize_all) {
+    const auto range_of = [&](ValueId id) {
+      const auto found = draft.ranges.find(graph.value(id).name());
+      return found != draft.ranges.end() ? std::optional(found->second) : std::nullopt;
+    };
+    spare_unlike_ranges(graph, range_of, draft.choices);
+  }
+  place_measured(draft, job.target);
+  if (job.options.mode != Mode::dynamic)
+    spare_slow_layers(graph, job.target, SpeedModel(graph, job.target, sizes), draft.choices, job.monitor);
+  measure_weights(draft, job.resources.threads, job.monitor);
+  return draft;
+}
+
+}  // namespace
+
+Result quantize(const ModelSource& model, const Data& data, const Options& options, const Control& control) {
+  check_options(options, Command::quantize);
+  check_options_for_data(options, !data.empty());
+  check_has_ranges(options, data);
+  Job job(model, options, control);
+  const std::shared_ptr<ResultState> result = start_result(job);
+
+  Choices choices = first_choices(job.graph(), job.target, options, job.scopes);
+  const RangeChooser chooser(job.graph(), job.target, options, job.scopes);
+  const bool histograms =
+      chooser.needs_histograms() || (options.effort != Effort::quick && options.method == Method::automatic);
+  // nncase places quantizers itself, and needs a range wherever it does.
+  const bool compiled = job.target.runtime == Target::Runtime::nncase;
+  if (compiled) check_kendryte(job.target.name, job.graph(), options, control.stop);
+  const std::vector<TapRequest> requests =
+      compiled ? requests_for_everything(job.graph()) : requests_for(job.graph(), job.target, choices, histograms);
+  Gathered gathered =
+      gather(job, data, requests, keep_limits(compiled ? std::max(options.effort, Effort::standard) : options.effort));
+  StatisticsData& statistics = gathered.statistics;
+
+  const Sizes sizes = measured_sizes(job.graph(), statistics);
+  const double products = count_products(job.graph(), sizes);
+  const std::size_t checked = samples_to_check(job, statistics.kept.size(), products);
+  std::optional<Verifier> verifier = compiled ? std::nullopt : start_verifier(job, statistics, checked, products);
+
+  Draft draft = first_draft(job, std::move(choices), chooser, statistics, sizes);
+  const RefineSettings settings{job.target, options, chooser, job.resources, job.needs, checked, !data.empty()};
+  const Refined refined = refine(draft, statistics, settings, job.monitor);
+
+  const Placement placement = place_measured(draft, job.target);
+  result->plan = make_plan(draft, placement, job.target);
+  result->report.samples = statistics.samples;
+  result->report.samples_available = gathered.available;
+  result->report.refinements = refined.outcomes;
+  result->report.worst_layers = refined.worst_layers;
+  result->statistics = std::move(statistics);
+  if (compiled) {
+    deliver_kmodel(job, std::move(draft.graph), checked, *result);
+  } else {
+    deliver(job, std::move(draft.graph), verifier, refined.held_out, gathered.synthetic, *result);
+  }
+  result->statistics.kept.resize(std::min(checked, result->statistics.kept.size()));
+  return Result(result);
+}
+
+}  // namespace octile

@@ -1,0 +1,118 @@
+#include "plan/draft.h"
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+
+#include "base/fail.h"
+#include "base/parallel.h"
+#include "graph/convert.h"
+#include "graph/elementwise.h"
+#include "graph/operators.h"
+#include "graph/order.h"
+#include "kernels/quantize.h"
+#include "plan/scales.h"
+
+namespace octile {
+namespace {
+
+// Beyond this a value is a mask's stand-in for infinity, not a number to scale by.
+constexpr float kLargestUsable = 1e30F;
+
+std::vector<float> extents_of(const Graph& graph, NodeId id) {
+  const std::optional<Layer> layer = layer_of(graph, id);
+  const Node& node = graph.node(id);
+  const Tensor& weight = *graph.constant(node.input(layer ? 1 : 0));
+  const std::vector<float> values = layer ? to_rows(*layer, to_floats(weight)) : to_floats(weight);
+  if (std::ranges::count_if(values, [](float value) { return !std::isfinite(value); }) > 0) {
+    fail_input("the weights of '{}' hold NaN or infinity. Mend the model, or exclude that node", node.name());
+  }
+  std::vector<float> extents(layer ? layer->outputs : static_cast<std::size_t>(weight.shape()[0]));
+  const std::size_t width = values.size() / extents.size();
+  for (std::size_t row = 0; row < extents.size(); ++row) {
+    const auto found = extremes_of(std::span(values).subspan(row * width, width));
+    extents[row] = std::max(-found.low, found.high);
+  }
+  return extents;
+}
+
+const Range* range_of(const Graph& graph, const Ranges& ranges, ValueId id) {
+  const auto found = id == kNone ? ranges.end() : ranges.find(graph.value(id).name());
+  return found == ranges.end() ? nullptr : &found->second;
+}
+
+/// Why the group cannot be quantized, if so.
+std::optional<Choice> obstacle(const Draft& draft, const Group& group) {
+  for (const ValueId id : group.measured) {
+    const Range* range = range_of(draft.graph, draft.ranges, id);
+    const std::string& name = draft.graph.value(id).name();
+    if (range == nullptr)
+      return Choice{Precision::floating, Cause::unmeasured, text("no sample gave '{}' a finite value", name)};
+    if (std::max(-range->low, range->high) > kLargestUsable) {
+      return Choice{Precision::floating, Cause::structure, text("'{}' holds a mask's huge values", name)};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void measure_weights(Draft& draft, int threads, const Monitor& monitor) {
+  std::vector<std::pair<NodeId, std::vector<float>*>> pending;
+  for (NodeId id = 0; id < static_cast<NodeId>(draft.choices.size()); ++id) {
+    const std::optional<Choice>& choice = draft.choices[id];
+    if (choice && weight_input(draft.graph, id, *choice) && !draft.extents.contains(id))
+      pending.emplace_back(id, &draft.extents[id]);
+  }
+  parallel_for(pending.size(), threads, [&](std::size_t index) {
+    monitor.check();
+    *pending[index].second = extents_of(draft.graph, pending[index].first);
+  });
+}
+
+void complete_ranges(const Graph& graph, Ranges& ranges) {
+  const std::vector<NodeId> order = ordered_nodes(graph);
+  for (const NodeId id : std::views::reverse(order)) {
+    const Node& node = graph.node(id);
+    const Range* output = range_of(graph, ranges, node.output());
+    if (output == nullptr || node.outputs().size() > 1 || !(only_moves_values(graph, node) || clip_bounds(graph, node)))
+      continue;
+    for (const int index : data_inputs(node)) {
+      const ValueId input = node.input(index);
+      if (graph.sole_reader(input) == id && !graph.value(input).is_constant())
+        ranges.try_emplace(graph.value(input).name(), *output);
+    }
+  }
+  for (const NodeId id : order) {
+    const Node& node = graph.node(id);
+    if (!only_moves_values(graph, node)) continue;
+    std::optional<Range> all = Range{};
+    for (const int index : data_inputs(node)) {
+      const Range* input = range_of(graph, ranges, node.input(index));
+      all = all && input != nullptr ? std::optional(covering(*all, *input)) : std::nullopt;
+    }
+    for (const ValueId output : node.outputs()) {
+      if (all && output != kNone) ranges.try_emplace(graph.value(output).name(), *all);
+    }
+  }
+}
+
+Placement place_measured(Draft& draft, const Target& target) {
+  constexpr int kMostRounds = 16;
+  draft.choices.resize(draft.graph.node_limit());
+  for (int round = 0; round < kMostRounds; ++round) {
+    Placement placement = place(draft.graph, target, draft.choices);
+    bool settled = true;
+    for (const Group& group : placement.groups) {
+      if (placement.sites[group.sites.front()].precision == Precision::dynamic) continue;
+      const std::optional<Choice> spared = obstacle(draft, group);
+      if (!spared) continue;
+      settled = false;
+      for (const NodeId id : nodes_needing(draft.graph, target, placement, group)) draft.choices[id] = spared;
+    }
+    if (settled) return placement;
+  }
+  fail_internal("placement did not settle in {} rounds", kMostRounds);
+}
+
+}  // namespace octile

@@ -1,0 +1,133 @@
+#include "plan/scales.h"
+
+#include <cmath>
+
+#include "graph/convert.h"
+
+namespace octile {
+namespace {
+
+constexpr std::int32_t kFloat8Limit = 448;
+// For a channel of zeros any scale is exact. This one is fine enough for the bias, and is a normal float16.
+constexpr float kScaleOfZeros = 0x1p-14F;
+// Half of the accumulator is left for the products.
+constexpr double kLargestBiasCode = 0x1p30;
+
+float usable(const Target& target, double scale) {
+  scale = std::max(scale, static_cast<double>(target.least_scale));
+  return static_cast<float>(target.power_of_two ? std::exp2(std::ceil(std::log2(scale))) : scale);
+}
+
+Range codes_of(DataType type) {
+  if (type == DataType::float8e4m3fn) return {-kFloat8Limit, kFloat8Limit};
+  const auto levels = static_cast<float>(1 << bits_of(type));
+  return type == DataType::uint8 || type == DataType::uint16 ? Range{0, levels - 1}
+                                                             : Range{-levels / 2, levels / 2 - 1};
+}
+
+}  // namespace
+
+Quantizer activation_quantizer(const Target& target, Precision precision, Range range, std::optional<Range> bounds) {
+  if (precision == Precision::dynamic) return {.dynamic = true};
+  const DataType type = precision == Precision::int16 ? target.activations.wide_type : target.activations.type;
+  const Range codes = codes_of(type);
+  range = covering(range, {0, 0});
+  if (range.low == range.high) range.high = bounds ? std::min(1.0F, bounds->high) : 1;
+  const double steps = codes.high - codes.low;
+
+  double scale = 0;
+  double zero_point = 0;
+  if (!target.activations.symmetric) {
+    scale = usable(target, (static_cast<double>(range.high) - range.low) / steps);
+    zero_point = std::clamp<double>(std::nearbyint(codes.low - range.low / scale), codes.low, codes.high);
+  } else if (codes.low == 0 && range.low == 0) {
+    scale = usable(target, range.high / steps);
+  } else {
+    zero_point = codes.low == 0 ? (steps + 1) / 2 : 0;
+    scale = usable(target, std::max(-range.low, range.high) / (codes.high - zero_point));
+  }
+  if (bounds && !target.power_of_two && range.low >= bounds->low && range.high <= bounds->high) {
+    if (zero_point < codes.high) scale = std::min(scale, bounds->high / (codes.high - zero_point));
+    if (zero_point > codes.low && bounds->low < 0) scale = std::min(scale, bounds->low / (codes.low - zero_point));
+  }
+  Quantizer quantizer{.type = type,
+                      .symmetric = target.activations.symmetric,
+                      .lowest = static_cast<std::int32_t>(codes.low),
+                      .highest = static_cast<std::int32_t>(codes.high),
+                      .scales = {static_cast<float>(scale)},
+                      .zero_points = {static_cast<std::int32_t>(zero_point)}};
+  // Rounding the scale to float may have pushed an end just past its bound.
+  const Range span = span_of(quantizer);
+  const auto just_past = [](float end, float bound) {
+    return std::abs(end) > std::abs(bound) && std::abs(end) < std::abs(bound) * 1.000001F;
+  };
+  if (bounds && (just_past(span.high, bounds->high) || just_past(span.low, bounds->low))) {
+    quantizer.scales[0] = std::nextafter(quantizer.scales[0], 0.0F);
+  }
+  return quantizer;
+}
+
+Quantizer group_quantizer(const Draft& draft, const Target& target, const Placement& placement, const Group& group) {
+  Precision precision = Precision::dynamic;
+  for (const std::size_t site : group.sites) precision = std::max(precision, placement.sites[site].precision);
+  Range range;
+  if (precision != Precision::dynamic) {
+    for (const ValueId id : group.measured) range = covering(range, draft.ranges.at(draft.graph.value(id).name()));
+  }
+  // A range from an override or a table may reach past the clip, where there are no values.
+  if (group.bounds && !target.fully_integer)
+    range = {std::max(range.low, group.bounds->low), std::min(range.high, group.bounds->high)};
+  return activation_quantizer(target, precision, range, group.bounds);
+}
+
+Range span_of(const Quantizer& quantizer) {
+  const auto real = [&](std::int32_t code) {
+    return quantizer.scales[0] * static_cast<float>(code - quantizer.zero_points[0]);
+  };
+  return {real(quantizer.lowest), real(quantizer.highest)};
+}
+
+std::optional<int> weight_input(const Graph& graph, NodeId id, const Choice& choice) {
+  if (choice.precision == Precision::floating || choice.cause == Cause::inherited) return std::nullopt;
+  if (is_embedding(graph, graph.node(id))) return 0;
+  return layer_of(graph, id) ? std::optional(1) : std::nullopt;
+}
+
+Quantizer weight_quantizer(const Draft& draft, const Target& target, NodeId id, const Choice& choice,
+                           float input_scale) {
+  const std::optional<Layer> layer = layer_of(draft.graph, id);
+  const bool multiplies_bytes = choice.precision == Precision::int8 || choice.precision == Precision::dynamic;
+  Quantizer quantizer{
+      .kind = QuantizerKind::weight, .type = layer ? target.weights.type : DataType::int8, .symmetric = true};
+  quantizer.highest = quantizer.type == DataType::float8e4m3fn ? kFloat8Limit
+                      : !multiplies_bytes                      ? 127
+                      : layer->is_depthwise()                  ? target.weights.depthwise_limit
+                                                               : target.weights.limit;
+  quantizer.lowest = -quantizer.highest;
+
+  const double reach = target.weights.reach > 0 ? target.weights.reach : static_cast<double>(quantizer.highest);
+  std::vector<double> scales;
+  for (const float extent : draft.extents.at(id)) scales.push_back(extent / reach);
+  // A grouped ConvTranspose has no axis that runs over all its output channels.
+  const bool has_axis = !layer || layer->weight_axis == 0 || layer->groups == 1;
+  const bool per_channel = has_axis && choice.granularity.value_or(target.weights.granularity) == Granularity::channel;
+  if (per_channel) std::ranges::replace(scales, 0.0, kScaleOfZeros);
+  const Tensor* bias = layer ? draft.graph.constant(draft.graph.node(id).input(2)) : nullptr;
+  if (bias != nullptr && target.integer_bias && input_scale > 0) {
+    const std::vector<float> biases = to_floats(*bias);
+    for (std::size_t i = 0; i < scales.size(); ++i)
+      scales[i] = std::max(scales[i], std::abs(biases[i]) / (kLargestBiasCode * input_scale));
+  }
+  if (per_channel) {
+    quantizer.granularity = Granularity::channel;
+    quantizer.axis = layer ? layer->weight_axis : 0;
+  } else {
+    const double largest = std::ranges::max(scales);
+    scales = {largest > 0 ? largest : kScaleOfZeros};
+  }
+  for (const double scale : scales) quantizer.scales.push_back(usable(target, scale));
+  quantizer.zero_points.resize(scales.size());
+  return quantizer;
+}
+
+}  // namespace octile

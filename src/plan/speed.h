@@ -1,0 +1,40 @@
+#pragma once
+
+// The speed of a plan, from the target's costs and the tensors' sizes. Nothing is timed, so the result is repeatable.
+
+#include "base/monitor.h"
+#include "plan/placement.h"
+#include "plan/sizes.h"
+
+namespace octile {
+
+class SpeedModel {
+ public:
+  SpeedModel(const Graph& graph, const Target& target, Sizes sizes);
+
+  /// Nanoseconds for one run on one core.
+  double time_of(const Placement& placement) const;
+  double float_time() const { return float_time_; }
+  double node_time(NodeId id, bool integer) const { return integer ? times_[id].integer : times_[id].floating; }
+  const Sizes& sizes() const { return sizes_; }
+
+ private:
+  struct Times {
+    double floating = 0;
+    double integer = 0;
+  };
+  double conversion_time(const Placement& placement, const PlacedSite& site) const;
+
+  const Graph& graph_;
+  const Target& target_;
+  Sizes sizes_;
+  std::vector<Times> times_;
+  double float_time_ = 0;
+};
+
+/// Turns to float the runs of layers that are faster so, conversions included. Bounded: large graphs get a coarser
+/// search. Such layers still store their weights in 8 bits where that makes the file much smaller.
+void spare_slow_layers(const Graph& graph, const Target& target, const SpeedModel& speed, Choices& choices,
+                       const Monitor& monitor);
+
+}  // namespace octile

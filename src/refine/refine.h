@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "base/monitor.h"
+#include "calibrate/budget.h"
+#include "calibrate/choose.h"
+#include "octile/report.h"
+#include "plan/draft.h"
+
+namespace octile {
+
+struct RefineSettings {
+  const Target& target;
+  const Options& options;
+  const RangeChooser& chooser;
+  Resources resources;
+  MemoryNeeds needs;
+  std::size_t reserved = 0;  ///< the first kept samples belong to the final check
+  bool has_data = false;     ///< without it, only what needs no further pass is done
+};
+
+struct Refined {
+  std::vector<RefinementOutcome> outcomes;
+  std::vector<LayerHarm> worst_layers;
+  bool held_out = false;  ///< the reserved samples steered nothing
+};
+
+/// Improves the draft as far as the effort allows. `statistics` gains the values that equalising changes.
+Refined refine(Draft& draft, StatisticsData& statistics, const RefineSettings& settings, Monitor& monitor);
+
+}  // namespace octile

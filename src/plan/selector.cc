@@ -1,8 +1,7 @@
 #include "plan/selector.h"
 
-#include <re2/re2.h>
-
 #include <algorithm>
+#include <regex>
 #include <set>
 
 #include "base/fail.h"
@@ -12,8 +11,17 @@
 namespace octile {
 namespace {
 
+constexpr std::size_t kLongestPattern = 4096;
+
+// No pattern may backtrack without end. This library needs telling; the others give up by themselves.
+#ifdef __GLIBCXX__
+constexpr auto kSyntax = std::regex::ECMAScript | std::regex::nosubs | std::regex_constants::__polynomial;
+#else
+constexpr auto kSyntax = std::regex::ECMAScript | std::regex::nosubs;
+#endif
+
 std::string regex_of_glob(std::string_view glob) {
-  std::string regex = "(?s)^";
+  std::string regex = "^";
   for (std::size_t i = 0; i < glob.size(); ++i) {
     const std::size_t closing = glob[i] == '[' ? glob.find(']', i + 2) : std::string_view::npos;
     if (closing != std::string_view::npos) {
@@ -24,7 +32,8 @@ std::string regex_of_glob(std::string_view glob) {
     } else if (glob[i] == '*' || glob[i] == '?') {
       regex += glob[i] == '*' ? ".*" : ".";
     } else {
-      regex += RE2::QuoteMeta(glob.substr(i, 1));
+      if (std::string_view(R"(\^$.|+()[]{})").find(glob[i]) != std::string_view::npos) regex += '\\';
+      regex += glob[i];
     }
   }
   return regex + "$";
@@ -118,12 +127,21 @@ Between Selector::split(const std::string& joined, const std::string& rule) cons
 }
 
 Selector::Names Selector::matching(const std::string& regex, const std::string& typed, const std::string& rule) const {
-  const RE2 compiled(regex, RE2::Quiet);
-  if (!compiled.ok()) fail_input("{}: the pattern is not valid ({}). The syntax is RE2's", rule, compiled.error());
-  const auto matches = [&](const std::string& name) { return RE2::PartialMatch(name, compiled); };
-  Names names = where([&](NodeId id) {
-    return matches(graph_.node(id).name()) || std::ranges::any_of(graph_.node(id).origins, matches);
-  });
+  if (typed.size() > kLongestPattern) fail_input("{}: the pattern is over {} bytes. Split it", rule, kLongestPattern);
+  Names names;
+  try {
+    const std::regex compiled(regex, kSyntax);
+    // A search tries every start, which is wasted on a pattern that is tied to the first.
+    const bool anchored = regex.starts_with('^') && regex.find('|') == std::string::npos;
+    const auto flags = anchored ? std::regex_constants::match_continuous : std::regex_constants::match_default;
+    const auto matches = [&](const std::string& name) { return std::regex_search(name, compiled, flags); };
+    names = where([&](NodeId id) {
+      return matches(graph_.node(id).name()) || std::ranges::any_of(graph_.node(id).origins, matches);
+    });
+  } catch (const std::regex_error& error) {
+    fail_input("{}: the pattern is not valid ({}). The syntax is ECMAScript's, without back-references", rule,
+               error.what());
+  }
   if (names.empty()) fail_unmatched(typed, rule);
   return names;
 }

@@ -19,7 +19,7 @@ class Selector {
   /// A node, a call of a local function, or the node that writes the tensor of that name.
   Names named(const std::string& name, const std::string& rule) const;
   Names matching_glob(const std::string& glob, const std::string& rule) const;
-  /// Anywhere in the name. Matching takes linear time.
+  /// Anywhere in the name. No pattern can backtrack without end.
   Names matching_regex(const std::string& pattern, const std::string& rule) const;
   Names of_type(const std::string& op, const std::string& rule) const;
   Names between(const Between& ends, const std::string& rule) const;

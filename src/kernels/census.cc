@@ -198,6 +198,14 @@ HWY_INLINE void list_finite_bins(const float* values, std::size_t count, BinList
   }
 }
 
+/// The model has run since these counters were last used. Fetched in order, they arrive much sooner than one miss at a
+/// time would bring them. It must be inline: GCC drops calls to a function that only prefetches.
+HWY_INLINE void prefetch_counts(const std::uint32_t* side, BinLayout layout, float largest) {
+  constexpr std::size_t kBusyBins = 12 * std::size_t{BinLayout::kFine}, kInLine = 16;
+  const std::size_t last = largest > 0 ? layout.bin_of(largest) : 0;
+  for (std::size_t bin = last - std::min(last, kBusyBins); bin < last; bin += kInLine) hwy::Prefetch(side + bin);
+}
+
 }  // namespace
 
 Census take_census(std::span<const float> values) {
@@ -212,6 +220,10 @@ Census take_census(std::span<const float> values) {
 std::size_t count_into_bins(std::span<const float> values, BinLayout layout, std::span<std::uint32_t> counts,
                             Census& census) {
   const std::int32_t limit = layout.ceiling << 23;
+  if (values.size() >= kBinningChunk) {
+    prefetch_counts(counts.data(), layout, census.high);
+    prefetch_counts(counts.data() + layout.side(), layout, -census.low);
+  }
   std::int32_t lists[2][kBinningChunk + kLanes];
   Backlog backlog{nullptr, nullptr, counts.data()};
   std::int32_t common = 0;

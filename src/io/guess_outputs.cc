@@ -62,7 +62,7 @@ std::size_t list_length(const Graph& graph, const Node& node) {
 
 std::optional<std::size_t> guess_rank(const Graph& graph, const Node& node) {
   const std::optional<std::size_t> rank = graph.value(node.input(0)).rank();
-  if (node.is("Gemm") || node.is("Flatten")) return 2;
+  if ((node.is("Gemm") && !rank) || node.is("Flatten")) return 2;
   if (node.is("Reshape") && list_length(graph, node) > 0) return list_length(graph, node);
   if ((node.is("Conv") || node.is("ConvTranspose")) && !rank && node.input(1) != kNone) {
     return graph.value(node.input(1)).rank();
@@ -103,6 +103,8 @@ void guess_outputs(Graph& graph, const Node& node) {
     guess_comparison(graph, node, output);
     return;
   }
+  // libonnx's rule has the wrong default, so its number of frequencies cannot be used.
+  if (node.is("STFT") && !node.attributes.contains("onesided") && output.rank() == 4) (*output.shape)[2] = {};
   const bool same_shape = among(kSameShape, node);
   if (output.type == DataType::undefined && (same_shape || among(kSameRank, node))) output.type = input.type;
   if (same_shape && input.shape) output.shape = input.shape;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <utility>
 
 #include "graph/convert.h"
 #include "graph/order.h"
@@ -24,6 +25,10 @@ constexpr std::size_t kMostReadElements = 65536;  // no rule reads the elements 
 
 bool holds_sizes(const Value& value) {
   return (value.type == DataType::int64 || value.type == DataType::int32) && value.shape && value.shape->size() <= 1;
+}
+
+bool is_long_list(const Value& value) {
+  return holds_sizes(value) && value.rank() == 1 && std::cmp_greater(value.shape->front().size, kMostReadElements);
 }
 
 void write_type(const Value& value, TypeProto& type) {
@@ -73,6 +78,17 @@ const onnx::OpSchema* schema_of(const Graph& graph, const Node& node) {
   if (opset == graph.facts.opsets.end()) return nullptr;
   const auto version = static_cast<int>(std::clamp<std::int64_t>(opset->second, 0, kNewest));
   return onnx::OpSchemaRegistry::Schema(node.op, version, node.domain);
+}
+
+/// Rules divide by these, or index with them, unchecked.
+bool has_possible_counts(const Node& node, const Tensor& second_input) {
+  if (node.is("SplitToSequence") && second_input.size() == 1 && to_integers(second_input)[0] < 1) return false;
+  constexpr std::int64_t kMost = 1 << 24;
+  for (const char* name : {"blocksize", "group", "kv_num_heads", "num_outputs", "q_num_heads"}) {
+    if (const std::int64_t count = node.integer(name, 1); count < 1 || count > kMost) return false;
+  }
+  const auto is_index = [](std::int64_t index) { return index >= 0 && index <= kMost; };
+  return is_index(node.integer("batch_dims", 0)) && is_index(node.integer("num_scan_inputs", 0));
 }
 
 /// libonnx's rules trust that the checker has seen the node.
@@ -166,7 +182,13 @@ class BodyInferencer final : public onnx::GraphInferencer {
 class NodeContext final : public onnx::InferenceContext {
  public:
   NodeContext(Inference::State& state, const Node& node) : outputs(node.outputs().size()), state_(state), node_(node) {
-    for (const ValueId id : node.inputs()) inputs_.push_back(id == kNone ? TypeProto() : state.type_of(id));
+    for (const ValueId id : node.inputs()) {
+      TypeProto& type = inputs_.emplace_back(id == kNone ? TypeProto() : state.type_of(id));
+      // A rule may make one dimension for each element of a list of sizes, so it is not told of an absurd length.
+      if (id != kNone && is_long_list(state.graph.value(id))) {
+        type.mutable_tensor_type()->mutable_shape()->mutable_dim(0)->Clear();
+      }
+    }
   }
 
   const onnx::AttributeProto* getAttribute(const std::string& name) const override {
@@ -315,7 +337,7 @@ void Inference::State::infer(NodeId id) {
   for (const ValueId output : node.outputs()) sizes.erase(output);
   NodeContext context(*this, node);
   const onnx::OpSchema* schema = schema_of(graph, node);
-  if (schema != nullptr && fits(*schema, node)) {
+  if (schema != nullptr && fits(*schema, node) && has_possible_counts(node, known_value(node.input(1)))) {
     const bool complete = context.run(*schema);
     for (std::size_t i = 0; i < node.outputs().size(); ++i) {
       if (node.output(i) != kNone) store(node.output(i), context.outputs[i], complete);

@@ -66,6 +66,7 @@ class Reader {
     const GraphMessage parts = split_graph(message);
     Scope scope{.outer = outer, .call = outer != nullptr ? outer->call : nullptr};
     graph_.block(block).name = parts.name;
+    scope.values.reserve(parts.nodes.size() + parts.initializers.size() + parts.inputs.size());
     read_initializers(parts, block, scope);
     read_inputs(parts.inputs, block, scope);
     read_nodes(parts.nodes, block, scope, depth);

@@ -1,5 +1,6 @@
 #include "io/survey.h"
 
+#include <algorithm>
 #include <array>
 
 #include "base/fail.h"
@@ -85,7 +86,9 @@ void refuse_other_formats(std::string_view bytes, const std::string& label) {
 
 std::unordered_set<std::string_view> survey_nodes(const ModelMessage& model) {
   Survey survey(model);
-  survey.count(split_graph(model.graph).nodes, 0);
+  const Views nodes = split_graph(model.graph).nodes;
+  survey.names.reserve(std::min(nodes.size(), kMostNodes));
+  survey.count(nodes, 0);
   return std::move(survey.names);
 }
 

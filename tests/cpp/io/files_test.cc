@@ -91,6 +91,16 @@ TEST_F(ModelFile, RuntimesGetWeightsByReference) {
   EXPECT_EQ(handed.in_memory[0].second.values<float>().size(), 33 * 33);
 }
 
+TEST_F(ModelFile, ReadsWhatOnnxRuntimeOptimised) {
+  const Graph conv = text_model(
+      13,
+      "g (float[1, 16, 4, 4] x, float[16, 16, 3, 3] w_k) => (float[1, 16, 2, 2] y) { c = Conv(x, w_k)  y = Relu(c) }");
+  const Session session(conv, {.optimised_model = path});
+  Graph optimised = read(path);
+  infer_shapes(optimised);
+  EXPECT_FALSE(optimised.producer(optimised.outputs().at(0))->domain.empty());
+}
+
 TEST_F(ModelFile, ExternalDataIsWrittenReadAndReplaced) {  // H26
   write_file(data, std::string(100'000, 'x'));
   write_onnx(graph, path, monitor, kForceExternal);

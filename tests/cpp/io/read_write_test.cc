@@ -289,7 +289,21 @@ TEST(InferShapes, LeavesOpenWhatOpsetsDisagreeOn) {
             "float32 1 1 ? 3");
 }
 
+TEST(InferShapes, DoesNotRepeatTheWrongDefaultOfStft) {
+  EXPECT_EQ(
+      shape_of("s", 17, R"(g (float[1, 128, 1] x) => (float[?, ?, ?, ?] y) <int64 step = {8}, int64 length = {16}> {
+    s = STFT(x, step, "", length)  y = Relu(s) })"),
+      "float32 1 15 ? 2");
+}
+
 TEST(InferShapes, SurvivesBrokenNodes) {
+  EXPECT_EQ(
+      shape_of("y", 23,
+               R"(g (float[1, 4, 4] x, float[1, 4, 2, 2] d, int64[1099511627776] s, int64[1, 1] i) => (float[?] y) {
+    a = Attention <q_num_heads = 0, kv_num_heads = 0> (x, x, x)  b = DepthToSpace <blocksize = 1099511627776> (d)
+    c = GatherND <batch_dims = -7> (x, i)  e = Reshape(x, s)
+    zero = Constant <value_int = 0> ()  f = SplitToSequence(x, zero)  y = Relu(x) })"),
+      "float32 1 4 4");
   EXPECT_EQ(shape_of("y", 13, R"(g (float[1, 1, 4] x, float[3] b, float[1, 1, 1] w_k) => (float[?] y) {
     a = Add(x, b)  c = Conv <strides = [0]> (x, w_k)  d = MatMul(x)  e = Concat(x, x)  y = Relu(b) })"),
             "float32 3");

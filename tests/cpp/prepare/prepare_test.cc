@@ -278,6 +278,9 @@ TEST(Prepare, RealModelsKeepTheirAnswers) {
     Monitor monitor;
     const Graph graph = read_onnx(file.path(), monitor);
     Sample sample = random_sample(graph, 32);
+    if (const Value& first = graph.value(graph.inputs()[0]); !first.shape->front().known()) {
+      sample[first.name()] = sample[first.name()].rows(0, 1);
+    }
     if (sample.contains("sr")) {  // a speech model, with its sample rate
       sample["sr"] = Tensor::scalar<std::int64_t>(16000);
       sample["input"] = random_tensor({32, 576}, 1);

@@ -1,3 +1,4 @@
+#include "emit/blocks.h"
 #include "emit/codes.h"
 #include "emit/lookup.h"
 #include "emit/writer.h"
@@ -121,7 +122,8 @@ class ConstantWriter {
 void write_constant_sites(Writer& writer) {
   ConstantWriter constants(writer);
   for (const Site& site : writer.plan.sites) {
-    if (writer.quantizer_of(site).kind != QuantizerKind::activation) constants.write(site);
+    if (writer.quantizer_of(site).kind == QuantizerKind::activation) continue;
+    if (!write_special_weights(writer, site)) constants.write(site);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "emit/blocks.h"
 #include "emit/codes.h"
 #include "emit/lookup.h"
 #include "emit/metadata.h"
@@ -34,6 +35,15 @@ Writer::Parameters Writer::parameters_of(const Site& site) {
         graph.add_constant(site.value + "_zero_point", from_integers(quantizer.type, shape, quantizer.zero_points));
   }
   return made;
+}
+
+std::int64_t opset_for(const Plan& plan, const Target& target) {
+  std::int64_t opset = std::max<std::int64_t>(13, opset_for_blocks(plan, target));
+  for (const Quantizer& quantizer : plan.quantizers) {
+    if (quantizer.type == DataType::float8e4m3fn) opset = std::max<std::int64_t>(opset, 19);
+    if (bits_of(quantizer.type) == 16) opset = std::max<std::int64_t>(opset, 21);
+  }
+  return opset;
 }
 
 Graph emit(Graph equalised, const Plan& plan, const Target& target) {

@@ -14,6 +14,9 @@ void apply_channel_edits(Graph& graph, std::span<const ChannelEdit> edits);
 /// Adds a plan's bias shifts to the layers of the equalised model.
 void shift_biases(Graph& graph, const Plan& plan);
 
+/// The first opset that has the plan's types and granularities.
+std::int64_t opset_for(const Plan& plan, const Target& target);
+
 /// The quantized model that the plan makes of the equalised float model. Sites that share a quantizer share its scale
 /// and zero point tensors.
 Graph emit(Graph equalised, const Plan& plan, const Target& target);

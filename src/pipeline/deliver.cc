@@ -4,6 +4,7 @@
 #include "base/platform.h"
 #include "base/text.h"
 #include "emit/emit.h"
+#include "prepare/rewrites.h"
 
 namespace octile {
 namespace {
@@ -42,6 +43,8 @@ void deliver(Job& job, Graph equalised, std::optional<Verifier>& verifier, bool 
   result.plan.model = job.fingerprint();
   {
     const Stage stage(job.monitor, "Emitting");
+    const std::int64_t opset = opset_for(result.plan, job.target);
+    if (equalised.opset() < opset) convert_opset(equalised, opset, job.monitor);
     result.quantized = emit(std::move(equalised), result.plan, job.target);
     platform::trim_heap();
   }

@@ -8,6 +8,7 @@
 #include "calibrate/requests.h"
 #include "emit/kendryte.h"
 #include "emit/table.h"
+#include "pipeline/compress.h"
 #include "pipeline/deliver.h"
 #include "pipeline/gather.h"
 #include "pipeline/options_check.h"
@@ -76,6 +77,7 @@ Result quantize(const ModelSource& model, const Data& data, const Options& optio
   check_options_for_data(options, !data.empty());
   check_has_ranges(options, data);
   Job job(model, options, control);
+  if (options.mode == Mode::weights8 || options.mode == Mode::weights4) return compress_weights(job, data);
   const std::shared_ptr<ResultState> result = start_result(job);
 
   Choices choices = first_choices(job.graph(), job.target, options, job.scopes);
@@ -102,6 +104,7 @@ Result quantize(const ModelSource& model, const Data& data, const Options& optio
 
   const Placement placement = place_measured(draft, job.target);
   result->plan = make_plan(draft, placement, job.target);
+  if (options.mode == Mode::dynamic) add_recurrent_cells(job, draft.graph, result->plan);
   result->report.samples = statistics.samples;
   result->report.samples_available = gathered.available;
   result->report.refinements = refined.outcomes;

@@ -1,5 +1,7 @@
 #include "call.h"
 
+#include <atomic>
+#include <chrono>
 #include <exception>
 #include <thread>
 
@@ -10,7 +12,14 @@
 namespace octile::python {
 namespace {
 
+std::atomic<int> running_calls = 0;
+std::atomic<bool> python_is_exiting = false;
+
 void deliver(const Mailbox::Mail& mail, nb::handle observer) {
+  if (python_is_exiting) {
+    PyErr_SetNone(PyExc_SystemExit);
+    throw nb::python_error();
+  }
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
   if (!observer.is_none()) {
     for (const Progress& step : mail.progress) {
@@ -48,6 +57,17 @@ Options options_in(const std::filesystem::path& file) {
 }
 
 }  // namespace
+
+void end_running_calls() {
+  // Bounded, since a call may be stuck in its user's iterator.
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(10);
+  const nb::gil_scoped_release released;
+  python_is_exiting = true;
+  while (running_calls > 0 && std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  python_is_exiting = false;
+}
 
 Call::Call(nb::handle observer) : observer_(observer), mailbox_(std::make_shared<Mailbox>()) {}
 
@@ -101,11 +121,13 @@ void Call::run_and_serve(const std::function<void(const Control&)>& work) const 
     }
     mailbox_->post_finished();
   });
+  ++running_calls;
   const std::exception_ptr python_failure = serve(*mailbox_, observer_, stop);
   {
     const nb::gil_scoped_release released;
     worker.join();
   }
+  --running_calls;
   if (python_failure) std::rethrow_exception(python_failure);
   if (work_failure) std::rethrow_exception(work_failure);
 }

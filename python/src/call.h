@@ -48,4 +48,7 @@ class Call {
   std::shared_ptr<Mailbox> mailbox_;
 };
 
+/// Stops the calls that daemon threads are making. Python would otherwise end those threads under the running work.
+void end_running_calls();
+
 }  // namespace octile::python

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "binding.h"
+#include "call.h"
 #include "convert.h"
 #include "octile/error.h"
 
@@ -50,6 +51,7 @@ NB_MODULE(_core, module) {
   // A daemon thread or a traceback may hold a result until the interpreter is gone, and that is no fault.
   nanobind::set_leak_warnings(false);
   nanobind::register_exception_translator(octile::python::translate);
+  nanobind::module_::import_("atexit").attr("register")(nanobind::cpp_function(octile::python::end_running_calls));
   for (const auto& [name, bind] : octile::python::bindings()) {
     nanobind::module_ submodule = module.def_submodule(name);
     bind(submodule);

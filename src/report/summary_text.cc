@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "data/source.h"
 #include "octile/report.h"
 
 namespace octile {
@@ -99,7 +100,11 @@ std::string samples_line(const Report& report) {
   if (report.samples == 0) return "none";
   std::string line = std::to_string(report.samples);
   if (report.samples_available) line += text(" of {}", *report.samples_available);
-  if (report.samples_available > report.samples) line += " (--samples all takes all)";
+  // A few may also be missing because they were unreadable, or because the user asked for fewer.
+  const bool at_default_limit = report.samples_available
+                                    ? *report.samples_available > kDefaultSamples && report.samples <= kDefaultSamples
+                                    : report.samples == kDefaultSamples;
+  if (at_default_limit) line += " (--samples all takes all)";
   return line;
 }
 

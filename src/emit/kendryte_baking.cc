@@ -59,7 +59,7 @@ void prepend_letterbox(Graph& graph, const NncasePreprocess& preprocess) {
   const Tensor nothing = Tensor::allocate(DataType::float32, {0});
   prepend(graph, "Resize", {shape[0], shape[1], preprocess.size.height, preprocess.size.width},
           {nothing, nothing, Tensor::of({4}, inner)},
-          {{"mode", std::string("linear")}, {"coordinate_transformation_mode", std::string("half_pixel")}});
+          {{"mode", std::string("linear")}, {"coordinate_transformation_mode", std::string("asymmetric")}});
 }
 
 }  // namespace
@@ -71,8 +71,9 @@ NncasePreprocess share_baking(const std::string& chip, const Baking& baking, Gra
   }
   NncasePreprocess rest = baking.preprocess;
   if (chip == "k230" && rest.size != image_size_of(shape, baking.image_layout)) {
-    // Its own letterbox shifts the picture, loses the pad value, and has tensors that no scheme can name.
+    // Its own letterbox loses the pad value, and has tensors that no scheme can name.
     prepend_letterbox(graph, rest);
+    lower(chip, graph);
     rest.mean.assign(rest.mean.size(), 0);
     rest.std.assign(rest.std.size(), 1);
   }

@@ -36,7 +36,7 @@ class Rewrite {
       lower_reduction();
     } else if (old_.is("Split")) {
       lower_split();
-    } else if (old_.is("Pad") && old_.input(3) != kNone) {
+    } else if (old_.is("Pad")) {
       lower_pad();
     } else if (old_.is("Resize")) {
       lower_resize();
@@ -141,16 +141,29 @@ class Rewrite {
     replace("Split", {x(), integers(sizes)}, {{"axis", static_cast<std::int64_t>(axis)}});
   }
 
-  void lower_pad() {
+  ValueId pads_for_all_axes() {
+    if (old_.input(3) == kNone) return old_.input(1);
     const Integers given = to_integers(constant_input(1)), axes = to_integers(constant_input(3));
     Integers pads(2 * rank());
     for (std::size_t index = 0; index < axes.size(); ++index) {
       pads[axis_at(axes[index])] = given[index];
       pads[axis_at(axes[index]) + rank()] = given[index + axes.size()];
     }
-    std::vector<ValueId> inputs{x(), integers(pads)};
-    if (old_.input(2) != kNone) inputs.push_back(old_.input(2));
-    replace("Pad", inputs, old_.attributes);
+    return integers(pads);
+  }
+
+  /// On both chips, nncase can pad with zero whatever the value.
+  void lower_pad() {
+    constexpr float kLargestShift = 1e4F;
+    const ValueId pads = pads_for_all_axes();
+    if (old_.input(2) == kNone) return replace("Pad", {x(), pads}, old_.attributes);
+    const bool fills = old_.get<std::string>("mode", "constant") == "constant" && constant_input(2).size() > 0;
+    const float value = fills ? to_floats(constant_input(2))[0] : 0;
+    if (value == 0 || graph_.value(x()).type != DataType::float32) {
+      return replace("Pad", {x(), pads, old_.input(2)}, old_.attributes);
+    }
+    if (!(std::abs(value) < kLargestShift)) refuse(text("a value of {}", value));
+    replace("Add", {step("Pad", {step("Sub", {x(), number(value)}), pads}, {}, output_shape()), number(value)});
   }
 
   void lower_resize() {

@@ -17,8 +17,11 @@ using kendryte::image_size_of;
 /// A batch of float images in either layout.
 class Images {
  public:
-  Images(const Tensor& tensor, Layout layout)
-      : layout_(layout), size_(image_size_of(tensor.shape(), layout)), values_(to_floats(tensor)) {
+  Images(const Tensor& tensor, Layout layout, bool half_pixel)
+      : layout_(layout),
+        centre_(half_pixel ? 0.5 : 0),
+        size_(image_size_of(tensor.shape(), layout)),
+        values_(to_floats(tensor)) {
     count_ = static_cast<int>(tensor.shape()[0]);
     channels_ = static_cast<int>(tensor.shape()[layout == Layout::nchw ? 1 : 3]);
   }
@@ -42,8 +45,8 @@ class Images {
 
   /// Pixel (y, x) of the part `from`, resized bilinearly to `to`.
   float sample(int image, int channel, const Box& from, ImageSize to, int y, int x) const {
-    const auto place = [](int at, int source, int target) {
-      return std::clamp((at + 0.5) * source / target - 0.5, 0.0, source - 1.0);
+    const auto place = [&](int at, int source, int target) {
+      return std::clamp((at + centre_) * source / target - centre_, 0.0, source - 1.0);
     };
     const double row = place(y, from.size.height, to.height), column = place(x, from.size.width, to.width);
     const auto at = [&](double v, double u) -> double {
@@ -67,6 +70,7 @@ class Images {
   }
 
   Layout layout_;
+  double centre_;
   ImageSize size_;
   int count_ = 0, channels_ = 0;
   std::vector<float> values_;
@@ -100,7 +104,7 @@ ImageSize kendryte::image_size_of(const Shape& shape, Layout layout) {
 
 Tensor apply_nncase_preprocess(const NncasePreprocess& preprocess, const Tensor& pixels, ImageSize size,
                                Layout layout) {
-  const Images images(pixels, preprocess.layout);
+  const Images images(pixels, preprocess.layout, preprocess.half_pixel);
   const Box whole{.size = images.size()}, box = kendryte::letterbox(images.size(), size);
   return images.map(size, layout, [&](int image, int channel, int y, int x) {
     const int source = swapped(preprocess, images, channel), row = y - box.top, column = x - box.left;
@@ -113,7 +117,7 @@ Tensor apply_nncase_preprocess(const NncasePreprocess& preprocess, const Tensor&
 }
 
 Tensor kendryte::to_pixels(const NncasePreprocess& preprocess, const Tensor& feed, Layout layout) {
-  const Images images(feed, layout);
+  const Images images(feed, layout, preprocess.half_pixel);
   const Box box = letterbox(preprocess.size, images.size());
   Tensor levels = images.map(preprocess.size, preprocess.layout, [&](int image, int channel, int y, int x) {
     const int source = swapped(preprocess, images, channel);

@@ -38,6 +38,7 @@ struct NncasePreprocess {
   ImageSize size;  ///< of the pixels; 0 for the model's
   float top = 1;
   bool swap_rb = false;
+  bool half_pixel = true;        ///< how the chip resizes: by pixel centres, or else by top left corners
   float pad = 0;                 ///< in [0, top]
   std::vector<float> mean, std;  ///< one for each channel, in the model's order
 };

@@ -110,7 +110,8 @@ inline Graph newer_forms() {
   const ValueId left = net.graph().add_value("left"), right = net.graph().add_value("right");
   net.graph().add_node(kMainBlock, "split", "Split", {features}, {left, right},
                        {{"axis", std::int64_t{-3}}, {"num_outputs", std::int64_t{2}}});
-  const ValueId padded = net.op("pad", "Pad", {left, net.integers({1, 2}), kNone, net.integers({-1})});
+  const ValueId padded =
+      net.op("pad", "Pad", {left, net.integers({1, 2}), net.constant(Tensor::scalar(1.5F)), net.integers({-1})});
   const ValueId resized = net.op("resize", "Resize", {padded, kNone, kNone, net.integers({16, 22})},
                                  {{"axes", Integers{2, 3}},
                                   {"coordinate_transformation_mode", std::string("asymmetric")},

@@ -17,7 +17,7 @@ except ImportError as error:
 # Move this date together with the versions in environment.yml.
 NEWEST_BUILD = datetime(2026, 12, 25, tzinfo=timezone.utc)
 # The system's own are used, in the build as in the installed product, unless environment.yml names them.
-COMPILER_RUNTIME = {"libgcc", "libgomp", "libstdcxx", "_openmp_mutex"}
+COMPILER_RUNTIME = {"libgcc", "libgcc-ng", "libgomp", "libstdcxx", "libstdcxx-ng", "_openmp_mutex"}
 
 
 async def make_prefix(environment_file: Path, prefix: Path, downloads: Path) -> None:

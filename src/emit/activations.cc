@@ -8,6 +8,9 @@
 namespace octile {
 namespace {
 
+/// For each input of a node, the last site that lists it.
+using LastSites = std::map<std::pair<NodeId, int>, const Site*>;
+
 /// The value that the site's own quantizer reads. An earlier site of another width may stand in between.
 ValueId source_of(const Graph& graph, const Site& site) {
   if (!site.feeds_output && !site.readers.empty()) return value_read(graph, site.readers.front());
@@ -36,17 +39,25 @@ void absorb_clips(Writer& writer, const Site& site, ValueId value) {
   }
 }
 
-void write_pair(Writer& writer, const Site& site) {
+/// A quantizer fuses only within a block, so it goes beside an integer layer in a body that reads an outer value. The
+/// site of an outer layer's integer output lists that reader too, but comes earlier and stays beside its writer.
+BlockId block_for(const Writer& writer, const Site& site, ValueId from, const LastSites& last_sites) {
+  const Graph& graph = writer.graph;
+  if (site.feeds_output || site.readers.empty()) return graph.block_of(from);
+  const BlockId block = graph.node(node_named(graph, site.readers.front().node)).block();
+  const bool for_readers = std::ranges::all_of(site.readers, [&](const Reader& reader) {
+    const NodeId id = node_named(graph, reader.node);
+    return graph.node(id).block() == block && is_integer(writer.precision_of(graph.node(id))) &&
+           last_sites.at({id, reader.input}) == &site;
+  });
+  return for_readers ? block : graph.block_of(from);
+}
+
+void write_pair(Writer& writer, const Site& site, const LastSites& last_sites) {
   Graph& graph = writer.graph;
   ValueId from = source_of(graph, site);
   if (writer.target.absorbs_clips) absorb_clips(writer, site, from);
-  const bool everyone = site.feeds_output || site.readers.size() == graph.value(from).uses().size();
-  const bool at_source = everyone && std::ranges::any_of(graph.value(from).uses(), [&](Use use) {
-                           return graph.node(use.node).block() == graph.block_of(from);
-                         });
-  const BlockId block = at_source || site.feeds_output || site.readers.empty()
-                            ? graph.block_of(from)
-                            : graph.node(node_named(graph, site.readers.front().node)).block();
+  const BlockId block = block_for(writer, site, from, last_sites);
   ValueId to = from;
   if (site.feeds_output) {
     from = graph.detach_producer(to, site.value + "_float");
@@ -63,9 +74,16 @@ void write_pair(Writer& writer, const Site& site) {
 }  // namespace
 
 void write_activation_sites(Writer& writer) {
+  const auto is_pair = [&](const Site& site) {
+    return writer.quantizer_of(site).kind == QuantizerKind::activation && !writer.quantizer_of(site).dynamic;
+  };
+  LastSites last_sites;
   for (const Site& site : writer.plan.sites) {
-    const Quantizer& quantizer = writer.quantizer_of(site);
-    if (quantizer.kind == QuantizerKind::activation && !quantizer.dynamic) write_pair(writer, site);
+    if (!is_pair(site)) continue;
+    for (const Reader& reader : site.readers) last_sites[{node_named(writer.graph, reader.node), reader.input}] = &site;
+  }
+  for (const Site& site : writer.plan.sites) {
+    if (is_pair(site)) write_pair(writer, site, last_sites);
   }
 }
 

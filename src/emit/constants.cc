@@ -33,7 +33,10 @@ class ConstantWriter {
         write_table_lookup(site, id, codes);
       } else {
         const BlockId block = graph_.node(id).block();
-        redirect(graph_, reader, by_hand ? cast_and_scale(site, block, codes) : dequantize(site, block, codes));
+        const ValueId weight = by_hand ? cast_and_scale(site, block, codes) : dequantize(site, block, codes);
+        if (precision == Precision::int16 && writer_.target.rewrites_eagerly && block != kMainBlock)
+          copy_inputs(graph_.value(weight).producer());
+        redirect(graph_, reader, weight);
       }
     }
   }
@@ -49,6 +52,14 @@ class ConstantWriter {
     const ValueId result = graph_.add_value(site.value + "_dq", kFloat);
     graph_.add_node(block, site.value + "_DQ", "DequantizeLinear", inputs, {result}, std::move(attributes));
     return result;
+  }
+
+  /// ONNX Runtime repacks the weight of a 16-bit product, and refuses the model unless it lies in the same body.
+  void copy_inputs(NodeId id) {
+    for (std::size_t index = 0; index < graph_.node(id).inputs().size(); ++index) {
+      const Value& shared = graph_.value(graph_.node(id).input(index));
+      graph_.set_input(id, index, graph_.add_constant(shared.name(), shared.constant));
+    }
   }
 
   /// The scales, shaped to broadcast over the codes.

@@ -1,10 +1,11 @@
-// ONNX Runtime rewrites a graph before it fuses quantizers, in two ways that would make the plan untrue.
+// ONNX Runtime rewrites a graph before it fuses quantizers, in ways that would make the plan untrue. A guard is a node
+// that changes no value, placed where it breaks the pattern that such a rewrite looks for.
 
 #include <algorithm>
+#include <initializer_list>
 #include <ranges>
 
 #include "emit/writer.h"
-#include "graph/convert.h"
 #include "graph/elementwise.h"
 #include "graph/operators.h"
 #include "graph/order.h"
@@ -12,72 +13,189 @@
 namespace octile {
 namespace {
 
-/// With fixed shapes it merges MatMul and the Add of a vector into a Gemm, whose float bias then keeps it float. A bias
-/// of the output's rank is left alone.
-void keep_matmul_integer(Graph& graph, const Node& matmul) {
-  const NodeId reader = graph.sole_reader(matmul.output());
-  if (reader == kNone || !graph.node(reader).is("Add")) return;
-  const Value& product = graph.value(matmul.output());
-  const int side = graph.node(reader).input(0) == matmul.output() ? 1 : 0;
-  const ValueId other = graph.node(reader).input(side);
-  const Tensor* bias = graph.constant(other);
-  if (product.rank().value_or(2) == 2 || (product.fixed_shape() && (bias == nullptr || graph.node(reader).frozen))) {
-    if (graph.value(other).rank().value_or(0) > 2) return;
-    const ValueId result = matmul.output();
-    graph.add_node(matmul.block(), matmul.name() + "_guard", "Sum",
-                   {graph.detach_producer(result, matmul.name() + "_product")}, {result});
-  } else if (product.fixed_shape() && bias->shape().size() < *product.rank()) {
-    Shape shape = bias->shape();
-    shape.insert(shape.begin(), *product.rank() - shape.size(), 1);
-    graph.set_input(reader, side, graph.add_constant(graph.value(other).name(), bias->reshaped(shape)));
-  }
+bool is_any(const Node& node, std::initializer_list<std::string_view> ops) {
+  return node.domain.empty() && std::ranges::find(ops, node.op) != ops.end();
 }
 
-/// It moves quantizers across these.
-bool lets_quantizers_through(const Graph& graph, const Node& node) {
-  return only_moves_values(graph, node) && !node.is("Concat");
+/// The runtime moves quantizers across these, or may drop them.
+bool lets_quantizers_through(const Node& node) {
+  return is_any(node, {"MaxPool", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice", "Identity", "Dropout",
+                       "Cast", "Expand"});
 }
 
-/// It runs a float node in integer, rounding its weights by itself, if quantizers lie on both sides. A Sum of one
-/// input is a copy that it neither drops nor looks through.
-void keep_float_nodes_float(Writer& writer, const std::vector<NodeId>& order) {
-  Graph& graph = writer.graph;
-  std::vector<bool> dequantized(graph.value_limit()), quantized(graph.value_limit());
-  for (const NodeId id : order) {
-    const Node& node = graph.node(id);
-    const bool is = node.is("DequantizeLinear") || (lets_quantizers_through(graph, node) && dequantized[node.input(0)]);
-    if (is) dequantized[node.output()] = true;
+/// The runtime may merge these into the layer before them.
+bool folds_into_layer(const Graph& graph, const Node& node, ValueId input) {
+  if (is_any(node, {"Add", "Sum"}) && graph.producer(input) != nullptr &&
+      is_any(*graph.producer(input), {"MatMul", "Gemm"})) {
+    return true;
   }
-  for (const NodeId id : std::views::reverse(order)) {
-    const Node& node = graph.node(id);
-    const bool through = lets_quantizers_through(graph, node) || clip_bounds(graph, node);
-    if (node.is("QuantizeLinear") || (through && quantized[node.output()])) quantized[node.input(0)] = true;
-  }
+  return node.is("BatchNormalization") || (is_any(node, {"Add", "Mul"}) && (graph.constant(node.input(0)) != nullptr ||
+                                                                            graph.constant(node.input(1)) != nullptr));
+}
+
+/// By value: whether a body reads it from outside.
+std::vector<bool> find_captured(const Graph& graph, const std::vector<NodeId>& order) {
+  std::vector<bool> captured(graph.value_limit());
+  const auto note = [&](const std::vector<ValueId>& read, BlockId block) {
+    for (const ValueId id : read) {
+      if (id != kNone && graph.block_of(id) != block) captured[id] = true;
+    }
+  };
   for (const NodeId id : order) {
-    const Node& node = graph.node(id);
-    const bool has_weights = node.is("Conv") || node.is("ConvTranspose") || node.is("Gemm");
+    note(graph.node(id).inputs(), graph.node(id).block());
+    for (const BlockId body : graph.node(id).bodies()) note(graph.block(body).outputs(), body);
+  }
+  return captured;
+}
+
+class Guards {
+ public:
+  explicit Guards(Writer& writer) : writer_(writer), graph_(writer.graph) {}
+
+  void add() {
+    const std::vector<NodeId> order = ordered_nodes(graph_);
+    dequantized_.resize(graph_.value_limit());
+    quantized_.resize(graph_.value_limit(), Quantized::no);
+    const std::vector<bool> captured = find_captured(graph_, order);
+    std::vector<NodeId> before_bodies;
+    for (const NodeId id : order) {
+      const Node& node = graph_.node(id);
+      if (node.output() == kNone) continue;
+      const bool carries = (lets_quantizers_through(node) || node.is("Pad")) && dequantized_[node.input(0)];
+      if (carries && captured[node.output()] && graph_.value(node.output()).type == DataType::float32)
+        before_bodies.push_back(id);
+      dequantized_[node.output()] = node.is("DequantizeLinear") || (carries && !captured[node.output()]);
+    }
+    for (const NodeId id : std::views::reverse(order)) follow_quantized(graph_.node(id));
+
+    std::vector<NodeId> floats, products;
+    for (const NodeId id : order) {
+      const Node& node = graph_.node(id);
+      const Precision precision = writer_.precision_of(node);
+      if (precision == Precision::int8 && would_turn_float(node)) products.push_back(id);
+      if (!is_integer(precision) && would_turn_integer(node)) floats.push_back(id);
+    }
+    for (const NodeId id : floats) guard_input(id);
+    for (const NodeId id : products) guard_output(id, quantized_[graph_.node(id).output()] == Quantized::wide);
+    // The runtime aborts the process when it moves a DequantizeLinear on to a value that a body reads.
+    for (const NodeId id : before_bodies) guard_output(id, true);
+  }
+
+ private:
+  enum class Quantized { no, once_folded, yes, wide };
+
+  void follow_quantized(const Node& node) {
+    if (node.output() == kNone) return;
+    const bool quantizes = node.is("QuantizeLinear");
+    const Quantized width = bits_of(graph_.value(node.output()).type) == 16 ? Quantized::wide : Quantized::yes;
+    const Quantized after = quantizes ? width : quantized_[node.output()];
+    if (after == Quantized::no) return;
+    for (const int index : data_inputs(node)) {
+      const ValueId input = node.input(index);
+      if (quantizes || lets_quantizers_through(node) || clip_bounds(graph_, node)) {
+        quantized_[input] = std::max(quantized_[input], after);
+      } else if (folds_into_layer(graph_, node, input)) {
+        quantized_[input] = std::max(quantized_[input], Quantized::once_folded);
+      }
+    }
+  }
+
+  /// A node with quantizers on both sides runs in integer, and the runtime rounds a layer's weights by itself for that.
+  bool would_turn_integer(const Node& node) const {
+    if (node.output() == kNone || lets_quantizers_through(node)) return false;
+    const Quantized after = quantized_[node.output()];
+    const auto inputs_are_dequantized = [&] {
+      return std::ranges::all_of(data_inputs(node), [&](int index) { return dequantized_[node.input(index)]; });
+    };
+    if (node.is("MatMul")) {
+      return inputs_are_dequantized() || (after != Quantized::no && adds_after(node) && dequantized_[node.input(0)]);
+    }
+    if (is_any(node, {"Conv", "ConvTranspose", "Gemm"})) return after != Quantized::no && dequantized_[node.input(0)];
+    const OperatorRule* rule = writer_.target.rule_for(node);
     const bool has_kernel =
-        has_weights || (writer.target.rule_for(node) != nullptr && !lets_quantizers_through(graph, node));
-    if (!has_kernel || is_integer(writer.precision_of(node)) || !quantized[node.output()]) continue;
-    const std::vector<int> inputs = has_weights ? std::vector{0} : data_inputs(node);
-    if (!std::ranges::all_of(inputs, [&](int index) { return dequantized[node.input(index)]; })) continue;
-    // After its activation, which then still fuses.
-    const ValueId end =
-        chain_after(graph, node.output(), [&](const Node& next) { return clip_bounds(graph, next).has_value(); }).end;
-    graph.add_node(node.block(), node.name() + "_guard", "Sum", {graph.detach_producer(end, node.name() + "_float")},
-                   {end});
+        (rule != nullptr && rule->role != OperatorRule::Role::pass) || is_any(node, {"Softmax", "Where"});
+    return has_kernel && after >= Quantized::yes && inputs_are_dequantized();
   }
-}
+
+  bool adds_after(const Node& node) const {
+    const NodeId reader = first_reader(node.output());
+    return reader != kNone && graph_.node(reader).is("Add");
+  }
+
+  /// The value's sole reader once the runtime has dropped the nodes that do nothing, or kNone.
+  NodeId first_reader(ValueId value) const {
+    constexpr int kMostDropped = 16;
+    NodeId reader = graph_.sole_reader(value);
+    for (int step = 0; step < kMostDropped && reader != kNone; ++step) {
+      if (!is_any(graph_.node(reader), {"Identity", "Dropout", "Cast"})) break;
+      reader = graph_.sole_reader(graph_.node(reader).output());
+    }
+    return reader;
+  }
+
+  /// An integer product with a float output runs in float if the runtime takes a reader for a part of it.
+  bool would_turn_float(const Node& node) const {
+    if (!is_any(node, {"MatMul", "Gemm"})) return false;
+    const Value& result = graph_.value(node.output());
+    if (quantized_[node.output()] == Quantized::wide) return true;
+    const NodeId reader = first_reader(node.output());
+    // A quantizer must be the only reader, or none at all.
+    if (reader == kNone) return quantized_[node.output()] == Quantized::yes;
+    const Node& next = graph_.node(reader);
+    if (is_any(next, {"Relu", "Clip"})) return true;
+    if (node.is("Gemm")) return node.input(2) == kNone && is_any(next, {"Sum", "Transpose"});
+    // With the Add it would make a Gemm with a float bias, which it does for matrices and for fixed shapes.
+    return next.is("Add") && (result.rank() == 2 || result.fixed_shape());
+  }
+
+  void guard_input(NodeId id) {
+    const Node& node = graph_.node(id);
+    const int index = data_inputs(node).front();
+    const ValueId guarded = graph_.add_value_like(node.input(index), node.name() + "_guarded");
+    add_barrier(node, node.input(index), guarded);
+    graph_.set_input(id, index, guarded);
+  }
+
+  void guard_output(NodeId id, bool stop_quantizers) {
+    const Node& node = graph_.node(id);
+    const ValueId result = node.output();
+    const std::optional<std::size_t> rank = graph_.value(result).rank();
+    const ValueId unguarded = graph_.detach_producer(result, node.name() + "_unguarded");
+    if (stop_quantizers || !rank) return add_barrier(node, unguarded, result);
+    // A size of 0 keeps that axis as it is.
+    add_guard(node, "Reshape", {unguarded, add_sizes(node, std::vector<std::int64_t>(*rank, 0))}, result);
+  }
+
+  /// No quantizer crosses a Flatten, and neither that nor a Reshape copies. A Sum of one input does copy, but needs no
+  /// sizes, and the transposes around integer convolutions cancel across it.
+  void add_barrier(const Node& node, ValueId from, ValueId to) {
+    const Dimensions shape = graph_.value(from).shape.value_or(Dimensions{});
+    if (node.is("Gemm") || shape.size() == 2) return add_guard(node, "Flatten", {from}, to);
+    const bool sized = !shape.empty() && std::ranges::all_of(shape | std::views::drop(1), &Dimension::known);
+    if (!sized || !is_any(node, {"Conv", "ConvTranspose", "MatMul"})) return add_guard(node, "Sum", {from}, to);
+    std::vector<std::int64_t> sizes = {0};
+    for (const Dimension& dimension : shape | std::views::drop(1)) sizes.push_back(dimension.size);
+    const ValueId flat = graph_.add_value(node.name() + "_flat", DataType::float32);
+    add_guard(node, "Flatten", {from}, flat);
+    add_guard(node, "Reshape", {flat, add_sizes(node, sizes)}, to);
+  }
+
+  ValueId add_sizes(const Node& guarded, const std::vector<std::int64_t>& sizes) {
+    return graph_.add_constant(guarded.name() + "_guard_shape", Tensor::of(Shape{std::ssize(sizes)}, sizes));
+  }
+
+  void add_guard(const Node& guarded, const char* op, const std::vector<ValueId>& inputs, ValueId output) {
+    graph_.add_node(guarded.block(), guarded.name() + "_guard", op, inputs, {output});
+  }
+
+  Writer& writer_;
+  Graph& graph_;
+  std::vector<bool> dequantized_;     // by value: the runtime will see a DequantizeLinear before it
+  std::vector<Quantized> quantized_;  // by value: and a QuantizeLinear after it
+};
 
 }  // namespace
 
-void guard_against_rewrites(Writer& writer) {
-  const std::vector<NodeId> order = ordered_nodes(writer.graph);
-  keep_float_nodes_float(writer, order);
-  for (const NodeId id : order) {
-    const Node& node = writer.graph.node(id);
-    if (node.is("MatMul") && writer.precision_of(node) == Precision::int8) keep_matmul_integer(writer.graph, node);
-  }
-}
+void guard_against_rewrites(Writer& writer) { Guards(writer).add(); }
 
 }  // namespace octile

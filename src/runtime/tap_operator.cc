@@ -104,7 +104,12 @@ void insert_taps(Graph& graph, const std::vector<Tap>& taps) {
     ValueId from = tap.value;
     ValueId to = tap.value;
     if (tap.readers.empty() && graph.producer(tap.value) != nullptr) {
-      from = graph.detach_producer(tap.value, name);
+      // Scan needs the shapes of its body's outputs, and the runtime is told those only for a tap's inner output.
+      if (block != kMainBlock && graph.value(tap.value).is_output()) {
+        to = graph.detach_producer(tap.value, name + "_output");
+        graph.add_node(block, name + "_output", "Identity", {to}, {tap.value});
+      }
+      from = graph.detach_producer(to, name);
     } else {
       to = graph.add_value_like(tap.value, name);
       if (tap.readers.empty()) graph.replace_uses(tap.value, to);

@@ -52,17 +52,22 @@ void merge_value(ValueStatistics& into, ValueStatistics other) {
   }
 }
 
-void merge_kept(std::vector<KeptSample>& into, std::vector<KeptSample> other) {
-  const std::size_t most = std::max(into.size(), other.size());
+void merge_kept(std::vector<KeptSample>& into, std::vector<KeptSample> other, KeepLimits room) {
+  const std::size_t longer = std::max(into.size(), other.size());
   std::ranges::move(other, std::back_inserter(into));
   std::ranges::stable_sort(into, {}, &KeptSample::hash);
   into.erase(std::ranges::unique(into, {}, &KeptSample::hash).begin(), into.end());
-  into.resize(std::min(into.size(), most));
+  std::size_t fitting = 0;
+  for (std::uint64_t bytes = 0; fitting < std::min(into.size(), room.most); ++fitting) {
+    for (const auto& entry : into[fitting].sample) bytes += entry.second.bytes().size();
+    if (bytes > room.bytes) break;
+  }
+  into.resize(std::min(into.size(), std::max(longer, fitting)));
 }
 
 }  // namespace
 
-void merge_statistics(StatisticsData& into, StatisticsData other, const std::string& label) {
+void merge_statistics(StatisticsData& into, StatisticsData other, const std::string& label, KeepLimits room) {
   if (into.model.empty() && into.samples == 0 && into.values.empty()) {
     into = std::move(other);
     return;
@@ -83,7 +88,7 @@ void merge_statistics(StatisticsData& into, StatisticsData other, const std::str
     std::ranges::set_union(into.items[source], items, std::back_inserter(all));
     into.items[source] = std::move(all);
   }
-  merge_kept(into.kept, std::move(other.kept));
+  merge_kept(into.kept, std::move(other.kept), room);
 }
 
 }  // namespace octile

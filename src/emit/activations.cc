@@ -3,6 +3,7 @@
 #include "emit/lookup.h"
 #include "emit/writer.h"
 #include "graph/elementwise.h"
+#include "plan/inherited.h"
 #include "plan/scales.h"
 
 namespace octile {
@@ -39,6 +40,37 @@ void absorb_clips(Writer& writer, const Site& site, ValueId value) {
   }
 }
 
+void add_pair(Writer& writer, const Site& site, BlockId block, ValueId from, ValueId to) {
+  Graph& graph = writer.graph;
+  const auto [scale, zero_point] = writer.parameters_of(site);
+  const ValueId codes = graph.add_value(site.value + "_q", writer.quantizer_of(site).type);
+  graph.add_node(block, site.value + "_Q", "QuantizeLinear", {from, scale, zero_point}, {codes});
+  graph.add_node(block, site.value + "_DQ", "DequantizeLinear", {codes, scale, zero_point}, {to});
+}
+
+/// An integer kernel needs a quantizer straight after it. Rounding on the same grid before a clip too changes nothing.
+void round_before_clips(Writer& writer, const Site& site, ValueId value) {
+  Graph& graph = writer.graph;
+  ValueId result = value;
+  const Node* maker = graph.producer(result);
+  while (maker != nullptr && clip_bounds(graph, *maker) && is_integer(writer.precision_of(*maker))) {
+    result = maker->input(0);
+    maker = graph.producer(result);
+  }
+  const OperatorRule* rule = result != value && maker != nullptr ? writer.target.rule_for(*maker) : nullptr;
+  if (rule == nullptr || rule->ending != Ending::integer || !is_integer(writer.precision_of(*maker))) return;
+  add_pair(writer, site, maker->block(), graph.detach_producer(result, site.value + "_unclipped"), result);
+}
+
+/// Whether the model came with the site's very quantizer there, in the block where it is needed.
+bool is_there_already(const Writer& writer, const Site& site, ValueId value, BlockId block) {
+  const Graph& graph = writer.graph;
+  const std::optional<Quantizer> present = inherited_quantizer(graph, value);
+  const NodeId reader = graph.sole_reader(value);
+  return present && same_grid(*present, writer.quantizer_of(site)) && graph.block_of(value) == block &&
+         (reader == kNone || graph.node(reader).block() == block);
+}
+
 /// A quantizer fuses only within a block, so it goes beside an integer layer in a body that reads an outer value. The
 /// site of an outer layer's integer output lists that reader too, but comes earlier and stays beside its writer.
 BlockId block_for(const Writer& writer, const Site& site, ValueId from, const LastSites& last_sites) {
@@ -57,7 +89,9 @@ void write_pair(Writer& writer, const Site& site, const LastSites& last_sites) {
   Graph& graph = writer.graph;
   ValueId from = source_of(graph, site);
   if (writer.target.absorbs_clips) absorb_clips(writer, site, from);
+  if (writer.target.rewrites_eagerly) round_before_clips(writer, site, from);
   const BlockId block = block_for(writer, site, from, last_sites);
+  if (is_there_already(writer, site, from, block)) return;
   ValueId to = from;
   if (site.feeds_output) {
     from = graph.detach_producer(to, site.value + "_float");
@@ -65,10 +99,7 @@ void write_pair(Writer& writer, const Site& site, const LastSites& last_sites) {
     to = graph.add_value_like(from, site.value + "_dq");
     for (const Reader& reader : site.readers) redirect(graph, reader, to);
   }
-  const auto [scale, zero_point] = writer.parameters_of(site);
-  const ValueId codes = graph.add_value(site.value + "_q", writer.quantizer_of(site).type);
-  graph.add_node(block, site.value + "_Q", "QuantizeLinear", {from, scale, zero_point}, {codes});
-  graph.add_node(block, site.value + "_DQ", "DequantizeLinear", {codes, scale, zero_point}, {to});
+  add_pair(writer, site, block, from, to);
 }
 
 }  // namespace

@@ -9,9 +9,12 @@
 #include "graph/elementwise.h"
 #include "graph/operators.h"
 #include "graph/order.h"
+#include "plan/inherited.h"
 
 namespace octile {
 namespace {
+
+constexpr int kMostDropped = 16;
 
 bool is_any(const Node& node, std::initializer_list<std::string_view> ops) {
   return node.domain.empty() && std::ranges::find(ops, node.op) != ops.end();
@@ -31,6 +34,19 @@ bool folds_into_layer(const Graph& graph, const Node& node, ValueId input) {
   }
   return node.is("BatchNormalization") || (is_any(node, {"Add", "Mul"}) && (graph.constant(node.input(0)) != nullptr ||
                                                                             graph.constant(node.input(1)) != nullptr));
+}
+
+bool does_nothing(const Node& node) { return is_any(node, {"Identity", "Dropout", "Cast"}); }
+
+/// The runtime merges two pairs in a row into one with a new scale, which the integer biases around then do not fit.
+bool would_merge_pairs(const Graph& graph, const Node& node) {
+  if (!node.is("QuantizeLinear")) return false;
+  const Node* before = graph.producer(node.input(0));
+  for (int step = 0; step < kMostDropped && before != nullptr && does_nothing(*before); ++step)
+    before = graph.producer(before->input(0));
+  if (before == nullptr || !before->is("DequantizeLinear") || before->block() != node.block()) return false;
+  const std::optional<Quantizer> first = quantizer_of_node(graph, *before), second = quantizer_of_node(graph, node);
+  return first && second && first->type == second->type && !same_grid(*first, *second);
 }
 
 /// By value: whether a body reads it from outside.
@@ -73,7 +89,7 @@ class Guards {
       const Node& node = graph_.node(id);
       const Precision precision = writer_.precision_of(node);
       if (precision == Precision::int8 && would_turn_float(node)) products.push_back(id);
-      if (!is_integer(precision) && would_turn_integer(node)) floats.push_back(id);
+      if (!is_integer(precision) && (would_turn_integer(node) || would_merge_pairs(graph_, node))) floats.push_back(id);
     }
     for (const NodeId id : floats) guard_input(id);
     for (const NodeId id : products) guard_output(id, quantized_[graph_.node(id).output()] == Quantized::wide);
@@ -124,10 +140,9 @@ class Guards {
 
   /// The value's sole reader once the runtime has dropped the nodes that do nothing, or kNone.
   NodeId first_reader(ValueId value) const {
-    constexpr int kMostDropped = 16;
     NodeId reader = graph_.sole_reader(value);
     for (int step = 0; step < kMostDropped && reader != kNone; ++step) {
-      if (!is_any(graph_.node(reader), {"Identity", "Dropout", "Cast"})) break;
+      if (!does_nothing(graph_.node(reader))) break;
       reader = graph_.sole_reader(graph_.node(reader).output());
     }
     return reader;

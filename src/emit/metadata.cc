@@ -38,7 +38,15 @@ void store_decisions(Graph& quantized, const Plan& plan) {
     groups.push_back(
         {{"precision", name_of(precision)}, {"cause", name_of(cause)}, {"reason", reason}, {"nodes", nodes}});
   }
-  const Json all = {{"version", kVersion}, {"target", plan.target}, {"decisions", std::move(groups)}};
+  // What the graph no longer shows: where a node's output comes out, and the nodes that were absorbed.
+  Json fused = Json::array();
+  for (const Decision& decision : plan.decisions) {
+    if (decision.cause == Cause::not_float) continue;
+    if (decision.writes != decision.output || quantized.find_node(decision.node) == kNone)
+      fused.push_back({decision.node, decision.op, decision.writes, decision.output});
+  }
+  const Json all = {
+      {"version", kVersion}, {"target", plan.target}, {"decisions", std::move(groups)}, {"fused", std::move(fused)}};
   set_metadata(quantized, kKey, all.dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
@@ -56,6 +64,15 @@ StoredDecisions stored_decisions(const Graph& quantized) {
                                     .cause = parsed(group.at("cause"), Cause::not_float),
                                     .reason = group.at("reason")});
       }
+    }
+    std::map<std::string, Json> fused;
+    for (const Json& row : all.value("fused", Json::array())) fused[row.at(0)] = row;
+    for (Decision& decision : stored.decisions) {
+      const auto found = fused.find(decision.node);
+      if (found == fused.end()) continue;
+      decision.op = found->second.at(1);
+      decision.writes = found->second.at(2);
+      decision.output = found->second.at(3);
     }
     return stored;
   } catch (const std::exception&) {

@@ -1,6 +1,7 @@
 #include "plan/selector.h"
 
 #include <algorithm>
+#include <ranges>
 #include <regex>
 #include <set>
 
@@ -46,7 +47,7 @@ Selector::Selector(const Graph& graph) : graph_(graph), order_(ordered_nodes(gra
 Selector::Names Selector::named(const std::string& name, const std::string& rule) const {
   Names names;
   for (const NodeId id : find_all({name}, rule)) names.push_back(graph_.node(id).name());
-  return names;
+  return with_bodies(std::move(names));
 }
 
 Selector::Names Selector::matching_glob(const std::string& glob, const std::string& rule) const {
@@ -59,7 +60,7 @@ Selector::Names Selector::matching_regex(const std::string& pattern, const std::
 
 Selector::Names Selector::of_type(const std::string& op, const std::string& rule) const {
   Names names = where([&](NodeId id) { return graph_.node(id).op == op; });
-  if (!names.empty()) return names;
+  if (!names.empty()) return with_bodies(std::move(names));
   std::set<std::string> types;
   for (const NodeId id : order_) types.insert(graph_.node(id).op);
   fail_input("{}: '{}' has no such operator. The nearest are {}", rule, graph_.facts.label,
@@ -143,7 +144,7 @@ Selector::Names Selector::matching(const std::string& regex, const std::string& 
                error.what());
   }
   if (names.empty()) fail_unmatched(typed, rule);
-  return names;
+  return with_bodies(std::move(names));
 }
 
 Selector::Names Selector::where(const std::function<bool(NodeId)>& wanted) const {
@@ -152,6 +153,20 @@ Selector::Names Selector::where(const std::function<bool(NodeId)>& wanted) const
     if (wanted(id)) names.push_back(graph_.node(id).name());
   }
   return names;
+}
+
+Selector::Names Selector::with_bodies(Names names) const {
+  const auto has_bodies = [&](const std::string& name) {
+    return !graph_.node(graph_.find_node(name)).bodies().empty();
+  };
+  if (graph_.block_limit() == 1 || std::ranges::none_of(names, has_bodies)) return names;
+  std::vector<bool> chosen(graph_.node_limit());
+  for (const std::string& name : names) chosen[graph_.find_node(name)] = true;
+  for (const NodeId id : std::views::reverse(order_)) {
+    const NodeId owner = graph_.block(graph_.node(id).block()).owner();
+    if (owner != kNone && chosen[owner]) chosen[id] = true;
+  }
+  return where([&](NodeId id) { return chosen[id]; });
 }
 
 void Selector::fail_unmatched(const std::string& name, const std::string& rule) const {

@@ -30,6 +30,8 @@ class Selector {
   std::vector<NodeId> find_all(const Names& names, const std::string& rule) const;
   Between split(const std::string& joined, const std::string& rule) const;
   Names matching(const std::string& regex, const std::string& typed, const std::string& rule) const;
+  /// Adds the nodes in the bodies of the named ones.
+  Names with_bodies(Names names) const;
   Names where(const std::function<bool(NodeId)>& wanted) const;
   [[noreturn]] void fail_unmatched(const std::string& name, const std::string& rule) const;
 

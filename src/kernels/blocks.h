@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+
+namespace octile {
+
+/// The grid that a block of weights is put on.
+struct BlockGrid {
+  float lowest = 0;
+  float highest = 15;
+  bool symmetric = false;  ///< the zero point is 0
+  bool search = false;     ///< try narrower ranges too, and not only the one that covers every weight
+  float least_scale = 1e-30F;
+};
+
+/// Each array has `kPanel` entries, one for each of as many blocks.
+struct BlockFits {
+  float* scales;
+  float* zero_points;
+  float* errors;  ///< the sum of the squared errors of the nearest codes, each times its importance
+};
+
+/// Chooses a scale and zero point for each column of a full panel of `depth` rows. `importance` has one entry a row.
+void fit_blocks(const float* panel, std::size_t depth, const float* importance, const BlockGrid& grid,
+                const BlockFits& fits);
+
+}  // namespace octile

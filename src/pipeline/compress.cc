@@ -37,7 +37,7 @@ void refuse_idle_options(const Options& options, bool has_data) {
   };
   refuse(options.power_of_two, "--power-of-two", "");
   refuse(options.symmetric_activations, "--symmetric-activations", "");
-  refuse(!options.checkpoint.empty(), "--checkpoint", ", which keeps no statistics");
+  refuse(options.resume, "--resume", ", which keeps no statistics");
   refuse(static_cast<bool>(options.metric), "a metric", ", where --max-bits decides how many layers get 8 bits");
   for (const Refinement refinement : options.without) {
     const std::string what = text("--without {}", name_of(refinement));

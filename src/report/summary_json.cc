@@ -1,25 +1,9 @@
 // The summaries that scripts read.
 
-#include <nlohmann/json.hpp>
-
-#include "octile/report.h"
+#include "report/summary_json.h"
 
 namespace octile {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-template <typename T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
-
-template <typename T, typename Convert>
-Json array_of(const std::vector<T>& items, Convert convert) {
-  Json result = Json::array();
-  for (const T& item : items) result.push_back(convert(item));
-  return result;
-}
 
 Json layers_json(const LayerCounts& layers) {
   return {{"integer", layers.integer}, {"weights_only", layers.weights_only}, {"floating", layers.floating}};
@@ -36,6 +20,20 @@ Json output_json(const OutputFidelity& output) {
           {"kl_divergence", or_null(output.kl_divergence)}};
 }
 
+Json refinement_json(const RefinementOutcome& step) {
+  return {{"name", step.name}, {"kept", step.kept}, {"detail", step.detail}};
+}
+
+Json stage_json(const StageTime& stage) { return {{"stage", stage.stage}, {"seconds", stage.seconds}}; }
+
+Json rule_json(const Preview::Rule& rule) { return {{"rule", rule.rule}, {"nodes", rule.nodes}}; }
+
+Json node_json(const Preview::Node& node) {
+  return {{"name", node.name}, {"op", node.op}, {"precision", node.precision}, {"reason", node.reason}};
+}
+
+}  // namespace
+
 Json verification_json(const Verification& check) {
   return {{"runtime", check.runtime},
           {"samples", check.samples},
@@ -49,48 +47,35 @@ Json verification_json(const Verification& check) {
           {"integer_layers_run", or_null(check.integer_layers_run)}};
 }
 
-Json refinement_json(const RefinementOutcome& step) {
-  return {{"name", step.name}, {"kept", step.kept}, {"detail", step.detail}};
-}
-
 Json harm_json(const LayerHarm& layer) { return {{"node", layer.node}, {"sqnr_db", layer.sqnr_db}}; }
 
-Json stage_json(const StageTime& stage) { return {{"stage", stage.stage}, {"seconds", stage.seconds}}; }
-
-Json rule_json(const Preview::Rule& rule) { return {{"rule", rule.rule}, {"nodes", rule.nodes}}; }
-
-Json node_json(const Preview::Node& node) {
-  return {{"name", node.name}, {"op", node.op}, {"precision", node.precision}, {"reason", node.reason}};
-}
-
-/// Names in a model need not be valid UTF-8.
 std::string written(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n'; }
 
-}  // namespace
-
-std::string to_json(const Report& report) {
+Json report_json(const Report& report) {
   const std::optional<Verification>& check = report.verification;
-  return written({{"model", report.model},
-                  {"target", report.target},
-                  {"mode", report.mode},
-                  {"effort", report.effort},
-                  {"method", report.method},
-                  {"float_bytes", report.float_bytes},
-                  {"bytes", report.bytes},
-                  {"speedup", check ? or_null(check->speedup()) : Json()},
-                  {"sqnr_db", check ? Json(check->sqnr_db) : Json()},
-                  {"layers", layers_json(report.layers)},
-                  {"samples", report.samples},
-                  {"samples_available", or_null(report.samples_available)},
-                  {"verification", check ? verification_json(*check) : Json()},
-                  {"refinements", array_of(report.refinements, refinement_json)},
-                  {"worst_layers", array_of(report.worst_layers, harm_json)},
-                  {"notes", report.notes},
-                  {"warnings", report.warnings},
-                  {"stages", array_of(report.stages, stage_json)},
-                  {"seconds", report.seconds},
-                  {"peak_memory", report.peak_memory}});
+  return {{"model", report.model},
+          {"target", report.target},
+          {"mode", report.mode},
+          {"effort", report.effort},
+          {"method", report.method},
+          {"float_bytes", report.float_bytes},
+          {"bytes", report.bytes},
+          {"speedup", check ? or_null(check->speedup()) : Json()},
+          {"sqnr_db", check ? Json(check->sqnr_db) : Json()},
+          {"layers", layers_json(report.layers)},
+          {"samples", report.samples},
+          {"samples_available", or_null(report.samples_available)},
+          {"verification", check ? verification_json(*check) : Json()},
+          {"refinements", array_of(report.refinements, refinement_json)},
+          {"worst_layers", array_of(report.worst_layers, harm_json)},
+          {"notes", report.notes},
+          {"warnings", report.warnings},
+          {"stages", array_of(report.stages, stage_json)},
+          {"seconds", report.seconds},
+          {"peak_memory", report.peak_memory}};
 }
+
+std::string to_json(const Report& report) { return written(report_json(report)); }
 
 std::string to_json(const Preview& preview) {
   return written({{"target", preview.target},

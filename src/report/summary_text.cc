@@ -1,11 +1,12 @@
 // The summaries that people read.
 
+#include "report/summary_text.h"
+
 #include <algorithm>
 
 #include "base/fail.h"
 #include "base/text.h"
 #include "data/source.h"
-#include "octile/report.h"
 
 namespace octile {
 namespace {
@@ -13,29 +14,6 @@ namespace {
 constexpr std::size_t kMostOutputs = 4;
 constexpr std::size_t kMostLayers = 5;
 constexpr double kUnchangedDb = 100;
-
-/// A name from a model may hold line breaks or terminal codes.
-std::string printable(std::string_view name) {
-  std::string result;
-  for (const char letter : name) {
-    const auto code = static_cast<unsigned char>(letter);
-    result += code < 0x20 || code == 0x7f ? text("\\u{:04x}", code) : std::string(1, letter);
-  }
-  return result;
-}
-
-/// Lines under one label.
-void add_rows(std::string& page, std::string_view label, const std::vector<std::string>& lines) {
-  for (const std::string& line : lines) {
-    page += text("  {:<10}{}\n", label, printable(line));
-    label = "";
-  }
-}
-
-std::string milliseconds(double ms) {
-  if (ms >= 1000) return text("{:.2f} s", ms / 1000);
-  return ms >= 99.95 ? text("{:.0f} ms", ms) : text("{:.3g} ms", ms);
-}
 
 std::string duration(double seconds) {
   const auto whole = static_cast<long long>(seconds);
@@ -48,42 +26,12 @@ std::string ratio(double gain, std::string_view better, std::string_view same, s
   return gain > 1 / 1.05 || gain <= 0 ? std::string(same) : text("{:.1f}x {}", 1 / gain, worse);
 }
 
-std::string verdict(const Report& report) {
-  std::vector<std::string> parts;
-  if (report.layers.integer + report.layers.weights_only == 0) parts.emplace_back("NO LAYER was quantized");
-  if (report.bytes > 0 && report.float_bytes > 0) {
-    const double gain = static_cast<double>(report.float_bytes) / static_cast<double>(report.bytes);
-    parts.push_back(ratio(gain, "smaller", "the same size", "larger"));
-  }
-  if (!report.verification) {
-    parts.emplace_back("not verified");
-    return joined(parts);
-  }
-  if (const std::optional<double> speedup = report.verification->speedup()) {
-    parts.push_back(ratio(*speedup, "faster", "no faster than float", "SLOWER than float"));
-  }
-  const double sqnr = report.verification->sqnr_db;
-  parts.push_back(sqnr >= kUnchangedDb ? "outputs unchanged" : text("{:.1f} dB SQNR", sqnr));
-  return joined(parts);
-}
-
 std::string output_line(const OutputFidelity& output) {
   std::string line = text("{}: {:.1f} dB, cosine {:.4f}", output.name, output.sqnr_db, output.cosine);
   if (output.top1_agreement) line += text(", top-1 agrees {:.1f}%", *output.top1_agreement * 100);
   if (output.kl_divergence) line += text(", KL {:.3g} nats", *output.kl_divergence);
   if (!output.worst_part.empty()) line += text("; worst part {}: {:.1f} dB", output.worst_part, output.worst_part_db);
   return line;
-}
-
-std::vector<std::string> fidelity_lines(const Verification& check) {
-  std::vector<OutputFidelity> outputs = check.outputs;
-  std::ranges::stable_sort(outputs, {}, &OutputFidelity::sqnr_db);
-  std::vector<std::string> lines;
-  for (std::size_t i = 0; i < std::min(outputs.size(), kMostOutputs); ++i) lines.push_back(output_line(outputs[i]));
-  if (outputs.size() > kMostOutputs) {
-    lines.push_back(text("and {}, no worse", counted(outputs.size() - kMostOutputs, "more output")));
-  }
-  return lines;
 }
 
 std::string checked_line(const Verification& check) {
@@ -146,8 +94,59 @@ void add_nodes(std::string& page, const std::vector<Preview::Node>& nodes) {
 
 }  // namespace
 
+std::string printable(std::string_view name) {
+  std::string result;
+  for (const char letter : name) {
+    const auto code = static_cast<unsigned char>(letter);
+    result += code < 0x20 || code == 0x7f ? text("\\u{:04x}", code) : std::string(1, letter);
+  }
+  return result;
+}
+
+void add_rows(std::string& page, std::string_view label, const std::vector<std::string>& lines) {
+  for (const std::string& line : lines) {
+    page += text("  {:<10}{}\n", label, printable(line));
+    label = "";
+  }
+}
+
+std::string milliseconds(double ms) {
+  if (ms >= 1000) return text("{:.2f} s", ms / 1000);
+  return ms >= 99.95 ? text("{:.0f} ms", ms) : text("{:.3g} ms", ms);
+}
+
+std::string verdict(std::uint64_t float_bytes, std::uint64_t bytes, const std::optional<Verification>& check) {
+  std::vector<std::string> parts;
+  if (bytes > 0 && float_bytes > 0) {
+    const double gain = static_cast<double>(float_bytes) / static_cast<double>(bytes);
+    parts.push_back(ratio(gain, "smaller", "the same size", "larger"));
+  }
+  if (!check) {
+    parts.emplace_back("not verified");
+    return joined(parts);
+  }
+  if (const std::optional<double> speedup = check->speedup()) {
+    parts.push_back(ratio(*speedup, "faster", "no faster than float", "SLOWER than float"));
+  }
+  parts.push_back(check->sqnr_db >= kUnchangedDb ? "outputs unchanged" : text("{:.1f} dB SQNR", check->sqnr_db));
+  return joined(parts);
+}
+
+std::vector<std::string> fidelity_lines(const Verification& check) {
+  std::vector<OutputFidelity> outputs = check.outputs;
+  std::ranges::stable_sort(outputs, {}, &OutputFidelity::sqnr_db);
+  std::vector<std::string> lines;
+  for (std::size_t i = 0; i < std::min(outputs.size(), kMostOutputs); ++i) lines.push_back(output_line(outputs[i]));
+  if (outputs.size() > kMostOutputs) {
+    lines.push_back(text("and {}, no worse", counted(outputs.size() - kMostOutputs, "more output")));
+  }
+  return lines;
+}
+
 std::string to_text(const Report& report) {
-  std::string page = text("{}: {}\n\n", printable(report.model.empty() ? "model" : report.model), verdict(report));
+  const char* nothing = report.layers.integer + report.layers.weights_only == 0 ? "NO LAYER was quantized, " : "";
+  std::string page = text("{}: {}{}\n\n", printable(report.model.empty() ? "model" : report.model), nothing,
+                          verdict(report.float_bytes, report.bytes, report.verification));
   add_rows(page, "Size", {text("{} -> {}", size_text(report.float_bytes), size_text(report.bytes))});
   std::string layers = layers_line(report.layers);
   if (const std::optional<Verification>& check = report.verification) {

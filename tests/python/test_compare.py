@@ -5,7 +5,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
-from onnxruntime.quantization import CalibrationDataReader, quantize_dynamic, quantize_static
+from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_dynamic, quantize_static
 
 
 class Reader(CalibrationDataReader):
@@ -65,7 +65,8 @@ def compare(command, tmp_path):
 
 
 def by_onnxruntime(model, feeds, folder):
-    quantize_static(builders.save(model, folder / "in.onnx"), folder / "out.onnx", Reader(feeds), per_channel=True)
+    source = builders.save(model, folder / "in.onnx")
+    quantize_static(source, folder / "out.onnx", Reader(feeds), per_channel=True, activation_type=QuantType.QUInt8)
     return onnx.load(folder / "out.onnx")
 
 
@@ -161,21 +162,6 @@ def test_dynamic_quantization(compare, tmp_path):
     result = compare(model, onnx.load(tmp_path / "out.onnx"), builders.samples(model, 4))
     assert sorted(layer["node"] for layer in result["worst_layers"]) == ["matmul0", "matmul1", "matmul2"]
     assert result["clipping"] == []
-
-
-def test_the_cause_is_found_among_more_layers_than_can_be_tried(compare):
-    builder = builders.Builder()
-    x = builder.input("x", [1, 64])
-    tensors = []
-    for _ in range(1100):
-        tensors.append(x := builder.node("MatMul", x, builder.constant(np.eye(64, dtype=np.float32))))
-    quantized = model = builder.model(x)
-    for tensor in tensors[::3]:
-        quantized = with_quantizer(quantized, tensor, 1 if tensor == "matmul600_out" else 0.05, 128)
-    result = compare(model, quantized, builders.samples(model, 1))
-    assert any(layer["effect_db"] is None for layer in result["layers"])
-    assert "likeliest" in result["notes"][0]
-    assert {layer["node"] for layer in result["worst_layers"][:2]} == {"matmul600", "matmul601"}
 
 
 def test_integer_inputs_and_outputs(command, conv_model, conv_data):

@@ -4,6 +4,7 @@
 #include "base/platform.h"
 #include "base/text.h"
 #include "emit/emit.h"
+#include "pipeline/qoperator.h"
 #include "prepare/rewrites.h"
 
 namespace octile {
@@ -46,6 +47,7 @@ void deliver(Job& job, Graph equalised, std::optional<Verifier>& verifier, bool 
     const std::int64_t opset = opset_for(result.plan, job.target);
     if (equalised.opset() < opset) convert_opset(equalised, opset, job.monitor);
     result.quantized = emit(std::move(equalised), result.plan, job.target);
+    if (job.options.format == Format::qoperator) result.quantized = to_qoperator(std::move(result.quantized));
     platform::trim_heap();
   }
   if (verifier) {

@@ -23,6 +23,7 @@ VARIANTS = {
     "onnxruntime-static": {"mode": "static", "method": "mse"},
     "onnxruntime-dynamic": {"mode": "dynamic"},
     "onnxruntime-int16": {"activations": "int16"},
+    "onnxruntime-qoperator": {"format": "qoperator"},
     "onnxruntime-refined": {"effort": "standard"},
     "openvino": {"target": "openvino"},
     "openvino-refined": {"target": "openvino", "effort": "standard", "quantize_all": False},

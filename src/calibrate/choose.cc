@@ -76,10 +76,13 @@ bool RangeChooser::needs_histograms() const {
   return reads(method_) || std::ranges::any_of(methods_, [&](const auto& entry) { return reads(entry.second); });
 }
 
-bool RangeChooser::is_free(const std::string& value) const {
+Method RangeChooser::method_of(const std::string& value) const {
   const auto own = methods_.find(value);
-  return sees_through_ && !fixed_.contains(value) &&
-         (own != methods_.end() ? own->second : method_) == Method::automatic;
+  return own != methods_.end() ? own->second : method_;
+}
+
+bool RangeChooser::is_free(const std::string& value) const {
+  return sees_through_ && !is_fixed(value) && method_of(value) == Method::automatic;
 }
 
 Ranges RangeChooser::choose_all(const Graph& graph, const StatisticsData& statistics, int threads) const {
@@ -92,8 +95,7 @@ Ranges RangeChooser::choose_all(const Graph& graph, const StatisticsData& statis
   parallel_for(pending.size(), threads, [&](std::size_t index) {
     const auto [id, range] = pending[index];
     const std::string& name = graph.value(id).name();
-    const auto own = methods_.find(name);
-    *range = choose(graph, id, statistics.values.at(name).sketch, own != methods_.end() ? own->second : method_);
+    *range = choose(graph, id, statistics.values.at(name).sketch, method_of(name));
   });
   complete_ranges(graph, ranges);
   return ranges;

@@ -22,6 +22,10 @@ class RangeChooser {
   bool needs_histograms() const;
   /// Whether the user left the value's range to octile.
   bool is_free(const std::string& value) const;
+  bool is_fixed(const std::string& value) const { return fixed_.contains(value); }
+  Method method_of(const std::string& value) const;
+  /// Ranges that nothing may change, from a table. An override's range still wins.
+  void fix(const Ranges& ranges) { fixed_.insert(ranges.begin(), ranges.end()); }
   /// A range for every value of `graph` that has statistics, and for those that follow from them.
   Ranges choose_all(const Graph& graph, const StatisticsData& statistics, int threads) const;
   /// `automatic` is min-max, less the ends on which the activation that follows is flat.

@@ -32,19 +32,33 @@ void check_has_ranges(const Options& options, const Data& data) {
       "weights4");
 }
 
-void import_ranges(Job& job, Ranges& ranges) {
-  if (job.options.ranges.empty()) return;
-  std::size_t matched = 0;
-  for (const auto& [name, range] : read_table(job.options.ranges)) {
-    if (job.graph().find_value(name) == kNone) continue;
-    ranges[name] = range;
-    ++matched;
-  }
-  if (matched == 0)
+Ranges imported_ranges(Job& job) {
+  if (job.options.ranges.empty()) return {};
+  Ranges ranges = read_table(job.options.ranges);
+  std::erase_if(ranges, [&](const auto& entry) { return job.graph().find_value(entry.first) == kNone; });
+  if (ranges.empty()) {
     fail_input("'{}' names no tensor of '{}'. Give a table made for this model", utf8(job.options.ranges),
                job.original.facts.label);
-  job.monitor.note(text("{} came from '{}'", counted(matched, "range"), utf8(job.options.ranges)));
-  complete_ranges(job.graph(), ranges);
+  }
+  job.monitor.note(text("{} came from '{}'", counted(ranges.size(), "range"), utf8(job.options.ranges)));
+  return ranges;
+}
+
+std::vector<TapRequest> taps_for(const Job& job, const Choices& choices, const RangeChooser& chooser) {
+  const Graph& graph = job.graph();
+  const bool refines = job.options.effort != Effort::quick;
+  const bool histograms = chooser.needs_histograms() || (refines && job.options.method == Method::automatic);
+  // nncase places quantizers itself, and needs a range wherever it does.
+  std::vector<TapRequest> requests = job.target.runtime == Target::Runtime::nncase
+                                         ? requests_for_everything(graph)
+                                         : requests_for(graph, job.target, choices, histograms);
+  for (TapRequest& request : requests) {
+    // Equalising a residual stream changes the convolutions' outputs that are added to it.
+    const Node* maker = graph.producer(request.value);
+    if (refines && !request.channel_axis && maker != nullptr && (maker->is("Conv") || maker->is("Relu")))
+      request.channel_axis = 1;
+  }
+  return requests;
 }
 
 /// Ranges, and the choices that follow from the statistics without another run of the model.
@@ -54,7 +68,6 @@ Draft first_draft(Job& job, Choices choices, const RangeChooser& chooser, const 
   Draft draft{.graph = job.graph(), .choices = std::move(choices)};
   const Graph& graph = draft.graph;
   draft.ranges = chooser.choose_all(graph, statistics, job.resources.threads);
-  import_ranges(job, draft.ranges);
   spare_untaken_branches(graph, statistics, draft.choices);
   if (job.target.fully_integer && !job.options.quantize_all) {
     const auto range_of = [&](ValueId id) {
@@ -81,14 +94,11 @@ Result quantize(const ModelSource& model, const Data& data, const Options& optio
   const std::shared_ptr<ResultState> result = start_result(job);
 
   Choices choices = first_choices(job.graph(), job.target, options, job.scopes);
-  const RangeChooser chooser(job.graph(), job.target, options, job.scopes);
-  const bool histograms =
-      chooser.needs_histograms() || (options.effort != Effort::quick && options.method == Method::automatic);
-  // nncase places quantizers itself, and needs a range wherever it does.
+  RangeChooser chooser(job.graph(), job.target, options, job.scopes);
+  chooser.fix(imported_ranges(job));
   const bool compiled = job.target.runtime == Target::Runtime::nncase;
   if (compiled) check_kendryte(job.target.name, job.graph(), options, control.stop);
-  const std::vector<TapRequest> requests =
-      compiled ? requests_for_everything(job.graph()) : requests_for(job.graph(), job.target, choices, histograms);
+  const std::vector<TapRequest> requests = taps_for(job, choices, chooser);
   Gathered gathered =
       gather(job, data, requests, keep_limits(compiled ? std::max(options.effort, Effort::standard) : options.effort));
   StatisticsData& statistics = gathered.statistics;
@@ -99,7 +109,7 @@ Result quantize(const ModelSource& model, const Data& data, const Options& optio
   std::optional<Verifier> verifier = compiled ? std::nullopt : start_verifier(job, statistics, checked, products);
 
   Draft draft = first_draft(job, std::move(choices), chooser, statistics, sizes);
-  const RefineSettings settings{job.target, options, chooser, job.resources, job.needs, checked, !data.empty()};
+  const RefineSettings settings{job.target, options, chooser, job.resources, job.reference(), checked, !data.empty()};
   const Refined refined = refine(draft, statistics, settings, job.monitor);
 
   const Placement placement = place_measured(draft, job.target);

@@ -11,8 +11,9 @@
 namespace octile {
 namespace {
 
-// The fast depthwise kernels take channels in sixteens.
+// The fast kernels write channels in sixteens, and read them in fours.
 constexpr std::size_t kChannelStep = 16;
+constexpr std::size_t kInputStep = 4;
 // Nodes visited by the whole search, and the fewest plans that it tries however large the graph.
 constexpr std::size_t kSearchBudget = 300'000;
 constexpr std::size_t kFewestTrials = 4;
@@ -31,12 +32,10 @@ const OperatorCosts& costs_of(const Target& target, std::initializer_list<std::s
 }
 
 const OperatorCosts& costs_of(const Target& target, const Node& node, const std::optional<Layer>& layer) {
-  if (layer && layer->is_depthwise()) {
-    return costs_of(target,
-                    {layer->outputs % kChannelStep == 0 ? "" : "Conv.depthwise.unaligned", "Conv.depthwise", "Conv"});
-  }
-  const bool pointwise = layer && layer->kind == Layer::Kind::conv && layer->kernel == 1;
-  return costs_of(target, {pointwise ? "Conv.pointwise" : "", node.op, layer ? "Conv" : "other"});
+  if (!layer || layer->kind != Layer::Kind::conv) return costs_of(target, {node.op, layer ? "Conv" : "other"});
+  const std::string kind = layer->is_depthwise() ? "Conv.depthwise" : layer->kernel == 1 ? "Conv.pointwise" : "Conv";
+  const bool aligned = layer->outputs % kChannelStep == 0 && layer->inputs % kInputStep == 0;
+  return costs_of(target, {aligned ? "" : kind + ".unaligned", kind, "Conv"});
 }
 
 bool is_free(const Node& node) {
@@ -71,7 +70,7 @@ SpeedModel::SpeedModel(const Graph& graph, const Target& target, Sizes sizes)
     const std::optional<Layer> layer = layer_of(graph, id);
     double outputs = sizes_[node.output()];
     double products = 0;
-    double patches = 0;
+    double taps = 0;
     if (layer) {
       const bool scatters = layer->kind == Layer::Kind::conv_transpose;
       const double positions = scatters ? sizes_[node.input(0)] / static_cast<double>(layer->inputs)
@@ -79,13 +78,13 @@ SpeedModel::SpeedModel(const Graph& graph, const Target& target, Sizes sizes)
       const std::size_t columns =
           layer->is_depthwise() ? padded(layer->outputs) : padded(layer->outputs / layer->groups) * layer->groups;
       products = positions * static_cast<double>(columns * layer->width());
-      patches = positions * static_cast<double>(layer->width() * layer->groups);
+      taps = positions * static_cast<double>(layer->kernel * (layer->is_depthwise() ? 1 : layer->groups));
     } else if (node.op.ends_with("Pool") || node.op.starts_with("Reduce")) {
       outputs = sizes_[node.input(0)];
     }
     const OperatorCosts& costs = costs_of(target, node, layer);
     const auto time = [&](const Cost& cost) {
-      return cost.fixed + cost.per_product * products + cost.per_patch * patches + cost.per_output * outputs;
+      return cost.fixed + cost.per_product * products + cost.per_tap * taps + cost.per_output * outputs;
     };
     times_[id] = {time(costs.floating), time(costs.integer)};
   }
@@ -100,8 +99,9 @@ double SpeedModel::time_of(const Placement& placement) const {
     const bool fused_in_float = before != nullptr && before->is("Conv") && target_.fused.contains(node.op);
     if (placement.hosts[id] != kNone || fused_in_float) continue;
     const Precision precision = placement.nodes[id].precision;
-    // Without 16-bit kernels, such a layer computes in float.
-    total += node_time(id, is_integer(precision) && (precision != Precision::int16 || target_.fully_integer));
+    // Only fully integer targets have 16-bit kernels; the others compute such a layer in float.
+    const bool wide = precision == Precision::int16;
+    total += wide && target_.fully_integer ? 2 * node_time(id, true) : node_time(id, is_integer(precision) && !wide);
   }
   for (const PlacedSite& site : placement.sites) total += conversion_time(placement, site);
   return total;

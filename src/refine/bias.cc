@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "base/parallel.h"
-#include "calibrate/choose.h"
 #include "graph/convert.h"
 #include "graph/operators.h"
 #include "kernels/quantize.h"
@@ -41,20 +40,16 @@ float dot_with_error(std::span<const float> weights, std::span<const std::int8_t
   return std::accumulate(sums.begin(), sums.end(), 0.0F);
 }
 
-Correction round_to_nearest(const Graph& graph, const RoundingTask& task, const StatisticsData& statistics) {
+Correction round_to_nearest(const Graph& graph, const RoundingTask& task, const AllChannelFacts& channels) {
   const Layer& layer = task.layer;
   const Node& node = graph.node(layer.node);
-  const ValueStatistics* input = statistics_of(statistics, graph.value(node.input(0)));
-  const bool measured = input != nullptr && input->channels && input->channels->usable() &&
-                        input->channels->axis() == layer.input_axis && input->channels->means().size() == layer.inputs;
+  const ChannelFacts* input = facts_for_input(graph, layer, channels);
+  const bool measured = input != nullptr;
   const float share = share_of_taps(node);
-  const std::vector<float> means =
-      measured ? per_tap(input->channels->means(), layer.kernel, share) : std::vector<float>();
+  const std::vector<float> means = measured ? per_tap(input->means, layer.kernel, share) : std::vector<float>();
   std::vector<float> group_variances(layer.groups);
-  if (measured) {
-    const std::vector<float> variances = input->channels->variances();
-    for (std::size_t c = 0; c < layer.inputs; ++c)
-      group_variances[c * layer.groups / layer.inputs] += variances[c] * share * static_cast<float>(layer.kernel);
+  for (std::size_t c = 0; measured && c < layer.inputs; ++c) {
+    group_variances[c * layer.groups / layer.inputs] += input->variances[c] * share * static_cast<float>(layer.kernel);
   }
 
   const std::vector<float> rows = to_rows(layer, to_floats(*graph.constant(node.input(1))));
@@ -111,12 +106,12 @@ std::vector<RoundingTask> rounding_tasks(const Draft& draft, const Placement& pl
   return tasks;
 }
 
-void correct_biases(Draft& draft, std::span<const RoundingTask> tasks, const StatisticsData& statistics, int threads,
+void correct_biases(Draft& draft, std::span<const RoundingTask> tasks, const AllChannelFacts& channels, int threads,
                     const Monitor& monitor) {
   std::vector<Correction> corrections(tasks.size());
   parallel_for(tasks.size(), threads, [&](std::size_t index) {
     monitor.check();
-    corrections[index] = round_to_nearest(draft.graph, tasks[index], statistics);
+    corrections[index] = round_to_nearest(draft.graph, tasks[index], channels);
   });
   for (std::size_t i = 0; i < tasks.size(); ++i) draft.corrections[tasks[i].layer.node] = std::move(corrections[i]);
 }

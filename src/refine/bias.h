@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "base/monitor.h"
-#include "calibrate/statistics.h"
 #include "plan/draft.h"
+#include "refine/channel_facts.h"
 
 namespace octile {
 
@@ -25,7 +25,7 @@ std::vector<RoundingTask> rounding_tasks(const Draft& draft, const Placement& pl
 
 /// Rounds those layers' weights to the nearest codes, and shifts each bias by the mean error that this leaves in the
 /// layer's output, found from the means of its input's channels.
-void correct_biases(Draft& draft, std::span<const RoundingTask> tasks, const StatisticsData& statistics, int threads,
+void correct_biases(Draft& draft, std::span<const RoundingTask> tasks, const AllChannelFacts& channels, int threads,
                     const Monitor& monitor);
 
 }  // namespace octile

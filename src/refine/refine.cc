@@ -2,18 +2,185 @@
 
 #include <algorithm>
 
+#include "base/fail.h"
+#include "base/parallel.h"
+#include "base/text.h"
+#include "plan/scales.h"
 #include "refine/bias.h"
+#include "refine/equalise.h"
+#include "refine/repair.h"
+#include "refine/rounding.h"
 
 namespace octile {
+namespace {
+
+class Refiner {
+ public:
+  Refiner(Draft& draft, StatisticsData& statistics, const RefineSettings& settings, Monitor& monitor)
+      : draft_(draft),
+        statistics_(statistics),
+        settings_(settings),
+        monitor_(monitor),
+        channels_(channel_facts(statistics)) {}
+
+  Refined run() && {
+    round_the_rest(draft_, channels_);
+    const bool shifted =
+        std::ranges::any_of(draft_.corrections, [](const auto& entry) { return !entry.second.bias_shifts.empty(); });
+    if (shifted) refined_.outcomes.push_back({"bias correction", true, ""});
+    if (settings_.options.effort == Effort::quick || !has_work()) return std::move(refined_);
+    if (!settings_.has_data) {
+      if (settings_.options.metric) fail_input("a metric can steer repair only with data. Give some");
+      if (!statistics_.values.empty())
+        monitor_.note(
+            "without --data, equalisation, compensated rounding, the choice of ranges and repair were left out");
+      return std::move(refined_);
+    }
+    allowance_ = allowance_for(draft_.graph, statistics_, settings_);
+    refined_.held_out = allowance_.held_out;
+    {
+      const Stage stage(monitor_, "Judging");
+      score_ = judge_.emplace(draft_.graph, allowance_.judge, settings_, monitor_).score(draft_);
+    }
+    if (wants(Refinement::equalisation)) try_equalisation();
+    try_rounding();
+    if (wants(Refinement::ranges)) try_clipping();
+    if (wants(Refinement::ranges) || wants(Refinement::repair)) search_for_harm();
+    // A new input scale can change a weight's, where its bias is what limits that.
+    round_the_rest(draft_, channels_);
+    return std::move(refined_);
+  }
+
+ private:
+  bool wants(Refinement refinement) const { return std::ranges::count(settings_.options.without, refinement) == 0; }
+
+  bool has_work() const {
+    return std::ranges::any_of(draft_.choices, [](const std::optional<Choice>& choice) {
+      return choice && choice->precision != Precision::floating && choice->cause != Cause::inherited;
+    });
+  }
+
+  void round_the_rest(Draft& draft, const AllChannelFacts& channels) const {
+    const Stage stage(monitor_, "Rounding");
+    std::vector<RoundingTask> tasks = rounding_tasks(draft, place_measured(draft, settings_.target), settings_.target);
+    for (RoundingTask& task : tasks) task.takes_shift = task.takes_shift && wants(Refinement::bias_correction);
+    correct_biases(draft, tasks, channels, settings_.resources.threads, monitor_);
+  }
+
+  /// Adopts the candidate if it does better on samples that did not shape it.
+  bool keep_if_better(std::string name, Draft candidate, const std::string& what) {
+    const Stage stage(monitor_, "Judging");
+    const Score score = judge_->score(candidate);
+    const bool better = score.loss < score_.loss;
+    refined_.outcomes.push_back({std::move(name), better, text("{:+.1f} dB from {}", score.gain_over(score_), what)});
+    if (!better) return false;
+    draft_ = std::move(candidate);
+    score_ = score;
+    return true;
+  }
+
+  void try_equalisation() {
+    std::optional<Stage> stage(std::in_place, monitor_, "Equalising");
+    Equalised equalised = equalise(draft_, channels_, settings_, monitor_);
+    stage.reset();
+    if (equalised.streams == 0) return;
+    round_the_rest(equalised.draft, equalised.channels);
+    if (!keep_if_better("equalisation", std::move(equalised.draft), counted(equalised.streams, "place"))) return;
+    channels_ = std::move(equalised.channels);
+    changed_ = std::move(equalised.changed);
+  }
+
+  /// Also calibrates again what equalising changed, in the same pass.
+  void try_rounding() {
+    std::vector<TapRequest> requests;
+    for (const auto& entry : changed_) {
+      if (channels_.contains(entry.first)) requests.push_back({draft_.graph.find_value(entry.first)});
+      statistics_.values.erase(entry.first);
+    }
+    Draft rounded = draft_;
+    const std::size_t layers = wants(Refinement::rounding)
+                                   ? round_weights(rounded, allowance_, requests, statistics_, settings_, monitor_)
+                                   : 0;
+    const auto unseen = [&](const TapRequest& request) {
+      return statistics_of(statistics_, draft_.graph.value(request.value)) == nullptr;
+    };
+    if (layers == 0 && std::ranges::any_of(requests, unseen))
+      sketch_again(draft_.graph, allowance_, requests, statistics_, settings_, monitor_);
+    if (layers > 0) keep_if_better("rounding", std::move(rounded), counted(layers, "layer"));
+
+    bool rechosen = false;
+    for (const TapRequest& request : requests) {
+      if (unseen(request)) continue;
+      const std::string& name = draft_.graph.value(request.value).name();
+      Sketch& sketch = statistics_.values.at(name).sketch;
+      // This pass saw only some of the samples, but the extremes of all are known.
+      sketch.add(std::array{draft_.ranges.at(name).low, draft_.ranges.at(name).high});
+      const Method method = settings_.chooser.method_of(changed_.at(name));
+      if (method == Method::automatic || !needs_histogram(method)) continue;
+      draft_.ranges[name] = settings_.chooser.choose(draft_.graph, request.value, sketch, method);
+      rechosen = true;
+    }
+    if (rechosen) score_ = judge_->score(draft_);
+  }
+
+  /// The least squared error at each tensor may still clip the rare values that decide the outputs.
+  void try_clipping() {
+    const Graph& graph = draft_.graph;
+    Draft clipped = draft_;
+    std::vector<ValueId> values;
+    for (const Group& group : place(graph, settings_.target, draft_.choices).groups) {
+      std::ranges::copy_if(group.measured, std::back_inserter(values), [&](ValueId id) {
+        const Value& value = graph.value(id);
+        return statistics_of(statistics_, value) != nullptr &&
+               statistics_of(statistics_, value)->sketch.has_histogram() && settings_.chooser.is_free(value.name()) &&
+               !value.is_output();
+      });
+    }
+    std::ranges::sort(values);
+    values.erase(std::unique(values.begin(), values.end()), values.end());
+    if (values.empty() || settings_.options.activations != Activations::int8) return;
+    parallel_for(values.size(), settings_.resources.threads, [&](std::size_t index) {
+      const std::string& name = graph.value(values[index]).name();
+      clipped.ranges.at(name) =
+          settings_.chooser.choose(graph, values[index], statistics_.values.at(name).sketch, Method::mse);
+    });
+    keep_if_better("clipping", std::move(clipped), counted(values.size(), "range"));
+  }
+
+  void search_for_harm() {
+    std::optional<Survey> survey = survey_harm(draft_, statistics_, allowance_, settings_, monitor_);
+    if (!survey)
+      return monitor_.note("the model is too large for repair at this effort; --effort thorough searches it");
+    const std::string changes = counted(survey->ranges_changed, "range") +
+                                (survey->made_dynamic > 0 ? text(" and {} made dynamic", survey->made_dynamic) : "");
+    const bool retuned = survey->ranges_changed + survey->made_dynamic > 0 &&
+                         keep_if_better("retuning", std::move(survey->retuned), changes);
+    const Harm& harm = retuned ? survey->retuned_harm : survey->harm;
+    // nncase chooses for itself which layers are integer.
+    if (wants(Refinement::repair) && !settings_.options.quantize_all &&
+        settings_.target.runtime != Target::Runtime::nncase) {
+      const SpeedModel speed(draft_.graph, settings_.target, measured_sizes(draft_.graph, statistics_));
+      refined_.outcomes.push_back(repair(draft_, score_, harm, speed, *judge_, settings_, monitor_));
+    }
+    refined_.worst_layers = worst_layers(draft_.graph, place_measured(draft_, settings_.target), harm);
+  }
+
+  Draft& draft_;
+  StatisticsData& statistics_;
+  const RefineSettings& settings_;
+  Monitor& monitor_;
+  AllChannelFacts channels_;
+  std::map<std::string, std::string> changed_;
+  Allowance allowance_;
+  std::optional<Judge> judge_;
+  Score score_;
+  Refined refined_;
+};
+
+}  // namespace
 
 Refined refine(Draft& draft, StatisticsData& statistics, const RefineSettings& settings, Monitor& monitor) {
-  const Stage stage(monitor, "Correcting biases");
-  const Placement placement = place_measured(draft, settings.target);
-  if (std::ranges::count(settings.options.without, Refinement::bias_correction) == 0) {
-    correct_biases(draft, rounding_tasks(draft, placement, settings.target), statistics, settings.resources.threads,
-                   monitor);
-  }
-  return {};
+  return Refiner(draft, statistics, settings, monitor).run();
 }
 
 }  // namespace octile

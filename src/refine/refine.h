@@ -16,7 +16,7 @@ struct RefineSettings {
   const Options& options;
   const RangeChooser& chooser;
   Resources resources;
-  MemoryNeeds needs;
+  const Graph& reference;    ///< the float model that a user's metric is first taken on
   std::size_t reserved = 0;  ///< the first kept samples belong to the final check
   bool has_data = false;     ///< without it, only what needs no further pass is done
 };

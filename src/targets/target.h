@@ -44,7 +44,7 @@ struct OperatorRule {
 struct Cost {
   double fixed = 0;
   double per_product = 0;  ///< multiply-add
-  double per_patch = 0;    ///< input gathered for one position
+  double per_tap = 0;      ///< of a kernel, at one position
   double per_output = 0;
 };
 
@@ -90,8 +90,8 @@ struct Target {
   bool channel_scaling_is_free = false;  ///< a per-channel Mul before a quantizer is folded into it
   std::map<std::string, OperatorRule, std::less<>> operators;
   std::set<std::string, std::less<>> fused;  ///< element-wise operators that run inside the integer node before them
-  /// By operator, with "Conv.pointwise", "Conv.depthwise", "Conv.depthwise.unaligned", "quantize", "dequantize",
-  /// "relayout" and "other" beside them. Empty if the target's speed is not known.
+  /// By operator, with "Conv.pointwise", "Conv.depthwise", "quantize", "dequantize", "relayout" and "other" beside
+  /// them. A Conv's key may end in ".unaligned", for channels that miss the fast kernels. Empty if speed is not known.
   std::map<std::string, OperatorCosts, std::less<>> costs;
 
   /// Null if the node has no integer form.

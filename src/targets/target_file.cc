@@ -105,7 +105,7 @@ void read_rule(Fields& fields, OperatorRule& rule) {
 
 void read_costs(Fields& fields, OperatorCosts& costs) {
   for (const auto& [key, cost] : {std::pair{"float", &costs.floating}, std::pair{"integer", &costs.integer}}) {
-    std::array terms = {cost->fixed, cost->per_product, cost->per_patch, cost->per_output};
+    std::array terms = {cost->fixed, cost->per_product, cost->per_tap, cost->per_output};
     fields.read(key, terms);
     *cost = {terms[0], terms[1], terms[2], terms[3]};
   }

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "calibrate/statistics.h"
+#include "graph/layers.h"
+
+namespace octile {
+
+/// A value's channels, in a form that can follow it through equalisation.
+struct ChannelFacts {
+  int axis = 1;
+  std::vector<Range> extremes;
+  std::vector<float> means, variances;
+  double positions = 1;  ///< numbers in each channel, in one run
+  double runs = 1;
+
+  /// Of x * factors + offsets. `offsets` may be empty.
+  ChannelFacts edited(const std::vector<float>& factors, const std::vector<float>& offsets) const;
+  Range overall() const;
+};
+
+/// By value name.
+using AllChannelFacts = std::map<std::string, ChannelFacts>;
+
+AllChannelFacts channel_facts(const StatisticsData& statistics);
+
+/// Null unless they are along the axis that the layer reads channels from.
+const ChannelFacts* facts_for_input(const Graph& graph, const Layer& layer, const AllChannelFacts& channels);
+
+}  // namespace octile

@@ -1,0 +1,53 @@
+#include "refine/effort.h"
+
+#include <algorithm>
+
+#include "data/source.h"
+#include "graph/order.h"
+
+namespace octile {
+namespace {
+
+// About two seconds of two cores, so that small models get a full search.
+constexpr double kBaseProducts = 2e11;
+// Larger ones get more: a share of the calibration pass, and a share for each weight.
+constexpr double kShareOfCalibration = 0.6;
+constexpr double kProductsForEachWeight = 6000;
+constexpr double kThoroughFactor = 15;
+// Starting a node takes about as long as this many multiply-adds.
+constexpr double kNodeProducts = 1e5;
+
+}  // namespace
+
+Allowance allowance_for(const Graph& graph, const StatisticsData& statistics, const RefineSettings& settings) {
+  const bool thorough = settings.options.effort == Effort::thorough;
+  double weights = 0;
+  double products = count_products(graph, measured_sizes(graph, statistics));
+  for (const NodeId id : ordered_nodes(graph)) {
+    products += kNodeProducts;
+    if (const std::optional<Layer> layer = layer_of(graph, id))
+      weights += static_cast<double>(layer->outputs * layer->width());
+  }
+  const double calibration = products * static_cast<double>(std::min(statistics.runs, kDefaultSamples));
+  const double runs = (kBaseProducts + kShareOfCalibration * calibration + kProductsForEachWeight * weights) *
+                      (thorough ? kThoroughFactor : 1) / products;
+  const auto share = [&](double part, std::size_t fewest, std::size_t most) {
+    return std::min(most, std::max(fewest, static_cast<std::size_t>(part * runs)));
+  };
+
+  Allowance allowance{.held_out = statistics.kept.size() > settings.reserved,
+                      .probe_runs = share(0.4, 0, thorough ? 20000 : 1500),
+                      .gram_rows = thorough ? 16384U : 4096U,
+                      .gram_block = thorough ? 2304U : 1152U,
+                      .gram_bytes = std::clamp<std::uint64_t>(settings.resources.spare / 2, 8'000'000,
+                                                              thorough ? 1'000'000'000 : 160'000'000)};
+  const std::span<const KeptSample> usable =
+      std::span(statistics.kept).subspan(allowance.held_out ? settings.reserved : 0);
+  const std::size_t judges = share(0.07, 1, std::clamp<std::size_t>(usable.size() / 3, 1, 32));
+  const std::span<const KeptSample> rest = usable.size() > judges ? usable.subspan(judges) : usable;
+  for (const KeptSample& kept : usable.first(judges)) allowance.judge.push_back(kept.sample);
+  for (const KeptSample& kept : rest.first(share(0.3, 1, rest.size()))) allowance.fit.push_back(kept.sample);
+  return allowance;
+}
+
+}  // namespace octile

@@ -1,0 +1,240 @@
+#include "refine/harm.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "base/fail.h"
+#include "plan/scales.h"
+
+namespace octile {
+namespace {
+
+constexpr std::size_t kFewestTrials = 8;
+// A probe needs about this many output numbers to be steady.
+constexpr double kSteadyOutputs = 64;
+// 256 times finer steps.
+constexpr double kWideShare = 1.0 / 65536;
+constexpr std::size_t kLayersListed = 5;
+
+struct Run {
+  std::size_t first = 0;
+  std::size_t count = 0;
+  double loss = 0;
+};
+
+void measure(const Simulator& simulator, std::span<Run> runs, Stage& stage) {
+  std::vector<std::vector<Switch>> trials;
+  for (const Run& run : runs) {
+    std::vector<Switch>& trial = trials.emplace_back();
+    for (std::size_t i = 0; i < run.count; ++i) trial.push_back(simulator.as_drafted(run.first + i));
+  }
+  const std::vector<double> losses = simulator.losses(trials, stage);
+  for (std::size_t i = 0; i < runs.size(); ++i) runs[i].loss = losses[i];
+}
+
+/// Runs that cover all sources, short where the harm is great.
+std::vector<Run> bisect(const Simulator& simulator, std::size_t trials, Stage& stage) {
+  const std::size_t sources = simulator.sources().size();
+  const std::size_t at_first = trials >= sources ? sources : std::max<std::size_t>(2, trials / 4);
+  std::vector<Run> runs;
+  for (std::size_t i = 0; i < at_first; ++i) {
+    runs.push_back({i * sources / at_first, (i + 1) * sources / at_first - i * sources / at_first});
+  }
+  measure(simulator, runs, stage);
+  for (trials -= at_first; trials >= 2; trials -= 2) {
+    // Per source, with a lean towards long runs, which may hide one bad source among many good ones.
+    const auto worst = std::ranges::max_element(
+        runs, {}, [](const Run& run) { return run.count > 1 ? run.loss / std::sqrt(run.count) : -1; });
+    if (worst->count == 1) break;
+    std::array halves = {Run{worst->first, worst->count / 2},
+                         Run{worst->first + worst->count / 2, worst->count - worst->count / 2}};
+    measure(simulator, halves, stage);
+    *worst = halves[0];
+    runs.push_back(halves[1]);
+  }
+  return runs;
+}
+
+void record(const Placement& placement, const ErrorSource& source, double loss, Harm& harm) {
+  if (!source.group) {
+    harm.of_weights[source.layer] = loss;
+    return;
+  }
+  for (const std::size_t index : placement.groups[*source.group].sites) {
+    const PlacedSite& site = placement.sites[index];
+    harm.of_value[site.value] = site.precision == Precision::int16 ? loss / kWideShare : loss;
+  }
+}
+
+/// Other ways to quantize one group.
+struct Variant {
+  Ranges ranges;
+  bool dynamic = false;
+};
+
+class Retuner {
+ public:
+  Retuner(const Draft& draft, const Placement& placement, const StatisticsData& statistics,
+          const RefineSettings& settings)
+      : draft_(draft), placement_(placement), statistics_(statistics), settings_(settings) {}
+
+  std::vector<Variant> variants_of(const Group& group) const {
+    std::vector<Variant> variants;
+    if (placement_.sites[group.sites.front()].precision != Precision::int8) return variants;
+    const Graph& graph = draft_.graph;
+    Variant clipped, between;
+    for (const ValueId id : group.measured) {
+      const std::string& name = graph.value(id).name();
+      const ValueStatistics* gathered = statistics_of(statistics_, graph.value(id));
+      if (gathered == nullptr || !settings_.chooser.is_free(name)) return variants;
+      const Range now = draft_.ranges.at(name);
+      const Range tight = settings_.chooser.choose(graph, id, gathered->sketch, Method::mse);
+      const Range wide = settings_.chooser.choose(graph, id, gathered->sketch, Method::automatic);
+      const auto differs = [&](Range other) {
+        return std::abs(other.high - other.low - now.high + now.low) > 0.1F * (now.high - now.low);
+      };
+      const Range other = differs(tight) ? tight : differs(wide) ? wide : Range{now.low * 0.7F, now.high * 0.7F};
+      clipped.ranges[name] = other;
+      between.ranges[name] = {std::min(now.low, other.low) * 0.8F, std::max(now.high, other.high) * 0.8F};
+      if (!differs(between.ranges[name])) between.ranges[name] = {now.low * 0.5F, now.high * 0.5F};
+    }
+    variants = {clipped, between};
+    if (can_be_dynamic(group)) variants.back() = {.dynamic = true};
+    return variants;
+  }
+
+  Quantizer quantizer_for(const Group& group, const Variant& variant) const {
+    if (variant.dynamic) return {.dynamic = true};
+    Range range;
+    for (const auto& entry : variant.ranges) range = covering(range, entry.second);
+    return activation_quantizer(settings_.target, Precision::int8, range, group.bounds);
+  }
+
+  void adopt(const Group& group, const Variant& variant, double gain_db, Survey& survey) const {
+    for (const auto& [name, range] : variant.ranges) survey.retuned.ranges[name] = range;
+    ++(variant.dynamic ? survey.made_dynamic : survey.ranges_changed);
+    if (!variant.dynamic) return;
+    for (const Use use : placement_.sites[group.sites.front()].readers) {
+      Choice& choice = *survey.retuned.choices[use.node];
+      choice.precision = Precision::dynamic;
+      choice.reason =
+          text("its input's range is found at run time, which does {:.0f} dB less harm than a fixed one", gain_db);
+    }
+  }
+
+ private:
+  bool can_be_dynamic(const Group& group) const {
+    const PlacedSite& site = placement_.sites[group.sites.front()];
+    return settings_.options.mode == Mode::automatic && settings_.options.format == Format::qdq &&
+           group.sites.size() == 1 && !site.produced && std::ranges::all_of(site.readers, [&](Use use) {
+             const std::optional<Layer> layer = layer_of(draft_.graph, use.node);
+             return layer && layer->input_axis == -1 && placement_.nodes[use.node].negotiable() &&
+                    settings_.target.rule_for(draft_.graph.node(use.node))->dynamic;
+           });
+  }
+
+  const Draft& draft_;
+  const Placement& placement_;
+  const StatisticsData& statistics_;
+  const RefineSettings& settings_;
+};
+
+void retune(const Simulator& simulator, const Retuner& retuner, const Placement& placement,
+            std::span<const Run> by_harm, std::size_t trials_left, Survey& survey, Stage& stage) {
+  // A range found on few samples must clearly win, and a dynamic one must also pay for its scan.
+  constexpr double kLeastGainDb = 1;
+  constexpr double kLeastDynamicGainDb = 2;
+  const double negligible = survey.harm.total(placement) / 100;
+  for (const Run& run : by_harm) {
+    const ErrorSource& source = simulator.sources()[run.first];
+    if (run.count > 1 || !source.group || run.loss < negligible) continue;
+    const Group& group = placement.groups[*source.group];
+    const std::vector<Variant> variants = retuner.variants_of(group);
+    if (variants.empty() || variants.size() > trials_left) continue;
+    trials_left -= variants.size();
+    std::vector<std::vector<Switch>> trials;
+    for (const Variant& variant : variants) trials.push_back({{run.first, retuner.quantizer_for(group, variant)}});
+    const std::vector<double> losses = simulator.losses(trials, stage);
+    const auto best = static_cast<std::size_t>(std::ranges::min_element(losses) - losses.begin());
+    const double gain = decibels(run.loss, losses[best]);
+    if (gain < (variants[best].dynamic ? kLeastDynamicGainDb : kLeastGainDb)) continue;
+    retuner.adopt(group, variants[best], gain, survey);
+    record(placement, source, losses[best], survey.retuned_harm);
+  }
+}
+
+std::size_t samples_for_each_trial(const Graph& graph, const StatisticsData& statistics, const Allowance& allowance,
+                                   std::size_t sources) {
+  const Sizes sizes = measured_sizes(graph, statistics);
+  double fewest_outputs = kSteadyOutputs;
+  for (const ValueId id : graph.outputs()) fewest_outputs = std::min(fewest_outputs, std::max(1.0, sizes[id]));
+  const std::size_t wanted =
+      std::min(static_cast<std::size_t>(kSteadyOutputs / fewest_outputs), allowance.probe_runs / 24);
+  const std::size_t affordable = std::min<std::size_t>(8, allowance.probe_runs * 3 / (4 * sources));
+  return std::clamp<std::size_t>(std::max({wanted, affordable, std::min<std::size_t>(2, allowance.probe_runs / 60)}), 1,
+                                 allowance.fit.size());
+}
+
+}  // namespace
+
+double Harm::of_group(const Placement& placement, const Group& group) const {
+  double most = 0;
+  for (const std::size_t index : group.sites) {
+    const PlacedSite& site = placement.sites[index];
+    most = std::max(most, of_value[site.value] * (site.precision == Precision::int16 ? kWideShare : 1));
+  }
+  return most;
+}
+
+double Harm::total(const Placement& placement) const {
+  double sum = 0;
+  for (const Group& group : placement.groups) sum += of_group(placement, group);
+  for (const NodeId id : placement.order)
+    sum += placement.nodes[id].precision == Precision::floating ? 0 : of_weights[id];
+  return sum;
+}
+
+std::optional<Survey> survey_harm(const Draft& draft, const StatisticsData& statistics, const Allowance& allowance,
+                                  const RefineSettings& settings, Monitor& monitor) {
+  const Graph& graph = draft.graph;
+  const Placement placement = place(graph, settings.target, draft.choices);
+  const std::size_t samples =
+      samples_for_each_trial(graph, statistics, allowance, 1 + placement.groups.size() + draft.corrections.size());
+  const bool demanded = settings.options.min_sqnr || settings.options.metric;
+  const std::size_t trials = std::max(allowance.probe_runs / samples, demanded ? 2 * kFewestTrials : 0);
+  if (trials < kFewestTrials) return std::nullopt;
+
+  Stage stage(monitor, "Finding harm", trials, "trial");
+  const Simulator simulator(draft, placement, std::span(allowance.fit).first(samples), settings);
+  Survey survey{{std::vector<double>(graph.value_limit()), std::vector<double>(graph.node_limit())}, draft};
+  std::vector<Run> runs =
+      simulator.sources().empty() ? std::vector<Run>() : bisect(simulator, trials - trials / 4, stage);
+  for (const Run& run : runs) {
+    for (std::size_t i = 0; i < run.count; ++i)
+      record(placement, simulator.sources()[run.first + i], run.loss / static_cast<double>(run.count), survey.harm);
+  }
+  survey.retuned_harm = survey.harm;
+  std::ranges::stable_sort(runs, std::greater(), &Run::loss);
+  retune(simulator, Retuner(draft, placement, statistics, settings), placement, runs, trials / 4, survey, stage);
+  return survey;
+}
+
+std::vector<LayerHarm> worst_layers(const Graph& graph, const Placement& placement, const Harm& harm) {
+  std::vector<double> losses(graph.node_limit());
+  for (const PlacedSite& site : placement.sites) {
+    const double loss = harm.of_group(placement, placement.groups[site.group]);
+    for (const Use use : site.readers) losses[use.node] += loss;
+    if (site.produced) losses[placement.writer_of(graph.value(site.value))] += loss;
+  }
+  std::vector<LayerHarm> layers;
+  for (const NodeId id : placement.order) {
+    if (placement.nodes[id].precision == Precision::floating || !layer_of(graph, id)) continue;
+    layers.push_back({graph.node(id).name(), decibels(1, losses[id] + harm.of_weights[id])});
+  }
+  std::ranges::stable_sort(layers, {}, &LayerHarm::sqnr_db);
+  layers.resize(std::min(layers.size(), kLayersListed));
+  return layers;
+}
+
+}  // namespace octile

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "refine/refine.h"
+#include "verify/fidelity.h"
+
+namespace octile {
+
+struct Score {
+  double loss = 0;  ///< as Fidelity::loss
+  double sqnr_db = 0;
+
+  double gain_over(const Score& other) const { return decibels(other.loss, loss); }
+};
+
+/// The quantized model that the draft stands for.
+Graph realise(Draft& draft, const Target& target, Monitor& monitor);
+
+/// Scores drafts by running the real quantized model beside the float one.
+class Judge {
+ public:
+  Judge(const Graph& model, std::span<const Sample> samples, const RefineSettings& settings, Monitor& monitor);
+
+  Score score(Draft& draft) const;
+
+ private:
+  std::vector<Outputs> run(const Graph& graph) const;
+
+  std::span<const Sample> samples_;
+  const RefineSettings& settings_;
+  Monitor& monitor_;
+  Fidelity blank_;
+  std::vector<Outputs> reference_;
+};
+
+}  // namespace octile

@@ -1,0 +1,160 @@
+#include "refine/repair.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "base/fail.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "io/onnx.h"
+#include "refine/ladder.h"
+
+namespace octile {
+namespace {
+
+// Above this, error no longer shows in a task's metric.
+constexpr double kAmpleDb = 45;
+constexpr double kFairDb = 20;
+constexpr double kRuinedDb = 10;
+// The share of the result's time that repair may add to a fair result, and to a poor one.
+constexpr double kFairTime = 0.05;
+constexpr double kPoorTime = 0.10;
+constexpr double kFairGrowth = 0.25;
+// A lift must gain this much for the whole of the result's time, or of its size.
+constexpr double kDbForTime = 25;
+constexpr double kDbForSize = 4;
+constexpr double kDbForLift = 0.1;
+// A gain in speed below this is not worth a poor result.
+constexpr double kWorthwhileSpeedup = 1.1;
+// Needs are checked on other samples than those that steer here.
+constexpr double kMarginDb = 1;
+
+/// How many rungs to climb when the user states no need.
+std::size_t knee_of(const std::vector<Rung>& ladder, double sqnr_db, double float_time) {
+  const Rung& start = ladder.front();
+  const auto db_at = [&](const Rung& rung) { return sqnr_db + decibels(start.loss, rung.loss); };
+  std::size_t best = 0;
+  double best_merit = 0;
+  for (std::size_t i = 1; i < ladder.size() && db_at(ladder[i - 1]) < kAmpleDb; ++i) {
+    const double before = db_at(ladder[i - 1]);
+    const double slowdown = ladder[i].time / start.time - 1;
+    const double growth = ladder[i].bytes / start.bytes - 1;
+    const bool little_to_lose = float_time < kWorthwhileSpeedup * start.time;
+    if (before < kRuinedDb || (before < kFairDb + 2 * kMarginDb && little_to_lose)) {
+      best = i;
+      best_merit = db_at(ladder[i]) - sqnr_db - kDbForTime * slowdown - kDbForSize * growth -
+                   kDbForLift * static_cast<double>(i);
+      continue;
+    }
+    if (before < kFairDb ? slowdown > kPoorTime : slowdown > kFairTime || growth > kFairGrowth) break;
+    const double merit =
+        db_at(ladder[i]) - sqnr_db - kDbForTime * slowdown - kDbForSize * growth - kDbForLift * static_cast<double>(i);
+    if (merit > best_merit || before < kFairDb) {
+      best = i;
+      best_merit = merit;
+    }
+  }
+  return best + 1;
+}
+
+/// The fewest rungs from `least` on that satisfy, found by bisection; the whole ladder if none does.
+template <typename Satisfies>
+std::size_t fewest_rungs(std::size_t least, std::size_t most, Satisfies satisfies) {
+  if (satisfies(least)) return least;
+  for (++least; least < most;) {
+    const std::size_t middle = (least + most) / 2;
+    if (satisfies(middle)) {
+      most = middle;
+    } else {
+      least = middle + 1;
+    }
+  }
+  return most;
+}
+
+class Metric {
+ public:
+  Metric(const RefineSettings& settings, Monitor& monitor)
+      : settings_(settings), monitor_(monitor), of_float_(of(settings.reference)) {}
+
+  double drop(Draft draft) const { return of_float_ - of(realise(draft, settings_.target, monitor_)); }
+
+ private:
+  double of(const Graph& graph) const {
+    const std::filesystem::path path = folder_.path() / "trial.onnx";
+    write_onnx(graph, path, monitor_);
+    const double value = settings_.options.metric(path);
+    if (std::isnan(value)) fail_input("the metric gave NaN. It must give a number, higher for a better model");
+    return value;
+  }
+
+  const RefineSettings& settings_;
+  Monitor& monitor_;
+  TemporaryFolder folder_;
+  double of_float_;
+};
+
+}  // namespace
+
+RefinementOutcome repair(Draft& draft, Score& score, const Harm& harm, const SpeedModel& speed, const Judge& judge,
+                         const RefineSettings& settings, Monitor& monitor) {
+  const Options& options = settings.options;
+  const bool demanded = options.min_sqnr || options.metric;
+  Stage stage(monitor, "Repairing", 0, "trial");
+  std::vector<Rung> ladder =
+      build_ladder(draft, harm, speed, settings.target, demanded || score.sqnr_db < kFairDb, monitor);
+  while (options.min_speedup && ladder.size() > 1 && speed.float_time() < *options.min_speedup * ladder.back().time)
+    ladder.pop_back();
+  const auto at = [&](std::size_t count) {
+    Draft lifted = draft;
+    climb(ladder, count, lifted.choices);
+    return lifted;
+  };
+  std::map<std::size_t, Score> scores = {{1, score}};
+  const auto score_at = [&](std::size_t count) {
+    if (!scores.contains(count)) {
+      Draft lifted = at(count);
+      scores[count] = judge.score(lifted);
+      stage.advance();
+    }
+    return scores[count];
+  };
+
+  std::size_t count = knee_of(ladder, score.sqnr_db, speed.float_time());
+  std::string steered;
+  if (options.metric) {
+    const Metric metric(settings, monitor);
+    std::map<std::size_t, double> drops;
+    const auto within = [&](std::size_t rungs) {
+      if (!drops.contains(rungs)) drops[rungs] = metric.drop(at(rungs));
+      stage.advance();
+      return drops[rungs] <= *options.max_drop;
+    };
+    count = fewest_rungs(1, ladder.size(), within);
+    if (!within(count)) {
+      fail_limit(
+          "max_drop {} cannot be met: the metric falls by {:.4g} even with the most harmful layers lifted. Allow more",
+          *options.max_drop, drops[count]);
+    }
+    steered = text("; the metric falls by {:.4g}", drops[count]);
+  } else if (score_at(count).loss >= score.loss) {
+    count = 1;
+  }
+  if (options.min_sqnr) {
+    count = fewest_rungs(count, ladder.size(),
+                         [&](std::size_t rungs) { return score_at(rungs).sqnr_db >= *options.min_sqnr + kMarginDb; });
+  }
+  if (count == 1) return {"repair", false, "no layer is worth its cost in speed" + steered};
+
+  const Score before = std::exchange(score, score_at(count));
+  draft = at(count);
+  std::size_t layers = 0;
+  for (NodeId id = 0; id < std::ssize(draft.choices); ++id) {
+    if (draft.choices[id] && draft.choices[id]->cause == Cause::sensitive && layer_of(draft.graph, id)) ++layers;
+  }
+  return {"repair", true,
+          text("{:+.1f} dB from {} lifted{}", score.gain_over(before), counted(layers, "layer"), steered)};
+}
+
+}  // namespace octile

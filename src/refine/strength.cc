@@ -1,0 +1,197 @@
+#include "refine/strength.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "graph/convert.h"
+
+namespace octile {
+namespace {
+
+constexpr std::size_t kSampledRows = 48;
+// What compensated rounding leaves of the weights' noise.
+constexpr double kRoundingLeaves = 0.4;
+// How far past a channel's calibrated extreme a new one tends to lie, as a share of its range.
+constexpr double kTailWidth = 0.2;
+// A channel that calibration found nearly silent may not stay so.
+constexpr float kNarrowestShare = 1.0F / 8;
+
+double square(double x) { return x * x; }
+
+/// What the noise at one reader's outputs depends on.
+struct ReaderModel {
+  ReaderModel(const Graph& graph, const Layer& reader, const ChannelFacts& facts)
+      : layer(reader), input(facts), gains(reader.inputs), peaks(reader.inputs) {
+    const std::vector<float> rows = to_rows(layer, to_floats(*graph.constant(graph.node(layer.node).input(1))));
+    const std::size_t each = layer.inputs / layer.groups;
+    const std::size_t stride = layer.groups > 1 ? 1 : std::max<std::size_t>(1, layer.outputs / kSampledRows);
+    for (std::size_t row = 0; row < layer.outputs; row += stride) {
+      Row& sampled = samples.emplace_back(Row{row * layer.groups / layer.outputs * each, std::vector<float>(each)});
+      for (std::size_t c = 0; c < each; ++c) {
+        for (const float weight : std::span(rows).subspan(row * layer.width() + c * layer.kernel, layer.kernel)) {
+          sampled.peaks[c] = std::max(sampled.peaks[c], std::abs(weight));
+          gains[sampled.first + c] += square(weight);
+        }
+        peaks[sampled.first + c] = std::max(peaks[sampled.first + c], sampled.peaks[c]);
+      }
+    }
+  }
+
+  double weight_noise(const Target& target, const std::vector<float>& factors) const {
+    const double limit = layer.is_depthwise() ? target.weights.depthwise_limit : target.weights.limit;
+    double noise = 0, all_variance = 0, all_peak = 0;
+    for (const Row& row : samples) {
+      double peak = 0, variance = 0;
+      for (std::size_t c = 0; c < row.peaks.size(); ++c) {
+        peak = std::max<double>(peak, row.peaks[c] / factors[row.first + c]);
+        variance += input.variances[row.first + c] * square(factors[row.first + c]);
+      }
+      noise += square(peak) * variance;
+      all_variance += variance;
+      all_peak = std::max(all_peak, peak);
+    }
+    if (target.weights.granularity == Granularity::tensor) noise = square(all_peak) * all_variance;
+    return kRoundingLeaves * noise * static_cast<double>(layer.kernel) / (12 * square(limit));
+  }
+
+  struct Row {
+    std::size_t first;
+    std::vector<float> peaks;
+  };
+  const Layer& layer;
+  const ChannelFacts& input;
+  std::vector<double> gains;  // by input channel: the sum of its squared weights
+  std::vector<float> peaks;
+  std::vector<Row> samples;
+};
+
+/// The mean squared error that quantizing adds to each channel, in its original units.
+void add_activation_noise(const ChannelFacts& facts, const Rescaling& rescaling, std::vector<double>& noise) {
+  const ChannelFacts edited = facts.edited(rescaling.factors, rescaling.offsets);
+  const Range all = edited.overall();
+  for (std::size_t c = 0; c < noise.size(); ++c) {
+    const Range own = edited.extremes[c];
+    const double tail = kTailWidth * (own.high - own.low);
+    double clipping = 0;
+    if (tail > 0)
+      clipping = std::exp((own.high - all.high) / tail) +
+                 (facts.extremes[c].low < -tail / rescaling.factors[c] ? std::exp((all.low - own.low) / tail) : 0);
+    const double rounding = square((all.high - all.low) / 255) / 12;
+    noise[c] +=
+        (rounding + clipping * 2 * square(tail) / (facts.runs * facts.positions)) / square(rescaling.factors[c]);
+  }
+}
+
+/// With one scale for a whole weight, a writer's small rows are rounded coarsely.
+void add_writer_noise(const Graph& graph, const Target& target, const Layer& writer, const std::vector<float>& extents,
+                      const AllChannelFacts& channels, const Rescaling& rescaling, std::vector<double>& noise) {
+  const ChannelFacts* input = facts_for_input(graph, writer, channels);
+  if (input == nullptr) return;
+  const double variance = std::accumulate(input->variances.begin(), input->variances.end(), 0.0) *
+                          static_cast<double>(writer.kernel) / static_cast<double>(writer.groups);
+  double peak = 0;
+  for (std::size_t c = 0; c < noise.size(); ++c) peak = std::max<double>(peak, extents[c] * rescaling.factors[c]);
+  for (std::size_t c = 0; c < noise.size(); ++c) {
+    noise[c] += kRoundingLeaves * square(peak / target.weights.limit / rescaling.factors[c]) / 12 * variance;
+  }
+}
+
+std::vector<float> row_extents(const Graph& graph, const Layer& layer) {
+  const std::vector<float> rows = to_rows(layer, to_floats(*graph.constant(graph.node(layer.node).input(1))));
+  std::vector<float> extents(layer.outputs);
+  for (std::size_t i = 0; i < rows.size(); ++i)
+    extents[i / layer.width()] = std::max(extents[i / layer.width()], std::abs(rows[i]));
+  return extents;
+}
+
+/// Raises each to a share of the median, or of the largest if most are zero.
+void lift_smallest(std::vector<float>& values) {
+  std::vector<float> sorted = values;
+  std::ranges::sort(sorted);
+  const float least = std::max({sorted[sorted.size() / 2] * kNarrowestShare, sorted.back() / 1024, 1e-20F});
+  for (float& value : values) value = std::max(value, least);
+}
+
+std::vector<Rescaling> candidates(const std::vector<const ChannelFacts*>& quantized, std::vector<float> peaks,
+                                  bool shift) {
+  const std::size_t count = peaks.size();
+  std::vector<float> reaches(count), middles(count);
+  for (const ChannelFacts* facts : quantized) {
+    for (std::size_t c = 0; c < count; ++c) {
+      const Range range = facts->extremes[c];
+      if (shift) middles[c] = (range.low + range.high) / 2;
+      reaches[c] = std::max({reaches[c], range.high - middles[c], middles[c] - range.low});
+    }
+  }
+  lift_smallest(reaches);
+  lift_smallest(peaks);
+  const float widest = std::ranges::max(reaches);
+  std::vector<Rescaling> all;
+  for (const float strength : {0.25F, 0.5F, 0.65F, 0.8F, 0.9F, 1.0F}) {
+    // The second form also evens out the weights' columns, as SmoothQuant does.
+    for (const float weight_strength : {0.0F, 1 - strength}) {
+      Rescaling& rescaling = all.emplace_back();
+      float reach = 0;
+      for (std::size_t c = 0; c < count; ++c) {
+        rescaling.factors.push_back(std::pow(widest / reaches[c], strength) * std::pow(peaks[c], weight_strength));
+        reach = std::max(reach, reaches[c] * rescaling.factors[c]);
+      }
+      for (std::size_t c = 0; c < count; ++c) {
+        rescaling.factors[c] *= widest / reach;
+        if (shift) rescaling.offsets.push_back(-middles[c] * rescaling.factors[c]);
+      }
+    }
+  }
+  return all;
+}
+
+}  // namespace
+
+Rescaling choose_rescaling(const Graph& graph, const Target& target, const Stream& stream,
+                           const AllChannelFacts& channels, const std::vector<const ChannelFacts*>& quantized) {
+  const std::size_t count = stream.readers.front().inputs;
+  std::vector<ReaderModel> readers;
+  std::vector<float> peaks(count);
+  for (const Layer& layer : stream.readers) {
+    const ChannelFacts* input = facts_for_input(graph, layer, channels);
+    if (input == nullptr) continue;
+    std::ranges::transform(peaks, readers.emplace_back(graph, layer, *input).peaks, peaks.begin(),
+                           [](float a, float b) { return std::max(a, b); });
+  }
+  std::vector<std::vector<float>> writer_extents;
+  if (target.weights.granularity == Granularity::tensor) {
+    for (const Layer& writer : stream.writers) writer_extents.push_back(row_extents(graph, writer));
+  }
+
+  const auto noise_of = [&](const Rescaling& rescaling) {
+    std::vector<double> noise(count);
+    for (const ChannelFacts* facts : quantized) add_activation_noise(*facts, rescaling, noise);
+    for (std::size_t i = 0; i < writer_extents.size(); ++i)
+      add_writer_noise(graph, target, stream.writers[i], writer_extents[i], channels, rescaling, noise);
+    // A reader of a residual stream sees, on average, half of the quantizers along it.
+    const double seen = quantized.size() > 1 ? 0.5 : 1;
+    double total = 0;
+    for (const ReaderModel& reader : readers) {
+      const double signal =
+          std::inner_product(reader.gains.begin(), reader.gains.end(), reader.input.variances.begin(), 1e-30);
+      total += (seen * std::inner_product(noise.begin(), noise.end(), reader.gains.begin(), 0.0) +
+                reader.weight_noise(target, rescaling.factors)) /
+               signal;
+    }
+    return total;
+  };
+
+  Rescaling best{std::vector<float>(count, 1)};
+  const double before = noise_of(best);
+  for (const bool shift : {false, true}) {
+    if (shift && !stream.can_shift) continue;
+    for (Rescaling& candidate : candidates(quantized, peaks, shift)) {
+      candidate.gain_db = 10 * std::log10(before / noise_of(candidate));
+      if (candidate.gain_db > best.gain_db) best = std::move(candidate);
+    }
+  }
+  return best;
+}
+
+}  // namespace octile

@@ -7,11 +7,14 @@
 #include "calibrate/budget.h"
 #include "octile/inputs.h"
 #include "octile/options.h"
+#include "octile/quantize.h"
 #include "plan/scopes.h"
 #include "prepare/prepare.h"
 #include "targets/target.h"
 
 namespace octile {
+
+struct KendryteExtras;
 
 /// What every stage of one call works from: checked options, and the model read, scoped and prepared.
 class Job {
@@ -40,11 +43,15 @@ class Job {
   Scopes scopes;
   MemoryNeeds needs;
   Resources resources;
+  const KendryteExtras* kendryte = nullptr;  ///< nncase's own settings, where the caller gave them
 
  private:
   Prepared prepared_;
   std::optional<Graph> baked_;
   std::string fingerprint_;
 };
+
+/// Every stage after reading and preparing.
+Result quantize_job(Job& job, const Data& data);
 
 }  // namespace octile

@@ -90,6 +90,11 @@ Result quantize(const ModelSource& model, const Data& data, const Options& optio
   check_options_for_data(options, !data.empty());
   check_has_ranges(options, data);
   Job job(model, options, control);
+  return quantize_job(job, data);
+}
+
+Result quantize_job(Job& job, const Data& data) {
+  const Options& options = job.options;
   if (options.mode == Mode::weights8 || options.mode == Mode::weights4) return compress_weights(job, data);
   const std::shared_ptr<ResultState> result = start_result(job);
 
@@ -97,7 +102,7 @@ Result quantize(const ModelSource& model, const Data& data, const Options& optio
   RangeChooser chooser(job.graph(), job.target, options, job.scopes);
   chooser.fix(imported_ranges(job));
   const bool compiled = job.target.runtime == Target::Runtime::nncase;
-  if (compiled) check_kendryte(job.target.name, job.graph(), options, control.stop);
+  if (compiled) check_kendryte(job.target.name, job.graph(), options, job.monitor.stop_token());
   const std::vector<TapRequest> requests = taps_for(job, choices, chooser);
   Gathered gathered =
       gather(job, data, requests, keep_limits(compiled ? std::max(options.effort, Effort::standard) : options.effort));

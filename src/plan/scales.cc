@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "graph/convert.h"
+#include "plan/inherited.h"
 
 namespace octile {
 namespace {
@@ -47,8 +48,11 @@ Quantizer activation_quantizer(const Target& target, Precision precision, Range 
     scale = usable(target, std::max(-range.low, range.high) / (codes.high - zero_point));
   }
   if (bounds && !target.power_of_two && range.low >= bounds->low && range.high <= bounds->high) {
-    if (zero_point < codes.high) scale = std::min(scale, bounds->high / (codes.high - zero_point));
-    if (zero_point > codes.low && bounds->low < 0) scale = std::min(scale, bounds->low / (codes.low - zero_point));
+    double within = scale;
+    if (zero_point < codes.high) within = std::min(within, bounds->high / (codes.high - zero_point));
+    if (zero_point > codes.low && bounds->low < 0) within = std::min(within, bounds->low / (codes.low - zero_point));
+    // If fitting would cut into the range, the clip stays a node of its own instead.
+    if (within > 0.98 * scale) scale = within;
   }
   Quantizer quantizer{.type = type,
                       .symmetric = target.activations.symmetric,
@@ -77,7 +81,16 @@ Quantizer group_quantizer(const Draft& draft, const Target& target, const Placem
   // A range from an override or a table may reach past the clip, where there are no values.
   if (group.bounds && !target.fully_integer)
     range = {std::max(range.low, group.bounds->low), std::min(range.high, group.bounds->high)};
-  return activation_quantizer(target, precision, range, group.bounds);
+  Quantizer quantizer = activation_quantizer(target, precision, range, group.bounds);
+  // Where the model came with a quantizer, a second one would only add error.
+  const std::optional<Quantizer> present =
+      group.measured.size() == 1 ? inherited_quantizer(draft.graph, group.measured.front()) : std::nullopt;
+  if (present && !quantizer.dynamic && present->type == quantizer.type &&
+      (!quantizer.symmetric || present->zero_points == quantizer.zero_points)) {
+    quantizer.scales = present->scales;
+    quantizer.zero_points = present->zero_points;
+  }
+  return quantizer;
 }
 
 Range span_of(const Quantizer& quantizer) {

@@ -1,0 +1,178 @@
+"""Weight-only quantization in blocks, by octile's modes `weights4` and `weights8`."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from octile._arguments import Model
+from octile._errors import InputError
+from octile._options import PathLike
+from octile._quantize import Result, quantize
+from octile.compat.onnxruntime import _models
+from octile.compat.onnxruntime._checks import feeds_of, member, names, refuse
+from octile.compat.onnxruntime._request import scope_options
+from octile.compat.onnxruntime.calibrate import CalibrationDataReader
+from octile.compat.onnxruntime.quant_utils import QuantFormat
+
+_Axes = tuple[tuple[str, int], ...]
+_AXES = {"MatMul": 0, "Gather": 1}
+_OWN_ROUNDING = "octile tunes its rounding itself; leave it out"
+# The settings of which octile has one value: that value, and the remedy for another.
+_FIXED: dict[str, tuple[object, str]] = {
+    "channel_wised_quantize": (False, "use a block_size of at most 256"),
+    "ratios": (None, "octile searches for each block's scale; leave it out"),
+    "customized_weight_config": (None, "call octile.quantize with overrides or max_bits"),
+    "percdamp": (0.01, _OWN_ROUNDING),
+    "actorder": (False, _OWN_ROUNDING),
+    "mse": (False, _OWN_ROUNDING),
+    "perchannel": (True, _OWN_ROUNDING),
+}
+
+
+@dataclass
+class DefaultWeightOnlyQuantConfig:
+    algorithm: ClassVar[str] = "DEFAULT"
+    block_size: int = 128
+    is_symmetric: bool = False
+    accuracy_level: int | None = None
+    quant_format: QuantFormat = QuantFormat.QOperator
+    op_types_to_quantize: Sequence[str] | None = None
+    quant_axes: _Axes | None = None
+    bits: int = 4
+    channel_wised_quantize: bool = False
+
+
+@dataclass
+class RTNWeightOnlyQuantConfig:
+    algorithm: ClassVar[str] = "RTN"
+    ratios: Any = None
+    quant_format: QuantFormat = QuantFormat.QOperator
+    op_types_to_quantize: Sequence[str] | None = None
+    customized_weight_config: dict[str, Any] | None = None
+
+
+@dataclass
+class GPTQWeightOnlyQuantConfig:
+    """Rounds with error compensation, from the reader's samples. Its `block_size` is not that of the scales."""
+
+    algorithm: ClassVar[str] = "GPTQ"
+    calibration_data_reader: CalibrationDataReader | None = None
+    percdamp: float = 0.01
+    block_size: int = 128
+    actorder: bool = False
+    mse: bool = False
+    perchannel: bool = True
+    quant_format: QuantFormat = QuantFormat.QOperator
+    op_types_to_quantize: Sequence[str] | None = None
+
+
+def _set_accuracy_level(level: int, model: Any) -> None:
+    from onnx import helper
+
+    for node in _models.nodes_of(model):
+        if node.op_type == "MatMulNBits":
+            kept = [each for each in node.attribute if each.name != "accuracy_level"]
+            del node.attribute[:]
+            node.attribute.extend([*kept, helper.make_attribute("accuracy_level", level)])
+
+
+class QuantizedModel:
+    """What `MatMulNBitsQuantizer.model` holds."""
+
+    def __init__(self, result: Result, edits: list[_models.Edit]) -> None:
+        self.result = result
+        self._edits = edits
+
+    @functools.cached_property
+    def model(self) -> Any:
+        """An `onnx.ModelProto`. Changes to it are saved."""
+        return _models.to_proto(self.result, self._edits)[0]
+
+    def save_model_to_file(self, output_path: PathLike, use_external_data_format: bool = False) -> None:
+        output = _models.check_output(output_path, "output_path")
+        if "model" not in vars(self):
+            return _models.save(self.result, output, use_external_data_format, self._edits)
+        model = copy.deepcopy(self.model) if use_external_data_format else self.model  # saving moves the weights out
+        _models.save_proto(model, output, use_external_data_format)
+
+
+class MatMulNBitsQuantizer:
+    """Call `process()`, then `model.save_model_to_file(path)`. A path as the model takes the least memory."""
+
+    def __init__(
+        self,
+        model: Model,
+        bits: int = 4,
+        block_size: int = 128,
+        is_symmetric: bool = False,
+        accuracy_level: int | None = None,
+        nodes_to_exclude: Sequence[str] | None = None,
+        nodes_to_include: Sequence[str] | None = None,
+        quant_format: QuantFormat = QuantFormat.QOperator,
+        op_types_to_quantize: Sequence[str] | None = None,
+        quant_axes: _Axes | None = None,
+        channel_wised_quantize: bool = False,
+        algo_config: Any = None,
+    ) -> None:
+        own = DefaultWeightOnlyQuantConfig(
+            block_size,
+            is_symmetric,
+            accuracy_level,
+            quant_format,
+            op_types_to_quantize,
+            quant_axes,
+            bits,
+            channel_wised_quantize,
+        )
+        settings = _settings(own, algo_config)
+        self._source = model
+        self._reader = settings.get("calibration_data_reader")
+        self._options: dict[str, Any] = {
+            "mode": f"weights{settings['bits']}",
+            "block_size": settings["block_size"],
+            "symmetric_weights": bool(settings["is_symmetric"]),
+            **scope_options(model, settings["op_types_to_quantize"] or ["MatMul"], None, nodes_to_exclude),
+        }
+        self._options["include"] += [name for name in names(nodes_to_include) if name not in names(nodes_to_exclude)]
+        level = settings["accuracy_level"]
+        self._edits: list[_models.Edit] = [] if level is None else [functools.partial(_set_accuracy_level, int(level))]
+        self._quantized: QuantizedModel | None = None
+
+    def process(self) -> None:
+        data = None if self._reader is None else feeds_of(self._reader)
+        options: dict[str, Any] = self._options | ({} if data is None else {"samples": "all"})
+        self._quantized = QuantizedModel(quantize(self._source, data, quantize_all=True, **options), self._edits)
+
+    @property
+    def model(self) -> QuantizedModel:
+        if self._quantized is None:
+            raise InputError("there is no quantized model yet; call process() first")
+        return self._quantized
+
+
+def _settings(own: DefaultWeightOnlyQuantConfig, config: Any) -> dict[str, Any]:
+    """As in ONNX Runtime, a configuration's fields take the place of the quantizer's arguments."""
+    algorithm = "DEFAULT" if config is None else getattr(config, "algorithm", type(config).__name__)
+    if algorithm not in ("DEFAULT", "RTN", "GPTQ"):
+        refuse("algo_config", algorithm, "the default searches for scales, and GPTQWeightOnlyQuantConfig uses data")
+    settings = vars(own) | ({} if config is None else vars(config))
+    if algorithm == "GPTQ":
+        if settings["calibration_data_reader"] is None:
+            raise InputError("GPTQWeightOnlyQuantConfig needs a calibration_data_reader")
+        if settings["block_size"] != 128:
+            refuse("GPTQ's block_size", settings["block_size"], "give the size of the blocks to the quantizer")
+        settings["block_size"] = own.block_size
+    for name, (usual, remedy) in _FIXED.items():
+        if settings.get(name, usual) != usual and (settings[name] or usual):
+            refuse(name, settings[name], remedy)
+    if settings["bits"] not in (4, 8):
+        refuse("bits", settings["bits"], "use 4 or 8")
+    if not dict(settings["quant_axes"] or ()).items() <= _AXES.items():
+        refuse("quant_axes", settings["quant_axes"], "blocks run along MatMul's axis 0 and Gather's axis 1")
+    if member(QuantFormat, settings["quant_format"], "quant_format") == QuantFormat.QDQ:
+        refuse("quant_format", "QDQ", "call octile.quantize(mode='weights4', target='openvino') or 'tensorrt'")
+    return settings

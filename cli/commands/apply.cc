@@ -16,7 +16,8 @@ void run(Job& job) {
   std::error_code absent;
   for (const char* ending : {"", ".data"}) {
     if (std::filesystem::equivalent(output, job.path("PLAN").concat(ending), absent))
-      throw Error(ErrorKind::input, "'" + utf8(output) + "' is part of the plan, which would be lost. Name another file");
+      throw Error(ErrorKind::input,
+                  "'" + utf8(output) + "' is part of the plan, which would be lost. Name another file");
   }
   check_output(output, model, plan);
   const Result result = apply(model, plan, job.data(), options, job.control());

@@ -18,7 +18,7 @@ from octile._quantize import Result
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-__all__ = ["Finding", "Inspection", "SavedPlan", "apply", "draw", "inspect", "load_plan"]
+__all__ = ["Finding", "Inspection", "SavedPlan", "apply", "draw", "inspect", "load_plan", "save_plan"]
 
 _LARGEST_NUMBER = 2**31 - 1
 
@@ -140,8 +140,13 @@ def draw(
     return native.draw(_model(model), file, format == "dot", centre, _number("depth", depth))
 
 
+def save_plan(result: Result, path: PathLike) -> None:
+    """Writes the result's plan as JSON to read and edit, with its scales and rounded weights in `path` + ".data"."""
+    native.save_plan(result._native, path_argument(path, "the plan"))
+
+
 def load_plan(path: PathLike) -> SavedPlan:
-    """Reads what `Result.save_plan` or `--save-plan` wrote, with the edits made to the file."""
+    """Reads what `save_plan` or `--save-plan` wrote, with the edits made to the file."""
     return SavedPlan(native.load_plan(path_argument(path, "the plan")))
 
 

@@ -22,11 +22,12 @@ SharedInspection run_inspect(nb::handle model, nb::handle at, nb::handle quantiz
   const ModelSource source = to_model(model);
   InspectOptions options{.at = to_string(at), .target = to_string(target)};
   if (!quantizer.is_none()) options.quantizer = nb::cast<std::size_t>(quantizer);
-  return {Call(nb::none()).run(
-      [&](const Control& control) { return std::make_shared<const Inspection>(inspect(source, options, control)); })};
+  return {Call(nb::none()).run([&](const Control& control) {
+    return std::make_shared<const Inspection>(inspect(source, options, control));
+  })};
 }
 
-nb::list findings_of(const SharedInspection& self, std::vector<Finding> RuleCheck::* which) {
+nb::list findings_of(const SharedInspection& self, std::vector<Finding> RuleCheck::*which) {
   if (!self.inspection->rules) return {};
   return to_list((*self.inspection->rules).*which, [](const Finding& finding) {
     return nb::make_tuple(to_str(finding.rule), to_str(finding.node), to_message(finding.message));
@@ -37,7 +38,7 @@ nb::object run_draw(nb::handle model, nb::handle path, bool dot, nb::handle arou
   const ModelSource source = to_model(model);
   DrawOptions options{.around = to_string(around)};
   if (!depth.is_none()) options.depth = nb::cast<int>(depth);
-  const Call call(nb::none());
+  const Call call{nb::none()};
   if (path.is_none()) {
     const DrawingFormat format = dot ? DrawingFormat::dot : DrawingFormat::svg;
     return to_message(call.run([&](const Control& control) { return draw(source, format, options, control); }));
@@ -45,6 +46,11 @@ nb::object run_draw(nb::handle model, nb::handle path, bool dot, nb::handle arou
   const std::filesystem::path file = to_path(path);
   call.run([&](const Control& control) { draw(source, file, options, control); });
   return nb::none();
+}
+
+void run_save(const Result& result, nb::handle path) {
+  const std::filesystem::path file = to_path(path);
+  Call(nb::none()).run([&](const Control&) { save_plan(result, file); });
 }
 
 SharedSavedPlan run_load(nb::handle path) {
@@ -73,7 +79,8 @@ Precision precision_of(const std::string& node, const std::string& word) {
 
 Result run_apply(nb::handle model, const SharedSavedPlan& shared, const nb::dict& precisions, const nb::dict& ranges,
                  nb::handle data, nb::handle options, nb::handle observer) {
-  SavedPlan plan{.plan = shared.saved->plan, .options = shared.saved->options, .target_file = shared.saved->target_file};
+  SavedPlan plan{
+      .plan = shared.saved->plan, .options = shared.saved->options, .target_file = shared.saved->target_file};
   for (const auto& [node, word] : precisions)
     plan.precisions[to_string(node)] = precision_of(to_string(node), to_string(word));
   for (const auto& [name, ends] : ranges)
@@ -89,7 +96,10 @@ void bind(nb::module_& module) {
   using V = const SharedInspection&;
   const auto indices = [](const std::vector<std::size_t>& all) { return to_list(all, std::identity()); };
   nb::class_<SharedInspection>(module, "Inspection")
-      .def("plan", [](V self) { return SharedPlan{{self.inspection, &self.inspection->plan}}; })
+      .def("plan",
+           [](V self) {
+             return SharedPlan{{self.inspection, &self.inspection->plan}};
+           })
       .def("quantizers", [=](V self) { return indices(self.inspection->quantizers); })
       .def("decisions", [=](V self) { return indices(self.inspection->decisions); })
       .def("violations", [](V self) { return findings_of(self, &RuleCheck::violations); })
@@ -97,12 +107,16 @@ void bind(nb::module_& module) {
       .def("text", [](V self) { return to_message(to_text(*self.inspection)); })
       .def("json", [](V self) { return to_message(to_json(*self.inspection)); });
   nb::class_<SharedSavedPlan>(module, "SavedPlan")
-      .def("plan", [](const SharedSavedPlan& self) { return SharedPlan{{self.saved, &self.saved->plan}}; })
+      .def("plan",
+           [](const SharedSavedPlan& self) {
+             return SharedPlan{{self.saved, &self.saved->plan}};
+           })
       .def("precisions", precisions_of)
       .def("ranges", ranges_of);
   module.def("inspect", run_inspect, nb::arg("model"), nb::arg("at"), nb::arg("quantizer").none(), nb::arg("target"));
   module.def("draw", run_draw, nb::arg("model"), nb::arg("path").none(), nb::arg("dot"), nb::arg("around"),
              nb::arg("depth").none());
+  module.def("save_plan", run_save);
   module.def("load_plan", run_load);
   module.def("apply", run_apply, nb::arg("model"), nb::arg("plan"), nb::arg("precisions"), nb::arg("ranges"),
              nb::arg("data").none(), nb::arg("options"), nb::arg("observer"));

@@ -16,7 +16,7 @@ namespace {
 constexpr const char* kReason = "set in the plan";
 
 void check_names(const Graph& graph, const SavedPlan& saved) {
-  const auto refuse = [&](const char* what, const std::string& name, std::string Decision::* field) {
+  const auto refuse = [&](const char* what, const std::string& name, std::string Decision::*field) {
     std::vector<std::string> known;
     for (const Decision& decision : saved.plan.decisions) known.push_back(decision.*field);
     const std::vector<std::string> nearest = nearest_names(name, known);
@@ -29,7 +29,8 @@ void check_names(const Graph& graph, const SavedPlan& saved) {
   for (const auto& [name, range] : saved.ranges) {
     if (graph.find_value(name) == kNone) refuse("tensor", name, &Decision::writes);
     if (!(range.low < range.high) || !std::isfinite(range.low) || !std::isfinite(range.high))
-      fail_input("the range of '{}' must go from a lower number to a higher, not {} to {}", name, range.low, range.high);
+      fail_input("the range of '{}' must go from a lower number to a higher, not {} to {}", name, range.low,
+                 range.high);
   }
 }
 
@@ -68,7 +69,8 @@ Plan changed_weights_only(const SavedPlan& saved) {
   plan.sites.clear();
   plan.quantizers.clear();
   for (const Site& site : saved.plan.sites) keep_weight(saved, site, plan);
-  for (std::size_t i = 0; i < plan.decisions.size(); ++i) keep_or_float(saved, saved.plan.decisions[i], plan.decisions[i]);
+  for (std::size_t i = 0; i < plan.decisions.size(); ++i)
+    keep_or_float(saved, saved.plan.decisions[i], plan.decisions[i]);
   for (const auto& entry : saved.precisions) plan.bias_shifts.erase(entry.first);
   return plan;
 }
@@ -143,7 +145,10 @@ class Replanner {
   void change_choices() {
     std::map<Precision, std::unordered_set<std::string>> alike;
     for (const auto& [node, precision] : saved_.precisions) {
-      if (!cells_.contains(node)) alike[precision].insert(node);
+      if (cells_.contains(node)) continue;
+      alike[precision].insert(node);
+      // A frozen node counts as excluded, and is not fused into the one before it.
+      draft_.graph.node(id_of(node)).frozen = false;
     }
     for (const auto& [precision, nodes] : alike) {
       const Choices possible = choices_at(precision, nodes);
@@ -156,7 +161,6 @@ class Replanner {
         }
         std::optional<Choice>& choice = draft_.choices[id];
         choice = Choice{precision, Cause::requested, kReason, choice ? choice->granularity : std::nullopt};
-        // A frozen node is not fused into the one before it.
         draft_.graph.node(id).frozen = precision == Precision::floating;
       }
     }
@@ -188,18 +192,21 @@ class Replanner {
       used.insert(changed.begin(), changed.end());
       for (const std::string& name : others) draft_.ranges[name] = *range;
       if (!others.empty())
-        job_.monitor.note(text("the range of {} also holds for {}: they share a quantizer", listed(changed), listed(others)));
+        job_.monitor.note(
+            text("the range of {} also holds for {}: they share a quantizer", listed(changed), listed(others)));
     }
     for (const auto& entry : saved_.ranges) {
       if (!used.contains(entry.first))
-        fail_input("the range of '{}' has no effect, since no quantizer with a fixed range reads that tensor", entry.first);
+        fail_input("the range of '{}' has no effect, since no quantizer with a fixed range reads that tensor",
+                   entry.first);
     }
   }
 
   /// Placement knows nothing of recurrent cells.
   void restore_cells(Plan& plan) const {
     for (Decision& decision : plan.decisions) {
-      if (const auto cell = cells_.find(decision.node); cell != cells_.end()) keep_or_float(saved_, *cell->second, decision);
+      if (const auto cell = cells_.find(decision.node); cell != cells_.end())
+        keep_or_float(saved_, *cell->second, decision);
     }
     for (const Site& site : saved_.plan.sites) {
       const bool weight = saved_.plan.quantizers[site.quantizer].kind == QuantizerKind::weight;

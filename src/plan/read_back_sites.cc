@@ -72,11 +72,24 @@ class Tracer {
     const bool whole = node.input(0) != kNone && node.output() != kNone;
     if (whole && (node.op == "QuantizeLinear" || node.op == "DynamicQuantizeLinear")) return quantize(id);
     if (whole && node.op == "DequantizeLinear") return dequantize(id);
-    if (whole && ours() && node.is("Sum") && node.inputs().size() == 1 && !stored_.contains(node.name())) {
-      return hand_on(node.input(0), node.output());
-    }
+    if (whole && ours() && node.name().find("_guard") != std::string::npos && !stored_.contains(node.name()) &&
+        (node.is("Sum") || node.is("Flatten") || node.is("Reshape")) && !reads_integers(node))
+      return pass_guard(node);
     if (!constants_.has(node.output())) return add_step(id);
     if (whole && constants_.root(node.output()) != node.output()) traces_[node.output()] = traces_[node.input(0)];
+  }
+
+  bool reads_integers(const Node& node) const {
+    const DataType type = graph_.value(node.input(0)).type;
+    return type != DataType::undefined && !is_float(type);
+  }
+
+  /// A guard changes no value. It is named after the node that it stands before or behind.
+  void pass_guard(const Node& guard) {
+    const Trace& from = traces_[guard.output()] = traces_[guard.input(0)];
+    if (from.step != kNoIndex &&
+        guard.name().starts_with(graph_.node(reading_.steps[from.step].node).name() + "_guard"))
+      hand_on(guard.input(0), guard.output());
   }
 
   /// `to` is the same tensor as `from`, under the name that users know.

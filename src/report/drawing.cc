@@ -53,7 +53,7 @@ std::size_t letter_length(std::string_view words) {
 /// As text in XML, or in one of Graphviz's HTML labels. A long name keeps its end, which tells it from its neighbours.
 std::string escaped(std::string_view words, std::size_t most = kNoIndex) {
   static const std::map<std::string_view, std::string_view> kEntities = {
-      {"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"\\", "&#92;"}, {"]", "&#93;"}};
+      {"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"]", "&#93;"}};
   std::vector<std::string_view> letters;
   while (!words.empty()) {
     const std::size_t length = letter_length(words);
@@ -65,6 +65,13 @@ std::string escaped(std::string_view words, std::size_t most = kNoIndex) {
     const auto entity = kEntities.find(letters[i]);
     out += entity == kEntities.end() ? letters[i] : entity->second;
   }
+  return out;
+}
+
+/// Graphviz reads backslashes even there.
+std::string dot_escaped(std::string_view words, std::size_t most = kNoIndex) {
+  std::string out;
+  for (const char letter : escaped(words, most)) out.append(letter == '\\' ? 2 : 1, letter);
   return out;
 }
 
@@ -188,7 +195,7 @@ std::string dot_boxes(const Drawing& drawing) {
   for (std::size_t index = 0; index < drawing.diagram.boxes.size(); ++index) {
     const Box& box = drawing.diagram.boxes[index];
     by_owner[box.owner] += text("  n{} [label=<<b>{} </b><br/>{}>, fillcolor=\"{}\"{}];\n", index,
-                                escaped(heading_of(box)), escaped(box.name, 3 * kLabelLetters),
+                                dot_escaped(heading_of(box)), dot_escaped(box.name, 3 * kLabelLetters),
                                 fill_of(drawing.plan, box), index == drawing.focus ? ", penwidth=3" : "");
   }
   std::string out;
@@ -196,7 +203,7 @@ std::string dot_boxes(const Drawing& drawing) {
   for (const auto& [owner, boxes] : by_owner) {
     out += owner.empty() ? boxes
                          : text("  subgraph cluster_{} {{\n  label=<in {}>; style=dashed;\n{}  }}\n", clusters++,
-                                escaped(owner), boxes);
+                                dot_escaped(owner), boxes);
   }
   return out;
 }
@@ -209,7 +216,7 @@ std::string to_dot(const Drawing& drawing) {
       "digraph model {{\n  label=<{}<br/>{}>; labelloc=t; fontname=Helvetica; ranksep=0.25;\n"
       "  node [shape=box, style=\"rounded,filled\", color=\"#94a3b8\", fontname=Helvetica, fontsize=10];\n"
       "  edge [color=\"{}\", arrowsize=0.6];\n",
-      escaped(drawing.title), escaped(explain_counts(drawing.plan)), kLineColour);
+      dot_escaped(drawing.title), dot_escaped(explain_counts(drawing.plan)), kLineColour);
   out += dot_boxes(drawing);
   for (const auto& [site, writer] : sites.writers) {
     const std::size_t id = drawing.plan.sites[site].quantizer;

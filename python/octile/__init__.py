@@ -1,17 +1,20 @@
 """Turns a float ONNX model and some samples into a smaller, faster integer model, and checks the result."""
 
 from octile import _native
+from octile._compare import Comparison, compare
 from octile._errors import InputError, LimitError, OctileError, OctileWarning
 from octile._observer import Progress
 from octile._options import Options
 from octile._quantize import Decision, Plan, Quantizer, Result, Site, dry_run, quantize
 from octile._report import Preview, Report
 from octile._scopes import Between, Glob, OpType, Override, Regex
+from octile._statistics import Statistics, Table, calibrate, merge, table
 
 __version__ = _native.version
 
 __all__ = [
     "Between",
+    "Comparison",
     "Decision",
     "Glob",
     "InputError",
@@ -29,6 +32,12 @@ __all__ = [
     "Report",
     "Result",
     "Site",
+    "Statistics",
+    "Table",
+    "calibrate",
+    "compare",
     "dry_run",
+    "merge",
     "quantize",
+    "table",
 ]

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
+#include <ranges>
 
 #include "graph/layers.h"
 #include "graph/operators.h"
@@ -35,7 +35,8 @@ const OperatorCosts& costs_of(const Target& target, const Node& node, const std:
   if (!layer || layer->kind != Layer::Kind::conv) return costs_of(target, {node.op, layer ? "Conv" : "other"});
   const std::string kind = layer->is_depthwise() ? "Conv.depthwise" : layer->kernel == 1 ? "Conv.pointwise" : "Conv";
   const bool aligned = layer->outputs % kChannelStep == 0 && layer->inputs % kInputStep == 0;
-  return costs_of(target, {aligned ? "" : kind + ".unaligned", kind, "Conv"});
+  return costs_of(
+      target, {aligned ? "" : kind + ".unaligned", layer->inputs < kChannelStep ? kind + ".narrow" : "", kind, "Conv"});
 }
 
 bool is_free(const Node& node) {
@@ -44,6 +45,33 @@ bool is_free(const Node& node) {
 }
 
 std::size_t padded(std::size_t channels) { return (channels + kChannelStep - 1) / kChannelStep * kChannelStep; }
+
+/// By value: whether float operators alone link it to one that needs channels first. Integer convolutions keep channels
+/// last, and across element-wise operators the transposes cancel.
+struct LayoutNeeds {
+  std::vector<bool> behind, ahead;
+};
+
+LayoutNeeds find_layout_needs(const Graph& graph, const Placement& placement) {
+  LayoutNeeds needs{std::vector<bool>(graph.value_limit()), std::vector<bool>(graph.value_limit())};
+  for (const ValueId id : graph.inputs()) needs.behind[id] = true;
+  for (const ValueId id : graph.outputs()) needs.ahead[id] = true;
+  const auto spread = [&](NodeId id, const std::vector<ValueId>& from, const std::vector<ValueId>& to,
+                          std::vector<bool>& marks) {
+    const Node& node = graph.node(id);
+    if (is_integer(placement.nodes[id].precision) || reads_only_shape(node)) return;
+    const bool marked = node.op.starts_with("Conv") || node.op.ends_with("Pool") ||
+                        node.op.ends_with("Normalization") || node.is("Reshape") ||
+                        std::ranges::any_of(from, [&](ValueId value) { return value != kNone && marks[value]; });
+    for (const ValueId value : to) {
+      if (marked && value != kNone) marks[value] = true;
+    }
+  };
+  for (const NodeId id : placement.order) spread(id, graph.node(id).inputs(), graph.node(id).outputs(), needs.behind);
+  for (const NodeId id : std::views::reverse(placement.order))
+    spread(id, graph.node(id).outputs(), graph.node(id).inputs(), needs.ahead);
+  return needs;
+}
 
 void store_slow_weights(const Graph& graph, const std::vector<NodeId>& layers, Choices& choices) {
   const auto weights = [&](NodeId id) { return static_cast<double>(graph.constant(graph.node(id).input(1))->size()); };
@@ -103,11 +131,14 @@ double SpeedModel::time_of(const Placement& placement) const {
     const bool wide = precision == Precision::int16;
     total += wide && target_.fully_integer ? 2 * node_time(id, true) : node_time(id, is_integer(precision) && !wide);
   }
-  for (const PlacedSite& site : placement.sites) total += conversion_time(placement, site);
+  const LayoutNeeds needs = find_layout_needs(graph_, placement);
+  for (const PlacedSite& site : placement.sites) {
+    total += conversion_time(placement, site, site.produced ? needs.ahead[site.value] : needs.behind[site.value]);
+  }
   return total;
 }
 
-double SpeedModel::conversion_time(const Placement& placement, const PlacedSite& site) const {
+double SpeedModel::conversion_time(const Placement& placement, const PlacedSite& site, bool changes_layout) const {
   const auto is_float_reader = [&](Use use) {
     return !is_integer(placement.nodes[use.node].precision) && !reads_only_shape(graph_.node(use.node));
   };
@@ -121,7 +152,7 @@ double SpeedModel::conversion_time(const Placement& placement, const PlacedSite&
     return graph_.node(use.node).is("MatMul") || graph_.node(use.node).is("Gemm");
   });
   const double scans = site.precision == Precision::dynamic ? 2 : 1;
-  return scans * time(site.produced ? "dequantize" : "quantize") + (matrices ? 0 : time("relayout"));
+  return scans * time(site.produced ? "dequantize" : "quantize") + (changes_layout && !matrices ? time("relayout") : 0);
 }
 
 void spare_slow_layers(const Graph& graph, const Target& target, const SpeedModel& speed, Choices& choices,

@@ -23,7 +23,7 @@ class SpeedModel {
     double floating = 0;
     double integer = 0;
   };
-  double conversion_time(const Placement& placement, const PlacedSite& site) const;
+  double conversion_time(const Placement& placement, const PlacedSite& site, bool changes_layout) const;
 
   const Graph& graph_;
   const Target& target_;

@@ -13,9 +13,17 @@
 namespace octile {
 namespace {
 
-// An added Mul costs time, so it must gain more than a folded factor.
-constexpr double kLeastFoldedGainDb = 0.5;
-constexpr double kLeastAddedGainDb = 2;
+/// An added Mul costs time, the more so the less work its readers do for each number, and must gain more for that.
+double least_gain_db(const Stream& stream, const Target& target) {
+  constexpr double kFolded = 0.5;
+  constexpr double kMulOverProduct = 50;
+  constexpr double kDbForTime = 40;
+  if (!stream.sources.empty() || (target.channel_scaling_is_free && stream.readers.front().is_convolution()))
+    return kFolded;
+  double products = 0;
+  for (const Layer& layer : stream.readers) products += static_cast<double>(layer.outputs);
+  return 2 * kFolded + kDbForTime * kMulOverProduct / products;
+}
 
 /// The facts of the stream's values that have quantizers. Empty if one lacks them, or has a range that was given.
 std::vector<const ChannelFacts*> quantized_values(const Graph& graph, const Stream& stream,
@@ -130,8 +138,7 @@ Equalised equalise(const Draft& draft, const AllChannelFacts& channels, const Re
   Spiller spiller;
   for (std::size_t i = 0; i < streams.size(); ++i) {
     monitor.check();
-    const bool free = !streams[i].sources.empty() || settings.target.channel_scaling_is_free;
-    if (!(rescalings[i].gain_db >= (free ? kLeastFoldedGainDb : kLeastAddedGainDb))) continue;
+    if (!(rescalings[i].gain_db >= least_gain_db(streams[i], settings.target))) continue;
     rescale_weights(streams[i], rescalings[i], result.draft);
     follow_with_ranges(streams[i], rescalings[i], channels, result);
     for (const std::vector<Layer>* layers : {&streams[i].readers, &streams[i].writers}) {

@@ -83,24 +83,20 @@ class Retuner {
     std::vector<Variant> variants;
     if (placement_.sites[group.sites.front()].precision != Precision::int8) return variants;
     const Graph& graph = draft_.graph;
-    Variant clipped, between;
+    Variant unclipped;
+    bool wider = false;
     for (const ValueId id : group.measured) {
       const std::string& name = graph.value(id).name();
       const ValueStatistics* gathered = statistics_of(statistics_, graph.value(id));
       if (gathered == nullptr || !settings_.chooser.is_free(name)) return variants;
       const Range now = draft_.ranges.at(name);
-      const Range tight = settings_.chooser.choose(graph, id, gathered->sketch, Method::mse);
-      const Range wide = settings_.chooser.choose(graph, id, gathered->sketch, Method::automatic);
-      const auto differs = [&](Range other) {
-        return std::abs(other.high - other.low - now.high + now.low) > 0.1F * (now.high - now.low);
-      };
-      const Range other = differs(tight) ? tight : differs(wide) ? wide : Range{now.low * 0.7F, now.high * 0.7F};
-      clipped.ranges[name] = other;
-      between.ranges[name] = {std::min(now.low, other.low) * 0.8F, std::max(now.high, other.high) * 0.8F};
-      if (!differs(between.ranges[name])) between.ranges[name] = {now.low * 0.5F, now.high * 0.5F};
+      const Range wide = unclipped.ranges[name] =
+          settings_.chooser.choose(graph, id, gathered->sketch, Method::automatic);
+      wider = wider || wide.high - wide.low > 1.1F * (now.high - now.low);
     }
-    variants = {clipped, between};
-    if (can_be_dynamic(group)) variants.back() = {.dynamic = true};
+    // Never narrower: the few samples of a trial mostly lack the rare values that this would clip.
+    if (wider) variants.push_back(unclipped);
+    if (can_be_dynamic(group)) variants.push_back({.dynamic = true});
     return variants;
   }
 
@@ -144,7 +140,7 @@ void retune(const Simulator& simulator, const Retuner& retuner, const Placement&
             std::span<const Run> by_harm, std::size_t trials_left, Survey& survey, Stage& stage) {
   // A range found on few samples must clearly win, and a dynamic one must also pay for its scan.
   constexpr double kLeastGainDb = 1;
-  constexpr double kLeastDynamicGainDb = 2;
+  constexpr double kLeastDynamicGainDb = 3;
   const double negligible = survey.harm.total(placement) / 100;
   for (const Run& run : by_harm) {
     const ErrorSource& source = simulator.sources()[run.first];
@@ -209,14 +205,14 @@ std::optional<Survey> survey_harm(const Draft& draft, const StatisticsData& stat
   const Simulator simulator(draft, placement, std::span(allowance.fit).first(samples), settings);
   Survey survey{{std::vector<double>(graph.value_limit()), std::vector<double>(graph.node_limit())}, draft};
   std::vector<Run> runs =
-      simulator.sources().empty() ? std::vector<Run>() : bisect(simulator, trials - trials / 4, stage);
+      simulator.sources().empty() ? std::vector<Run>() : bisect(simulator, trials - trials / 6, stage);
   for (const Run& run : runs) {
     for (std::size_t i = 0; i < run.count; ++i)
       record(placement, simulator.sources()[run.first + i], run.loss / static_cast<double>(run.count), survey.harm);
   }
   survey.retuned_harm = survey.harm;
   std::ranges::stable_sort(runs, std::greater(), &Run::loss);
-  retune(simulator, Retuner(draft, placement, statistics, settings), placement, runs, trials / 4, survey, stage);
+  retune(simulator, Retuner(draft, placement, statistics, settings), placement, runs, trials / 6, survey, stage);
   return survey;
 }
 

@@ -16,11 +16,12 @@ namespace {
 // Above this, error no longer shows in a task's metric.
 constexpr double kAmpleDb = 45;
 constexpr double kFairDb = 20;
+constexpr double kPoorDb = 15;
 constexpr double kRuinedDb = 10;
-// The share of the result's time that repair may add to a fair result, and to a poor one.
-constexpr double kFairTime = 0.05;
-constexpr double kPoorTime = 0.10;
-constexpr double kFairGrowth = 0.25;
+// The share of the result's time that repair may add to a poor result, and to any other.
+constexpr double kPoorTime = 0.08;
+constexpr double kUsualTime = 0.04;
+constexpr double kUsualGrowth = 0.25;
 // A lift must gain this much for the whole of the result's time, or of its size.
 constexpr double kDbForTime = 25;
 constexpr double kDbForSize = 4;
@@ -41,16 +42,11 @@ std::size_t knee_of(const std::vector<Rung>& ladder, double sqnr_db, double floa
     const double slowdown = ladder[i].time / start.time - 1;
     const double growth = ladder[i].bytes / start.bytes - 1;
     const bool little_to_lose = float_time < kWorthwhileSpeedup * start.time;
-    if (before < kRuinedDb || (before < kFairDb + 2 * kMarginDb && little_to_lose)) {
-      best = i;
-      best_merit = db_at(ladder[i]) - sqnr_db - kDbForTime * slowdown - kDbForSize * growth -
-                   kDbForLift * static_cast<double>(i);
-      continue;
-    }
-    if (before < kFairDb ? slowdown > kPoorTime : slowdown > kFairTime || growth > kFairGrowth) break;
+    const bool forced = before < kRuinedDb || (before < kFairDb + 2 * kMarginDb && little_to_lose);
+    if (!forced && (before < kPoorDb ? slowdown > kPoorTime : slowdown > kUsualTime || growth > kUsualGrowth)) break;
     const double merit =
         db_at(ladder[i]) - sqnr_db - kDbForTime * slowdown - kDbForSize * growth - kDbForLift * static_cast<double>(i);
-    if (merit > best_merit || before < kFairDb) {
+    if (forced || before < kPoorDb || merit > best_merit) {
       best = i;
       best_merit = merit;
     }

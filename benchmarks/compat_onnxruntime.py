@@ -7,7 +7,6 @@ time. Each run is a process of its own, and is ended if it passes --max-memory. 
 """
 
 import argparse
-import subprocess
 import sys
 import tempfile
 import time

@@ -33,6 +33,19 @@ std::set<std::string> table_names(const Graph& original, std::span<const std::st
   return names;
 }
 
+/// Taps see only float32, so a 16-bit float is measured on the other side of its Cast.
+std::string tapped_name(const Graph& graph, const std::string& name) {
+  const ValueId id = graph.find_value(name);
+  if (id == kNone || !is_float(graph.value(id).type) || bits_of(graph.value(id).type) != 16) return name;
+  const auto is_wide = [&](ValueId other) { return graph.value(other).type == DataType::float32; };
+  for (const Use use : graph.value(id).uses()) {
+    const Node& reader = graph.node(use.node);
+    if (reader.is("Cast") && is_wide(reader.output())) return graph.value(reader.output()).name();
+  }
+  const Node* maker = graph.producer(id);
+  return maker != nullptr && maker->is("Cast") && is_wide(maker->input(0)) ? graph.value(maker->input(0)).name() : name;
+}
+
 /// Null unless the value is a float32 that no sample changes.
 const Tensor* constant_named(const Job& job, const std::string& name) {
   const Node* maker = job.original.producer(job.original.find_value(name));
@@ -94,6 +107,10 @@ void check_calibration(const Options& options, const Data& data) {
 
 void keep_table_tensors(const Job& job, std::span<const std::string> operators, StatisticsData& statistics) {
   const std::set<std::string> names = table_names(job.original, operators);
+  for (const std::string& name : names) {
+    const auto found = statistics.values.find(tapped_name(job.graph(), name));
+    if (found != statistics.values.end()) statistics.values.try_emplace(name, found->second);
+  }
   std::erase_if(statistics.values, [&](const auto& entry) { return !names.contains(entry.first); });
   for (const std::string& name : names) {
     const Tensor* tensor = statistics.values.contains(name) ? nullptr : constant_named(job, name);
@@ -116,7 +133,9 @@ Statistics calibrate_for_table(const ModelSource& model, const Data& data, const
                                const Options& options, const Control& control) {
   check_calibration(options, data);
   Job job(model, options, control, false);
-  const std::set<std::string> names = table_names(job.original, scope.operators);
+  std::set<std::string> names;
+  for (const std::string& name : table_names(job.original, scope.operators))
+    names.insert(tapped_name(job.graph(), name));
   if (names.empty() && !scope.operators.empty())
     fail_input("'{}' has no operator among {}", job.original.facts.label, listed(scope.operators));
   std::vector<TapRequest> requests;

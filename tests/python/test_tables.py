@@ -113,3 +113,12 @@ def test_a_table_can_be_quantized_from(conv_model, conv_data, tmp_path, ending):
     )
     assert result.plan.quantizer_at("relu0_out").scales[0] == pytest.approx(table.ranges["relu0_out"][1] / 127, 0.01)
     assert builders.sqnr(conv_model, result.to_bytes(), builders.samples(builders.conv_net(), 4)) > 25
+
+
+def test_a_half_precision_model_has_its_ends_in_the_table():
+    b = builders.Builder()
+    model = b.model(b.node("Neg", b.node("Relu", b.input("x", [1, 2], np.float16))))
+    feeds = [np.float16([[-1, 3]])]
+    expected = {"x": (-1, 3), "relu0_out": (0, 3), "neg0_out": (-3, 0)}
+    assert octile.table(model, feeds).ranges == expected
+    assert octile.table(model, stats=octile.calibrate(model, feeds)).ranges == expected

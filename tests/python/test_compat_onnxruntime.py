@@ -271,6 +271,15 @@ def test_weights_in_blocks(tmp_path, bits, with_data):
         ours.MatMulNBitsQuantizer(model, bits=2)
 
 
+def test_weights_in_blocks_as_standard_operators(tmp_path):
+    model = builders.mlp()
+    quantizer = ours.MatMulNBitsQuantizer(model, block_size=32, quant_format=QuantFormat.QDQ)
+    quantizer.process()
+    quantizer.model.save_model_to_file(output := tmp_path / "out.onnx")
+    assert (operators(output)["DequantizeLinear"], operators(output)["MatMulNBits"]) == (2, 0)
+    assert builders.sqnr(model, output, builders.samples(model, 4)) > 12
+
+
 def test_the_example_ends_in_a_table(tmp_path):
     builders.save(nhwc_net(), tmp_path / "net.onnx")
     for index, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (10, 16, 16, 3), np.uint8)):

@@ -1,4 +1,4 @@
-"""Turns the arguments of `quantize_static` and `quantize_dynamic` into octile's options and a target."""
+"""Turns the quantizing calls' arguments into octile's options and a target."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _PLACEMENT = "the target decides where quantizers go. For TensorRT, call octile.
 _EQUALISATION = "octile's equalisation picks its own strength and folding; leave it out"
 
 
-def scope_options(
+def _scope_options(
     model: Model, op_types: Iterable[str] | None, to_quantize: Iterable[str] | None, to_exclude: Iterable[str] | None
 ) -> dict[str, Any]:
     """A node must pass all three lists. The model need not have every operator that is listed."""
@@ -53,7 +53,7 @@ class Request:
         self.own_options: dict[str, Any] = dict(self.extra.take("octile", {}))
 
     def set_scope(self, *lists: Iterable[str] | None) -> None:
-        self.options |= scope_options(self.model, *lists)
+        self.options |= _scope_options(self.model, *lists)
         self.options["quantize_all"] = "include" in self.options
 
     def set_weights(self, weight_type: object, per_channel: bool, reduce_range: bool) -> None:

@@ -11,10 +11,10 @@ from typing import Any, ClassVar
 from octile._arguments import Model
 from octile._errors import InputError
 from octile._options import PathLike
-from octile._quantize import Result, quantize
+from octile._quantize import Result
 from octile.compat.onnxruntime import _models
 from octile.compat.onnxruntime._checks import feeds_of, member, names, refuse
-from octile.compat.onnxruntime._request import scope_options
+from octile.compat.onnxruntime._request import Request
 from octile.compat.onnxruntime.calibrate import CalibrationDataReader
 from octile.compat.onnxruntime.quant_utils import QuantFormat
 
@@ -129,23 +129,25 @@ class MatMulNBitsQuantizer:
             channel_wised_quantize,
         )
         settings = _settings(own, algo_config)
-        self._source = model
         self._reader = settings.get("calibration_data_reader")
-        self._options: dict[str, Any] = {
+        request = self._request = Request(model, None)
+        request.set_scope(settings["op_types_to_quantize"] or ["MatMul"], None, nodes_to_exclude)
+        request.options["include"] += [name for name in names(nodes_to_include) if name not in names(nodes_to_exclude)]
+        request.options |= {
             "mode": f"weights{settings['bits']}",
             "block_size": settings["block_size"],
             "symmetric_weights": bool(settings["is_symmetric"]),
-            **scope_options(model, settings["op_types_to_quantize"] or ["MatMul"], None, nodes_to_exclude),
+            "samples": None if self._reader is None else "all",
         }
-        self._options["include"] += [name for name in names(nodes_to_include) if name not in names(nodes_to_exclude)]
-        level = settings["accuracy_level"]
-        self._edits: list[_models.Edit] = [] if level is None else [functools.partial(_set_accuracy_level, int(level))]
+        if settings["quant_format"] == QuantFormat.QDQ:
+            request.target["runtime"] = "other"  # which gets only standard operators
+        if settings["accuracy_level"] is not None:
+            request.edits.append(functools.partial(_set_accuracy_level, int(settings["accuracy_level"])))
         self._quantized: QuantizedModel | None = None
 
     def process(self) -> None:
-        data = None if self._reader is None else feeds_of(self._reader)
-        options: dict[str, Any] = self._options | ({} if data is None else {"samples": "all"})
-        self._quantized = QuantizedModel(quantize(self._source, data, quantize_all=True, **options), self._edits)
+        result = self._request.run(None if self._reader is None else feeds_of(self._reader))
+        self._quantized = QuantizedModel(result, self._request.edits)
 
     @property
     def model(self) -> QuantizedModel:
@@ -173,6 +175,7 @@ def _settings(own: DefaultWeightOnlyQuantConfig, config: Any) -> dict[str, Any]:
         refuse("bits", settings["bits"], "use 4 or 8")
     if not dict(settings["quant_axes"] or ()).items() <= _AXES.items():
         refuse("quant_axes", settings["quant_axes"], "blocks run along MatMul's axis 0 and Gather's axis 1")
-    if member(QuantFormat, settings["quant_format"], "quant_format") == QuantFormat.QDQ:
-        refuse("quant_format", "QDQ", "call octile.quantize(mode='weights4', target='openvino') or 'tensorrt'")
+    settings["quant_format"] = member(QuantFormat, settings["quant_format"], "quant_format")
+    if settings["quant_format"] == QuantFormat.QDQ and settings["accuracy_level"] is not None:
+        refuse("accuracy_level", settings["accuracy_level"], "only QuantFormat.QOperator has a place for it")
     return settings

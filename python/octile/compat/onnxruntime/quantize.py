@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import os
 import tempfile
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from octile._arguments import Model
-from octile._errors import InputError
+from octile._errors import InputError, OctileWarning
 from octile._options import CalibrationOptions, PathLike
 from octile._quantize import Result
 from octile._statistics import Statistics, Table, calibrate
@@ -109,6 +110,9 @@ def quantize_static(
     request.set_activations(activation_type)
     request.set_scope(op_types_to_quantize, nodes_to_quantize, nodes_to_exclude)
     result = _run_static(request, calibration_data_reader, calibration_providers, cache)
+    if request.target["activations"].get("type") == "int8" and any("slower" in each for each in result.report.warnings):
+        advice = "ONNX Runtime's fast x86 kernels need activation_type=QuantType.QUInt8; the default is QInt8"
+        warnings.warn(advice, OctileWarning, stacklevel=2)
     _models.save(result, output, use_external_data_format, request.edits)
     return result
 

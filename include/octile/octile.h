@@ -2,13 +2,17 @@
 
 // The whole public interface.
 
+#include "octile/compare.h"
 #include "octile/control.h"
 #include "octile/error.h"
 #include "octile/inputs.h"
+#include "octile/inspect.h"
 #include "octile/option_table.h"
 #include "octile/options.h"
 #include "octile/plan.h"
+#include "octile/plan_file.h"
 #include "octile/quantize.h"
 #include "octile/report.h"
 #include "octile/signature.h"
+#include "octile/statistics.h"
 #include "octile/tensor.h"

@@ -3,6 +3,7 @@
 from octile import _native
 from octile._compare import Comparison, compare
 from octile._errors import InputError, LimitError, OctileError, OctileWarning
+from octile._inspect import Finding, Inspection, SavedPlan, apply, draw, inspect, load_plan, save_plan
 from octile._observer import Progress
 from octile._options import Options
 from octile._quantize import Decision, Plan, Quantizer, Result, Site, dry_run, quantize
@@ -16,8 +17,10 @@ __all__ = [
     "Between",
     "Comparison",
     "Decision",
+    "Finding",
     "Glob",
     "InputError",
+    "Inspection",
     "LimitError",
     "OctileError",
     "OctileWarning",
@@ -31,13 +34,19 @@ __all__ = [
     "Regex",
     "Report",
     "Result",
+    "SavedPlan",
     "Site",
     "Statistics",
     "Table",
+    "apply",
     "calibrate",
     "compare",
+    "draw",
     "dry_run",
+    "inspect",
+    "load_plan",
     "merge",
     "quantize",
+    "save_plan",
     "table",
 ]

@@ -7,6 +7,7 @@
 #include "base/platform.h"
 #include "base/text.h"
 #include "io/onnx.h"
+#include "verify/rules.h"
 
 namespace octile {
 namespace {
@@ -46,6 +47,17 @@ void warn_of_what_stayed_float(Job& job, const ResultState& result) {
   if (!names.empty())
     job.monitor.warn(text("{} must stay float: {}. 'octile inspect' gives each reason",
                           counted(names.size(), "operator"), listed(names, 8)));
+}
+
+void warn_of_broken_rules(Job& job, const Graph& quantized) {
+  Target target = job.target;
+  const auto by_channel = [](const Override& each) { return each.granularity == Granularity::channel; };
+  if (std::ranges::any_of(job.options.overrides, by_channel)) target.weights.granularity = Granularity::channel;
+  const RuleCheck found = check_rules(quantized, target);
+  if (found.violations.empty()) return;
+  job.monitor.warn(text("the result breaks {}'s rules in {}, first at '{}': {}. 'octile inspect --target' lists them",
+                        target.name, counted(found.violations.size(), "place"), found.violations.front().node,
+                        found.violations.front().message));
 }
 
 std::string remedy(const Job& job, const Report& report) {
@@ -146,6 +158,7 @@ void give_verdict(Job& job, ResultState& result) {
   report.bytes = result.kmodel.empty() ? stored_size(result.quantized) : result.kmodel.size();
   report.layers = count_layers(result.plan.decisions);
   warn_of_what_stayed_float(job, result);
+  if (result.kmodel.empty()) warn_of_broken_rules(job, result.quantized);
   if (report.verification) {
     check_needs(job, report);
     warn_of_quality(job, report);

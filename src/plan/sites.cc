@@ -118,6 +118,7 @@ class SiteFinder {
       const bool wanted = std::ranges::any_of(sites_of_[result], [&](std::size_t index) {
         return blocks_[index] == block && same_format(sites_[index].precision, precision);
       });
+      if (graph_.value(result).uses().empty() && !graph_.value(result).is_output()) continue;
       if (ending == Ending::either && (!wanted || graph_.value(result).is_output())) continue;
       PlacedSite& site = sites_[find_or_add(result, block, precision)];
       site.produced = true;

@@ -17,7 +17,7 @@ namespace {
 double least_gain_db(const Stream& stream, const Target& target) {
   constexpr double kFolded = 0.5;
   constexpr double kMulOverProduct = 50;
-  constexpr double kDbForTime = 40;
+  constexpr double kDbForTime = 15;
   if (!stream.sources.empty() || (target.channel_scaling_is_free && stream.readers.front().is_convolution()))
     return kFolded;
   double products = 0;

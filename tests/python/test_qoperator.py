@@ -36,8 +36,9 @@ def test_both_formats_agree(options):
     ops = {node.name: node.op_type for node in integer.graph.node}
     assert [name for name, op in ops.items() if op in ("Conv", "Gemm", "MatMul")] == options.get("exclude", "").split()
     if "exclude" not in options:
-        assert all(op.startswith("QLinear") for name, op in ops.items() if name in ("add0", "sigmoid0", "averagepool0"))
-        assert list(ops.values()).count("QuantizeLinear") == 1
+        kernels = {"QLinearAdd", "QLinearConcat", "QLinearLeakyRelu", "QLinearAveragePool", "QLinearGlobalAveragePool"}
+        assert kernels <= set(ops.values())
+        assert list(ops.values()).count("QuantizeLinear") <= 2  # the input's, and one after the float SiLU
     assert (integer.graph.input, integer.graph.output) == (model.graph.input, model.graph.output)
     assert model.metadata_props[0] in integer.metadata_props
     for feed in feeds:

@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "calibrate/choose.h"
+#include "calibrate/derive.h"
 #include "calibrate/requests.h"
 #include "emit/kendryte.h"
 #include "emit/table.h"
@@ -103,10 +104,12 @@ Result quantize_job(Job& job, const Data& data) {
   chooser.fix(imported_ranges(job));
   const bool compiled = job.target.runtime == Target::Runtime::nncase;
   if (compiled) check_kendryte(job.target.name, job.graph(), options, job.monitor.stop_token());
-  const std::vector<TapRequest> requests = taps_for(job, choices, chooser);
+  std::vector<TapRequest> requests = taps_for(job, choices, chooser);
+  const std::vector<Derivation> derivations = thin_out(job.graph(), requests);
   Gathered gathered =
       gather(job, data, requests, keep_limits(compiled ? std::max(options.effort, Effort::standard) : options.effort));
   StatisticsData& statistics = gathered.statistics;
+  derive(job.graph(), derivations, statistics, job.resources.threads);
 
   const Sizes sizes = measured_sizes(job.graph(), statistics);
   const double products = count_products(job.graph(), sizes);

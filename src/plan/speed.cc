@@ -14,6 +14,8 @@ namespace {
 // The fast kernels write channels in sixteens, and read them in fours.
 constexpr std::size_t kChannelStep = 16;
 constexpr std::size_t kInputStep = 4;
+// Larger kernels are gathered in rows, at little more cost.
+constexpr std::size_t kMostTaps = 25;
 // Nodes visited by the whole search, and the fewest plans that it tries however large the graph.
 constexpr std::size_t kSearchBudget = 300'000;
 constexpr std::size_t kFewestTrials = 4;
@@ -106,7 +108,8 @@ SpeedModel::SpeedModel(const Graph& graph, const Target& target, Sizes sizes)
       const std::size_t columns =
           layer->is_depthwise() ? padded(layer->outputs) : padded(layer->outputs / layer->groups) * layer->groups;
       products = positions * static_cast<double>(columns * layer->width());
-      taps = positions * static_cast<double>(layer->kernel * (layer->is_depthwise() ? 1 : layer->groups));
+      taps = positions *
+             static_cast<double>(std::min(layer->kernel, kMostTaps) * (layer->is_depthwise() ? 1 : layer->groups));
     } else if (node.op.ends_with("Pool") || node.op.starts_with("Reduce")) {
       outputs = sizes_[node.input(0)];
     }

@@ -1,12 +1,21 @@
 #include "octile/compare.h"
 
 #include "job.h"
+#include "octile/html.h"
 
 namespace octile::cli {
 namespace {
 
 void run(Job& job) {
-  job.answer(compare(job.path("FLOAT"), job.path("QUANTIZED"), job.data(), job.options(), job.control()));
+  const std::vector read = {job.path("FLOAT"), job.path("QUANTIZED"), job.data().path, job.path("--config")};
+  if (job.has("--html")) check_side_output("--html", job.path("--html"), read);
+  const Comparison comparison = compare(read[0], read[1], job.data(), job.options(), job.control());
+  if (job.has("--html")) {
+    const std::string page = to_html(comparison);
+    job.begin_writing();
+    save_html(page, job.path("--html"));
+  }
+  job.answer(comparison);
 }
 
 Subcommand describe() {
@@ -17,7 +26,7 @@ Subcommand describe() {
           .options = Command::compare,
           .parameters = {{"FLOAT", "", "The float ONNX model."},
                          {"QUANTIZED", "", "Its quantized form, made by any tool."},
-                         data_parameter()},
+                         data_parameter(), {"--html", "FILE", "Also write a report: one page that works offline."}},
           .run = run};
 }
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from octile._arguments import Model, model_argument, options_argument
@@ -10,7 +10,7 @@ from octile._core import compare as native
 from octile._data import Data, data_argument
 from octile._observer import Observer, ProgressChoice
 from octile._options import DataOptions
-from octile._report import LayerHarm, Summary, Verification
+from octile._report import LayerHarm, Page, Summary, Verification
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -55,7 +55,7 @@ class OperatorTime:
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison(Summary):
+class Comparison(Summary, Page):
     """Where a quantized model's error comes from, and where its time goes. `print` gives the command's summary."""
 
     float_model: str
@@ -73,6 +73,11 @@ class Comparison(Summary):
     operators: list[OperatorTime]
     notes: list[str]
     warnings: list[str]
+    _native: native.Comparison = field(compare=False)
+
+    def html(self) -> str:
+        """The report: one page that works offline."""
+        return self._native.html()
 
 
 def compare(
@@ -91,4 +96,4 @@ def compare(
     floats, quantized = model_argument(float_model), model_argument(quantized_model)
     with Observer(progress) as observer:
         comparison = native.compare(floats, quantized, data_argument(data, floats, settings), settings, observer)
-    return Comparison._read(*comparison.summary())
+    return Comparison._read(*comparison.summary(), _native=comparison)

@@ -11,7 +11,7 @@ from octile._core.plan import Decision, Plan, Quantizer, Site
 from octile._data import Data, data_argument
 from octile._observer import Observer, ProgressChoice
 from octile._options import Options, PathLike
-from octile._report import Preview, Report
+from octile._report import Page, Preview, Report
 
 if TYPE_CHECKING:
     import onnx
@@ -20,12 +20,13 @@ if TYPE_CHECKING:
 __all__ = ["Decision", "Plan", "Quantizer", "Result", "Site", "dry_run", "quantize"]
 
 
-class Result:
+class Result(Page):
     """A quantized model with its plan and its report."""
 
     def __init__(self, result: native.Result, progress: ProgressChoice = None) -> None:
         self._native = result
         self._progress = progress
+        self._html: str | None = None
 
     @functools.cached_property
     def report(self) -> Report:
@@ -41,6 +42,13 @@ class Result:
         """Writes it atomically. `.xml` gives OpenVINO IR, `.kmodel` nncase's format, and any other ending ONNX."""
         with Observer(self._progress) as observer:
             self._native.save(path_argument(path, "the output"), observer)
+
+    def html(self) -> str:
+        """The report: one page that works offline. The first call measures each layer, which takes some seconds."""
+        if self._html is None:
+            with Observer(self._progress) as observer:
+                self._html = self._native.html(observer)
+        return self._html
 
     def to_bytes(self) -> bytes:
         """The serialised ONNX model. Over 2 GB, only `save` works."""

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+import abc
 import functools
+import html
 import json
 import types
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+
+from octile._arguments import path_argument
+from octile._core import compare as native
+from octile._options import PathLike
 
 _Summary = TypeVar("_Summary", bound="Summary")
 _hints = functools.cache(get_type_hints)
@@ -33,8 +39,8 @@ class Summary:
     _json: str = field(compare=False)
 
     @classmethod
-    def _read(cls: type[_Summary], text: str, json_text: str) -> _Summary:
-        summary: _Summary = _build(cls, {**json.loads(json_text), "_text": text, "_json": json_text})
+    def _read(cls: type[_Summary], text: str, json_text: str, **more: object) -> _Summary:
+        summary: _Summary = _build(cls, {**json.loads(json_text), "_text": text, "_json": json_text, **more})
         return summary
 
     def __repr__(self) -> str:
@@ -44,6 +50,27 @@ class Summary:
         """What `--json` prints."""
         result: dict[str, Any] = json.loads(self._json)
         return result
+
+
+class Page(abc.ABC):
+    """Has an HTML report, which notebooks show inline."""
+
+    @abc.abstractmethod
+    def html(self) -> str:
+        """The report: one page that works offline."""
+
+    def save_html(self, path: PathLike) -> None:
+        """Writes the report atomically."""
+        name = path_argument(path, "the report")
+        native.check_html(name)
+        native.save_html(self.html(), name)
+
+    def _repr_html_(self) -> str:
+        # The frame keeps the page's styles and scripts apart from the notebook's, and from other reports.
+        return (
+            '<iframe title="octile report" sandbox="allow-scripts" allow="clipboard-write" '
+            f'style="width: 100%; height: 900px; border: 0" srcdoc="{html.escape(self.html())}"></iframe>'
+        )
 
 
 @dataclass(frozen=True)

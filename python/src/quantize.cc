@@ -3,6 +3,7 @@
 #include "binding.h"
 #include "call.h"
 #include "convert.h"
+#include "octile/html.h"
 #include "plan.h"
 
 namespace octile::python {
@@ -38,6 +39,10 @@ nb::bytes to_bytes(const Result& result) {
   return nb::bytes(bytes.data(), bytes.size());
 }
 
+nb::str html(const Result& result, nb::handle observer) {
+  return to_str(Call(observer).run([&](const Control& control) { return to_html(result, control); }));
+}
+
 SharedPlan plan_of(const Result& result) {
   const auto owner = std::make_shared<const Result>(result);
   return {std::shared_ptr<const Plan>(owner, &owner->plan())};
@@ -48,6 +53,7 @@ void bind(nb::module_& module) {
       .def("report", [](const Result& result) { return text_and_json(result.report()); })
       .def("plan", plan_of)
       .def("save", save)
+      .def("html", html)
       .def("to_bytes", to_bytes);
   module.def("quantize", run_quantize, nb::arg("model"), nb::arg("data").none(), nb::arg("options"),
              nb::arg("observer"));

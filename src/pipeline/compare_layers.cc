@@ -90,7 +90,7 @@ Graph with_float_ends(Graph quantized) {
 std::size_t affordable_runs(const Graph& prepared, const Sample& sample, Effort effort) {
   // In multiply-adds.
   constexpr double kEachElement = 30;
-  constexpr double kEachNode = 3e5;
+  constexpr double kEachNode = 5e5;
   constexpr double kEachWeightByte = 2;
   const bool quick = effort == Effort::quick;
   const Graph graph = sized_for(prepared, sample);

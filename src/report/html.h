@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "graph/graph.h"
+#include "octile/compare.h"
+#include "plan/read_back.h"
+
+namespace octile {
+
+/// `report` is that of the run that made the model, or null if the model was only compared.
+std::string html_page(const Graph& quantized, const Reading& reading, const Comparison& comparison,
+                      const Report* report);
+
+}  // namespace octile

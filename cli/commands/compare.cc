@@ -26,7 +26,8 @@ Subcommand describe() {
           .options = Command::compare,
           .parameters = {{"FLOAT", "", "The float ONNX model."},
                          {"QUANTIZED", "", "Its quantized form, made by any tool."},
-                         data_parameter(), {"--html", "FILE", "Also write a report: one page that works offline."}},
+                         data_parameter(),
+                         {"--html", "FILE", "Also write a report: one page that works offline."}},
           .run = run};
 }
 

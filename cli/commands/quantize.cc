@@ -2,6 +2,9 @@
 
 #include "checkpoint.h"
 #include "job.h"
+#include "octile/error.h"
+#include "octile/html.h"
+#include "octile/plan_file.h"
 #include "printing.h"
 
 namespace octile::cli {
@@ -13,11 +16,30 @@ std::filesystem::path default_output(const std::filesystem::path& model, const O
   return model.stem().concat("." + type + ".onnx");
 }
 
+std::filesystem::path data_beside(std::filesystem::path path) { return path.concat(".data"); }
+
+void check_side_outputs(const Job& job, const Options& options, const std::filesystem::path& output) {
+  std::vector files = {job.path("MODEL"), data_beside(job.path("MODEL")), output,         data_beside(output),
+                       job.data().path,   job.path("--config"),           options.ranges, options.checkpoint};
+  files.insert(files.end(), options.stats.begin(), options.stats.end());
+  const auto claim = [&](const std::string& flag, const std::filesystem::path& path) {
+    if (job.is_on("--dry-run")) throw Error(ErrorKind::input, flag + " has no effect with --dry-run; leave one out");
+    check_side_output(flag, path, files);
+    files.push_back(path);
+  };
+  if (job.has("--html")) claim("--html", job.path("--html"));
+  if (job.has("--save-plan")) {
+    claim("--save-plan", job.path("--save-plan"));
+    claim("--save-plan", data_beside(job.path("--save-plan")));
+  }
+}
+
 void run(Job& job) {
   const ModelSource model = job.path("MODEL");
   Options options = job.options();
   const std::filesystem::path output = job.output().empty() ? default_output(model.path, options) : job.output();
   const Checkpoint checkpoint(options, job.data(), output);
+  check_side_outputs(job, options, output);
   if (job.is_on("--dry-run")) {
     if (!job.output().empty()) check_output(output, model, options);
     job.answer(dry_run(model, options, job.control()));
@@ -26,25 +48,38 @@ void run(Job& job) {
 
   check_output(output, model, options);
   const Result result = quantize(model, job.data(), options, job.control());
+  const std::string page = job.has("--html") ? to_html(result, job.control()) : "";
   job.begin_writing();
   result.save(output, job.control());
+  std::string saved = "\nSaved " + utf8(output);
+  if (job.has("--save-plan")) {
+    save_plan(result, job.path("--save-plan"));
+    saved += ", the plan in " + job.word("--save-plan");
+  }
+  if (job.has("--html")) {
+    save_html(page, job.path("--html"));
+    saved += ", the report in " + job.word("--html");
+  }
   checkpoint.remove();
-  job.summarise(to_text(result.report()) + "\nSaved " + utf8(output),
+  job.summarise(to_text(result.report()) + saved,
                 with_member(to_json(result.report()), "output", json_string(utf8(output))));
 }
 
 Subcommand describe() {
-  return {.name = "quantize",
-          .summary = "Quantize a model, then compare it with the float one and time both.",
-          .example = "quantize resnet.onnx --data photos/ --preprocess imagenet -o resnet.int8.onnx",
-          .rank = 0,
-          .options = Command::quantize,
-          .parameters = {{"MODEL", "", "The float ONNX model."},
-                         data_parameter(),
-                         output_parameter("Where to save the result: .onnx, .xml for OpenVINO IR, or .kmodel. "
-                                          "Default: the model's name with .int8.onnx, in the current folder."),
-                         {"--dry-run", "", "Show what each rule matches, the plan and the memory needed, and stop."}},
-          .run = run};
+  return {
+      .name = "quantize",
+      .summary = "Quantize a model, then compare it with the float one and time both.",
+      .example = "quantize resnet.onnx --data photos/ --preprocess imagenet -o resnet.int8.onnx",
+      .rank = 0,
+      .options = Command::quantize,
+      .parameters = {{"MODEL", "", "The float ONNX model."},
+                     data_parameter(),
+                     output_parameter("Where to save the result: .onnx, .xml for OpenVINO IR, or .kmodel. "
+                                      "Default: the model's name with .int8.onnx, in the current folder."),
+                     {"--html", "FILE", "Also measure each layer, and write a report: one page that works offline."},
+                     {"--save-plan", "FILE", "Also write the plan, to edit and give to 'octile apply'."},
+                     {"--dry-run", "", "Show what each rule matches, the plan and the memory needed, and stop."}},
+      .run = run};
 }
 
 const Registration kRegistration(describe);

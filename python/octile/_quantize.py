@@ -6,6 +6,7 @@ import functools
 from typing import TYPE_CHECKING
 
 from octile._arguments import Model, model_argument, options_argument, path_argument
+from octile._core import inspect as native_plans
 from octile._core import quantize as native
 from octile._core.plan import Decision, Plan, Quantizer, Site
 from octile._data import Data, data_argument
@@ -42,6 +43,10 @@ class Result(Page):
         """Writes it atomically. `.xml` gives OpenVINO IR, `.kmodel` nncase's format, and any other ending ONNX."""
         with Observer(self._progress) as observer:
             self._native.save(path_argument(path, "the output"), observer)
+
+    def save_plan(self, path: PathLike) -> None:
+        """Writes the plan as JSON to edit and `apply` again, with its scales and weights in `path` + ".data"."""
+        native_plans.save_plan(self._native, path_argument(path, "the plan"))
 
     def html(self) -> str:
         """The report: one page that works offline. The first call measures each layer, which takes some seconds."""

@@ -1,4 +1,5 @@
-// Gathers what the page shows into one JSON value. The page's scripts put it into the document as text, never as markup.
+// Gathers what the page shows into one JSON value. The page's scripts put it into the document as text, never as
+// markup.
 
 #include "report/html.h"
 
@@ -34,7 +35,8 @@ Json code_histogram(const Tensor& codes, DataType type) {
   const std::span<const std::byte> bytes = codes.bytes();
   // An odd stride does not keep to one place in each row.
   for (std::size_t at = 0; at < bytes.size(); at += bytes.size() / kMostBytes | 1) {
-    for (int low = 0; low < 8; low += bits) ++counts[((std::to_integer<unsigned>(bytes[at]) >> low & mask) ^ lowest) >> shift];
+    for (int low = 0; low < 8; low += bits)
+      ++counts[((std::to_integer<unsigned>(bytes[at]) >> low & mask) ^ lowest) >> shift];
   }
   release_mapped(codes);
   return {{"histogram", counts}, {"seen", {-static_cast<int>(lowest), mask - lowest}}};
@@ -65,7 +67,9 @@ Json quantizer_json(const Quantizer& quantizer) {
 
 Json box_json(const Box& box, const Plan& plan) {
   Json json = {{"name", box.name},
-               {"op", box.kind == Box::Kind::node ? box.op : box.kind == Box::Kind::input ? "input" : "output"},
+               {"op", box.kind == Box::Kind::node    ? box.op
+                      : box.kind == Box::Kind::input ? "input"
+                                                     : "output"},
                {"x", std::lround(box.centre.x)},
                {"y", std::lround(box.centre.y)},
                {"width", std::lround(box.width)},

@@ -7,6 +7,8 @@ import pytest
 from onnx import helper, numpy_helper
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_dynamic, quantize_static
 
+import octile
+
 
 class Reader(CalibrationDataReader):
     def __init__(self, feeds):
@@ -176,11 +178,9 @@ def test_integer_inputs_and_outputs(command, conv_model, conv_data):
 
 
 def test_python_reads_a_generator_once_and_prints_as_the_command():
-    from octile._compare import compare
-
     model = builders.conv_net()
     feeds = builders.samples(model, 100)
-    result = compare(model, with_quantizer(model, "relu1_out", 0.05), iter(feeds))
+    result = octile.compare(model, with_quantizer(model, "relu1_out", 0.05), iter(feeds))
     assert result.verification.samples == 100
     assert 16 <= result.layer_samples <= 32
     assert result.worst_layers[0].node in ("conv1", "conv2")

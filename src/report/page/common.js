@@ -7,7 +7,7 @@ const summary = report ?? comparison;
 
 const UNCHANGED_DB = 100;
 const MEASURES = { effect_db: "At the outputs", alone_db: "Alone", accumulated_db: "Accumulated" };
-const HARM_SCALE = { none: 50, full: 10 };
+const HARM_SPAN_DB = 30;
 
 /** Ties boxes, links and sites to each other. */
 function connectGraph() {
@@ -127,13 +127,19 @@ function tone(name) {
 
 const mix = (from, to, share) => from.map((value, i) => Math.round(value + (to[i] - value) * share));
 const css = (colour) => `rgb(${colour})`;
-const harmOf = (db) => clamp((HARM_SCALE.none - db) / (HARM_SCALE.none - HARM_SCALE.full), 0, 1);
 
-function harmTone(db) {
+/** By measure, where the colours end: at the worst figure, so that it stands out, unless even that is harmless. */
+const fullHarm = Object.fromEntries(
+  Object.keys(MEASURES).map((key) => [key, clamp(Math.round(least(rows.flatMap((row) => row[key] ?? []))), 0, 20)]),
+);
+const harmOf = (db, key) => clamp(1 - (db - (fullHarm[key] ?? 10)) / HARM_SPAN_DB, 0, 1);
+
+function harmTone(db, key) {
   if (db == null || db >= UNCHANGED_DB) return tone("float");
-  const harm = 2 * harmOf(db);
+  const harm = 2 * harmOf(db, key);
   return mix(tone("harm-middle"), tone(harm < 1 ? "harm-low" : "harm-high"), Math.abs(harm - 1));
 }
 
 const precisionChip = (precision) => html("span", { class: "chip", style: `--tone: var(--${precision})` }, precision);
+const gridOf = (quantizer) => quantizer.description.replace(/\d+\.\d+/g, (digits) => number(Number(digits), 4));
 const isShared = (quantizer) => quantizer.sites.length > 1;

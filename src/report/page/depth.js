@@ -34,7 +34,7 @@ function chartSeries({ best, step, x, y }) {
   const width = clamp(0.7 * step, 1.5, 22);
   const bars = new Map();
   for (const [at, db] of points("effect_db").sort((a, b) => b[1] - a[1])) {
-    const fill = css(harmTone(Math.round(db)));
+    const fill = css(harmTone(Math.round(db), "effect_db"));
     bars.set(fill, `${bars.get(fill) ?? ""}M${at - width / 2} ${y(best)}V${y(db)}h${width}V${y(best)}z`);
   }
   const line = points("accumulated_db").map(([at, db], i) => `${i > 0 ? "L" : "M"}${at} ${y(db)}`);

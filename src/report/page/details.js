@@ -56,7 +56,7 @@ function siteFigure(site, role) {
     "figure",
     {},
     html("figcaption", {}, html("b", {}, role), " ", html("span", { class: "name" }, site.value), clipped),
-    html("p", { class: "muted" }, `Q${quantizer.id}: ${quantizer.description}`),
+    html("p", { class: "muted" }, `Q${quantizer.id}: ${gridOf(quantizer)}`),
     isShared(quantizer) && sharing(site),
     values && histogram(values),
   );
@@ -76,7 +76,7 @@ function rolesAt(box) {
 
 function rowDetails(row) {
   const figure = ([key, label]) =>
-    html("div", { style: `--tone: ${css(harmTone(row[key]))}` }, html("dt", {}, label), html("dd", {}, decibels(row[key])));
+    html("div", { style: `--tone: ${css(harmTone(row[key], key))}` }, html("dt", {}, label), html("dd", {}, decibels(row[key])));
   const check = html("input", { id: "pick", type: "checkbox", onchange: () => togglePicked(row) });
   check.checked = state.picked.has(row);
   return [

@@ -42,7 +42,7 @@ const joins = placeJoins();
 
 function toneOf(box) {
   if (!box.precision) return tone("muted");
-  return state.colouring === "precision" ? tone(box.precision) : harmTone(box.row?.[state.colouring]);
+  return state.colouring === "precision" ? tone(box.precision) : harmTone(box.row?.[state.colouring], state.colouring);
 }
 
 /** The sites on a box's inputs, weights and outputs. */
@@ -178,7 +178,7 @@ function paintRail() {
   const weight = (box) => {
     if (state.matches) return Number(state.matches.has(box));
     if (state.colouring === "precision") return box.layer ? (box.precision === "float" ? 1 : 0.7) : 0.2;
-    return harmOf(box.row?.[state.colouring] ?? UNCHANGED_DB);
+    return harmOf(box.row?.[state.colouring] ?? UNCHANGED_DB, state.colouring);
   };
   for (const [box, share] of boxes.map((each) => [each, weight(each)]).sort((a, b) => a[1] - b[1])) {
     context.fillStyle = css(toneOf(box));
@@ -205,7 +205,8 @@ function repaint() {
 function showLegend() {
   const key = (attributes, words) => html("span", { class: "key" }, html("i", attributes), words);
   const swatch = (name, words) => key({ style: `background: var(--${name})` }, words);
-  const ramp = [`${HARM_SCALE.none} dB`, html("i", { class: "ramp" }), `${HARM_SCALE.full} dB`];
+  const worst = fullHarm[state.colouring];
+  const ramp = [`${worst + HARM_SPAN_DB} dB`, html("i", { class: "ramp" }), `${worst} dB`];
   const colours =
     state.colouring === "precision"
       ? [...new Set(boxes.flatMap((box) => box.precision ?? []))].map((name) => swatch(name, name))

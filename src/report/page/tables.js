@@ -11,7 +11,7 @@ function meter(share, colour) {
 }
 
 const decibelColumn = (label, key) =>
-  numberColumn(label, (item) => item[key], (db) => [decibels(db), meter(harmOf(db), harmTone(db))], 1);
+  numberColumn(label, (item) => item[key], (db) => [decibels(db), meter(harmOf(db, key), harmTone(db, key))], 1);
 
 function clippedAt(all) {
   const shares = all.flatMap((site) => site?.clipping?.clipped ?? []);
@@ -43,7 +43,7 @@ function quantizersTable() {
     textColumn("Kind", (each) => each.kind),
     numberColumn("Sites", (each) => each.sites.length),
     textColumn("Tensors", (each) => each.sites.map((site) => site.value).join(", "), "name"),
-    textColumn("Grid", (each) => each.description),
+    textColumn("Grid", gridOf),
     numberColumn("Clipped", (each) => clippedAt(each.sites), percent),
   ];
   return { items: quantizers, columns, sorted: columns[2], caption: data.counts, open: (each) => select(each.sites[0]?.box) };

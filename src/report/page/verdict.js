@@ -35,7 +35,7 @@ function layersTile() {
   const floating = layers.filter((box) => box.precision === "float").length;
   const integer = layers.length - weightsOnly - floating;
   const detail = `${integer} integer, ${weightsOnly > 0 ? `${weightsOnly} weights only, ` : ""}${floating} float`;
-  return tile("Layers", `${layers.length - floating} of ${layers.length} quantized`, detail);
+  return tile("Layers quantized", `${layers.length - floating} of ${layers.length}`, detail);
 }
 
 function subtitle(check) {

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <limits>
+#include <map>
 #include <numeric>
+#include <ranges>
 
 namespace octile {
 namespace {
@@ -191,8 +192,14 @@ std::vector<ChannelEdit> input_edits(const Graph& graph, std::span<const Use> re
            gain->shape().back() == std::ssize(factors);
   });
   if (!folds) {
-    for (const Use reader : readers) edit.readers.push_back({graph.node(reader.node).name(), 0});
-    return {edit};
+    // One body cannot see what another computes.
+    std::map<BlockId, ChannelEdit> by_block;
+    for (const Use reader : readers) {
+      const Node& node = graph.node(reader.node);
+      by_block.try_emplace(node.block(), edit).first->second.readers.push_back({node.name(), 0});
+    }
+    const auto edits = std::views::values(by_block);
+    return {edits.begin(), edits.end()};
   }
   std::vector<ChannelEdit> edits(gains.size(), edit);
   for (std::size_t i = 0; i < gains.size(); ++i) edits[i].readers = {{maker->name(), gains[i]}};

@@ -19,9 +19,9 @@ def product(builder, x, inputs, outputs, name, scale=1.0):
     return builder.node("MatMul", x, builder.weight(inputs, outputs, scale=scale * inputs**-0.5), name=name)
 
 
-def embedding(builder):
+def embedding(builder, size=VOCABULARY):
     """Rows lie near a space of few dimensions, so that the layers' inputs are correlated."""
-    table = builder.random.normal(size=(VOCABULARY, 24)) @ builder.random.normal(size=(24, WIDTH)) / 5
+    table = builder.random.normal(size=(size, 24)) @ builder.random.normal(size=(24, WIDTH)) / 5
     table = (table + builder.random.normal(0, 0.2, table.shape)).astype(np.float32)
     ids = builder.input("input_ids", ["batch", "sequence"], np.int64)
     name = builder.constant(table)
@@ -53,7 +53,7 @@ def tied_model(blocks=6, head="copy", loud=None):
 def fused_decoder(blocks=2):
     """With a key-value cache, and ONNX Runtime's own attention and norm operators."""
     builder = builders.Builder()
-    table, _, x = embedding(builder)
+    table, _, x = embedding(builder, 8192)
     mask = builder.input("attention_mask", ["batch", "total_sequence"], np.int64)
     seen = builder.node("ReduceSum", mask, builder.constant(np.array([1])), keepdims=0)
     lengths = builder.node("Cast", builder.node("Sub", seen, builder.constant(np.int64(1))), to=TensorProto.INT32)

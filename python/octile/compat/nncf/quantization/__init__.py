@@ -1,0 +1,1 @@
+"""The parameter classes that NNCF keeps below `nncf.quantization`."""

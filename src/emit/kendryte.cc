@@ -73,7 +73,7 @@ KmodelInterface inputs_of(const KendryteJob& job, Monitor& monitor) {
     if (baking->preprocess.size == ImageSize{}) {
       baking->preprocess.size = image_size_of(interface.inputs[0].shape, baking->image_layout);
     }
-    baking->preprocess.half_pixel = job.chip == "k210";
+    baking->preprocess.half_pixel = resizes_by_centres(job.chip);
     interface.preprocess = baking->preprocess;
     interface.image_layout = baking->image_layout;
   }

@@ -56,6 +56,7 @@ struct Box {
 };
 /// Where nncase puts a picture of size `inner` within `outer`.
 Box letterbox(ImageSize inner, ImageSize outer);
+inline bool resizes_by_centres(const std::string& chip) { return chip == "k210"; }
 ImageSize image_size_of(const Shape& shape, Layout layout);
 /// The inverse of `apply_nncase_preprocess`, as nearly as pixels of that size allow.
 Tensor to_pixels(const NncasePreprocess& preprocess, const Tensor& feed, Layout layout);

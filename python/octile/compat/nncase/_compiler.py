@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from typing import TYPE_CHECKING, Any, BinaryIO, NoReturn
 
 import numpy as np
@@ -67,7 +66,7 @@ class Compiler:
         data, count = ptq_options._data, ptq_options.samples_count
         if data is None:
             raise InputError("use_ptq needs samples. Call set_tensor_data first")
-        if not isinstance(count, numbers.Integral) or count < 1:
+        if not hasattr(count, "__index__") or count < 1:
             raise InputError(f"samples_count must be the number of samples given, not {count!r}")
         if self._model is not None:
             _split(data, int(count), self._inputs)

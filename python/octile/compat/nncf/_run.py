@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import logging
-import numbers
 import tempfile
 from collections.abc import Iterator, Mapping
 from enum import Enum
@@ -80,7 +79,7 @@ class Subset:
 
     def __init__(self, name: str, dataset: Dataset, size: int) -> None:
         check_dataset(name, dataset)
-        if not isinstance(size, numbers.Integral) or size < 1:
+        if not hasattr(size, "__index__") or size < 1:
             raise ValidationError(f"subset_size must be a whole number of at least 1, not {size!r}")
         self._dataset = dataset
         self._size = int(size)

@@ -10,7 +10,7 @@ from typing import Any
 class _View:
     """Some items of a source, transformed. It can be iterated as often as the source can."""
 
-    def __init__(self, source: Any, transform: Callable[[Any], Any] | None, indices: list[int] | None) -> None:
+    def __init__(self, source: Iterable[Any], transform: Callable[[Any], Any] | None, indices: list[int] | None) -> None:
         self._source = source
         self._transform = transform
         self._indices = indices
@@ -20,7 +20,7 @@ class _View:
 
     def _items(self) -> Iterable[Any]:
         if self._indices is None:
-            return iter(self._source)
+            return self._source
         if hasattr(self._source, "__getitem__"):
             return (self._source[index] for index in self._indices)
         wanted = set(self._indices)

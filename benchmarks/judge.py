@@ -1,0 +1,79 @@
+"""Compares a quantized model with its float one, whichever tool made it: judge.py RUNTIME FLOAT QUANTIZED SAMPLES JSON.
+
+It shares no code with octile's own check.
+"""
+
+import json
+import math
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from peers import Samples
+
+Feed = dict[str, Any]
+Runner = Callable[[Feed], list[Any]]
+
+_UNCHANGED_DB = 100.0
+_TIMING_SECONDS = 2.0
+
+
+def _on_onnxruntime(path: str) -> Runner:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    return lambda feed: list(session.run(None, feed))
+
+
+def _on_openvino(path: str) -> Runner:
+    import openvino
+
+    model = openvino.compile_model(path, "CPU", {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"})
+    return lambda feed: list(model(feed).to_tuple())
+
+
+def worst_sqnr(reference: Runner, quantized: Runner, samples: Samples) -> float:
+    """An output with another shape, or with NaN, counts as all zeros."""
+    sums: dict[int, Any] = {}
+    for feed in samples:
+        for index, (expected, actual) in enumerate(zip(reference(feed), quantized(feed), strict=True)):
+            if expected.dtype.kind != "f":
+                continue
+            finite = np.isfinite(expected)
+            usable = actual.shape == expected.shape and np.isfinite(actual[finite]).all()
+            signal = expected[finite].astype(np.float64)
+            noise = signal - actual[finite] if usable else signal
+            sums[index] = sums.get(index, 0) + np.array([signal @ signal, noise @ noise])
+    ratios = [10 * math.log10(signal / noise) for signal, noise in sums.values() if signal > 0 and noise > 0]
+    return min([*ratios, _UNCHANGED_DB])
+
+
+def speedup(reference: Runner, quantized: Runner, feed: Feed) -> float:
+    """The best time of each, taken in turns so that a busy moment hits both."""
+    best, rounds, end = [math.inf, math.inf], 0, time.perf_counter() + _TIMING_SECONDS
+    while rounds < 3 or time.perf_counter() < end:
+        for index, run in enumerate((reference, quantized)):
+            start = time.perf_counter()
+            run(feed)
+            best[index] = min(best[index], time.perf_counter() - start)
+        rounds += 1
+    return best[0] / best[1]
+
+
+def main(runtime: str, float_path: str, quantized_path: str, folder: str, output: str) -> None:
+    load = {"onnxruntime": _on_onnxruntime, "openvino": _on_openvino}[runtime]
+    reference, quantized, samples = load(float_path), load(quantized_path), Samples(Path(folder))
+    verdict = {
+        "sqnr_db": worst_sqnr(reference, quantized, samples),
+        "speedup": speedup(reference, quantized, next(iter(samples))),
+    }
+    Path(output).write_text(json.dumps(verdict))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

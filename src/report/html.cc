@@ -42,6 +42,13 @@ Json code_histogram(const Tensor& codes, DataType type) {
   return {{"histogram", counts}, {"seen", {-static_cast<int>(lowest), mask - lowest}}};
 }
 
+/// Where a value is quantized twice in a row, its link names only the second site.
+std::size_t site_before(const Graph& graph, const Reading& reading, std::size_t site) {
+  const NodeId node = reading.parts[site].node;
+  if (node == kNone || graph.node(node).op != "QuantizeLinear" || graph.node(node).input(0) == kNone) return kNoIndex;
+  return reading.traces[graph.node(node).input(0)].site;
+}
+
 Json sites_json(const Graph& graph, const Reading& reading) {
   Json sites = Json::array();
   for (std::size_t i = 0; i < reading.plan.sites.size(); ++i) {
@@ -52,6 +59,7 @@ Json sites_json(const Graph& graph, const Reading& reading) {
     sites.push_back({{"value", site.value},
                      {"node", parts.node == kNone ? "" : graph.node(parts.node).name()},
                      {"quantizer", site.quantizer},
+                     {"before", index_json(site_before(graph, reading, i))},
                      {"codes", is_weight ? code_histogram(parts.codes, quantizer.type) : Json()}});
   }
   return sites;

@@ -22,7 +22,7 @@ AWKWARD_NAMES = [
     "</script><script>window.ran = true</script>",
     '<img src=x onerror="window.ran = true"><!--',
     'it\'s $(touch ran) `touch ran` "a" \\ *',
-    "--json",
+    "--a=b",
     "/* data */ &amp; \u2028 卷积",
 ]
 QUICK = ["--effort", "quick", "--quantize-all"]
@@ -210,6 +210,7 @@ def test_the_model_the_json_the_drawing_and_the_report_agree(show, command, tmp_
     assert "because of add1" in page.locator("#details .sharing").first.text_content()
 
 
+@pytest.mark.filterwarnings("ignore:.*must stay float")
 @settings(max_examples=12, derandomize=True, deadline=None, database=None)
 @given(seed=st.integers(0, 2**32))
 def test_they_agree_on_random_graphs(show, seed):

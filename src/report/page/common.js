@@ -7,6 +7,7 @@ const summary = report ?? comparison;
 
 const UNCHANGED_DB = 100;
 const MEASURES = { effect_db: "At the outputs", alone_db: "Alone", accumulated_db: "Accumulated" };
+const MOST_SITES_ON_LINK = 8;
 const HARM_SPAN_DB = 30;
 
 /** Ties boxes, links and sites to each other. */
@@ -21,8 +22,12 @@ function connectGraph() {
     Object.assign(link, { from: boxes[link.from], to: boxes[link.to], site: sites[link.site] });
     link.from.outputs.push(link);
     link.to.inputs.push(link);
-    link.site?.links.push(link);
-    if (link.site) link.site.box ??= link.from;
+    link.sites = [];
+    for (let site = link.site; site && link.sites.length < MOST_SITES_ON_LINK; site = sites[site.before]) {
+      link.sites.unshift(site);
+      site.links.push(link);
+      site.box ??= link.from;
+    }
   }
   for (const box of boxes) {
     box.sites = box.sites.map((index) => sites[index]);
@@ -142,4 +147,5 @@ function harmTone(db, key) {
 
 const precisionChip = (precision) => html("span", { class: "chip", style: `--tone: var(--${precision})` }, precision);
 const gridOf = (quantizer) => quantizer.description.replace(/\d+\.\d+/g, (digits) => number(Number(digits), 4));
+const sitesOn = (someLinks) => someLinks.flatMap((link) => link.sites);
 const isShared = (quantizer) => quantizer.sites.length > 1;

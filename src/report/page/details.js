@@ -65,12 +65,11 @@ function siteFigure(site, role) {
 /** By site, what it is to the box. A layer's output comes after its activation. */
 function rolesAt(box) {
   const roles = new Map();
-  for (const link of box.inputs) roles.set(link.site, "Input");
+  for (const site of sitesOn(box.inputs)) roles.set(site, "Input");
   for (const each of box.row?.box === box ? box.row.boxes : [box]) {
-    for (const link of each.outputs) roles.set(link.site, "Output");
+    for (const site of sitesOn(each.outputs)) roles.set(site, "Output");
   }
   for (const site of box.sites) roles.set(site, capitalised(site.quantizer.kind));
-  roles.delete(undefined);
   return [...roles];
 }
 

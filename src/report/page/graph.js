@@ -6,6 +6,7 @@ const rail = byId("rail");
 const view = { x: 0, y: 0, zoom: 0.9 };
 const READABLE_ZOOM = 0.42;
 const PILL_HEIGHT = 16;
+const MARK_SPACING = 56;
 const FONT = getComputedStyle(document.body).fontFamily;
 
 const shortType = (type) => type.replace("uint", "u").replace("int", "i").replace(/float8.*/, "fp8");
@@ -14,13 +15,13 @@ const shortType = (type) => type.replace("uint", "u").replace("int", "i").replac
 function placeMarks() {
   const marked = sites.filter((site) => site.links.length > 0);
   for (const site of marked) {
-    const { from, points } = site.links[0];
+    const { from, points, sites: onLink } = site.links[0];
     const [start, next] = points;
     const alone = from.outputs.length === site.links.length;
     const { quantizer } = site;
     const label = isShared(quantizer) ? `Q${quantizer.id} ×${quantizer.sites.length}` : shortType(quantizer.type);
     site.mark = {
-      x: alone ? from.x : (start[0] + next[0]) / 2,
+      x: (alone ? from.x : (start[0] + next[0]) / 2) + MARK_SPACING * onLink.indexOf(site),
       y: alone ? start[1] + 15 : (start[1] + next[1]) / 2,
       width: 12 + 6.2 * label.length,
       label,
@@ -46,7 +47,7 @@ function toneOf(box) {
 }
 
 /** The sites on a box's inputs, weights and outputs. */
-const sitesAt = (box) => [...box.inputs.map((link) => link.site), ...box.sites, ...box.outputs.map((link) => link.site)];
+const sitesAt = (box) => [...sitesOn(box.inputs), ...box.sites, ...sitesOn(box.outputs)];
 
 function clearedContext(element) {
   const ratio = window.devicePixelRatio;
@@ -158,7 +159,7 @@ function paintGraph() {
   const shown = links.filter((link) => inView(link.from.y, link.to.y));
   paintLinks(context, shown.filter((link) => !link.site), tone("float"), 1.1);
   paintLinks(context, shown.filter((link) => link.site), tone("int8"), 1.7);
-  const stressed = new Set(state.box ? sitesAt(state.box).map((site) => site?.quantizer) : []);
+  const stressed = new Set(state.box ? sitesAt(state.box).map((site) => site.quantizer) : []);
   context.strokeStyle = css(tone("shared"));
   context.setLineDash(view.zoom < READABLE_ZOOM ? [] : [5, 4]);
   for (const join of joins) {

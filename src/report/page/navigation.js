@@ -126,7 +126,7 @@ function listenToSearch() {
   let found = [];
   let at = 0;
   const wordsOf = (box) => {
-    const tensors = [...box.sites, ...box.outputs.flatMap((link) => link.site ?? [])].map((site) => site.value);
+    const tensors = [...box.sites, ...sitesOn(box.outputs)].map((site) => site.value);
     const row = box.row?.box === box ? [box.row.node, box.row.tensor] : [];
     return [box.name, box.op, ...row, ...tensors].join("\n").toLowerCase();
   };

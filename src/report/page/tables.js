@@ -14,7 +14,7 @@ const decibelColumn = (label, key) =>
   numberColumn(label, (item) => item[key], (db) => [decibels(db), meter(harmOf(db, key), harmTone(db, key))], 1);
 
 function clippedAt(all) {
-  const shares = all.flatMap((site) => site?.clipping?.clipped ?? []);
+  const shares = all.flatMap((site) => site.clipping?.clipped ?? []);
   return shares.length > 0 ? largest(shares) : null;
 }
 
@@ -31,7 +31,7 @@ function layersTable() {
     textColumn("Operator", (row) => row.op),
     { label: "Precision", value: (row) => row.box?.precision, cell: (row) => row.box && precisionChip(row.box.precision) },
     ...Object.entries(MEASURES).map(([key, label]) => decibelColumn(label, key)),
-    numberColumn("Clipped", (row) => clippedAt(row.boxes.flatMap((box) => box.outputs.map((link) => link.site))), percent),
+    numberColumn("Clipped", (row) => clippedAt(row.boxes.flatMap((box) => sitesOn(box.outputs))), percent),
   ];
   const caption = "At the outputs and alone: with only this node quantized. Accumulated: in the whole model. Lower is worse.";
   return { items: rows, columns, sorted: columns[5], caption, open: selectRow, pick: togglePicked };

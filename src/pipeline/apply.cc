@@ -2,7 +2,6 @@
 
 #include "base/fail.h"
 #include "base/text.h"
-#include "emit/emit.h"
 #include "pipeline/apply_changes.h"
 #include "pipeline/apply_options.h"
 #include "pipeline/deliver.h"
@@ -68,8 +67,7 @@ Result apply(const ModelSource& model, const SavedPlan& plan, const Data& data, 
   }
   ResultState& result = *(restored->result = start_result(job));
   Graph equalised = job.graph();
-  apply_channel_edits(equalised, plan.plan.equalisation);
-  result.plan = changed_plan(job, equalised, plan);
+  result.plan = plan_and_equalise(job, plan, equalised);
 
   Gathered gathered = gather(job, data, {}, kKeep);
   result.statistics = std::move(gathered.statistics);

@@ -6,7 +6,9 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "emit/emit.h"
 #include "emit/lookup.h"
+#include "pipeline/compress.h"
 #include "plan/draft.h"
 #include "plan/scales.h"
 
@@ -220,16 +222,38 @@ class Replanner {
   std::map<std::string, const Decision*> cells_;
 };
 
+/// Editing a weight copies it, which is wasted where stored codes replace it.
+std::vector<ChannelEdit> edits_without_codes(const Plan& plan) {
+  std::set<std::pair<std::string, int>> coded;
+  for (const Site& site : plan.sites) {
+    if (!site.codes.defined()) continue;
+    for (const Reader& reader : site.readers) coded.emplace(reader.node, reader.input);
+  }
+  std::vector<ChannelEdit> edits = plan.equalisation;
+  std::erase_if(edits, [&](const ChannelEdit& edit) {
+    return !edit.readers.empty() && coded.contains({edit.readers.front().node, edit.readers.front().input});
+  });
+  return edits;
+}
+
 }  // namespace
 
-Plan changed_plan(Job& job, const Graph& equalised, const SavedPlan& saved) {
-  if (saved.precisions.empty() && saved.ranges.empty()) return saved.plan;
+Plan plan_and_equalise(Job& job, const SavedPlan& saved, Graph& graph) {
   const Stage stage(job.monitor, "Planning");
-  check_names(equalised, saved);
-  job.monitor.note(text("the plan was changed in {} and {}", counted(saved.precisions.size(), "precision"),
-                        counted(saved.ranges.size(), "range")));
-  const bool weights_only = job.options.mode == Mode::weights4 || job.options.mode == Mode::weights8;
-  return weights_only ? changed_weights_only(saved) : Replanner(job, equalised, saved).run();
+  const bool changed = !saved.precisions.empty() || !saved.ranges.empty();
+  if (changed) {
+    job.monitor.note(text("the plan was changed in {} and {}", counted(saved.precisions.size(), "precision"),
+                          counted(saved.ranges.size(), "range")));
+  }
+  if (is_weights_only(job.options.mode)) {
+    check_names(graph, saved);
+    Plan plan = changed_weights_only(saved);
+    apply_channel_edits(graph, edits_without_codes(plan));
+    return plan;
+  }
+  apply_channel_edits(graph, saved.plan.equalisation);
+  check_names(graph, saved);
+  return changed ? Replanner(job, graph, saved).run() : saved.plan;
 }
 
 }  // namespace octile

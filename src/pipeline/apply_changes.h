@@ -5,7 +5,8 @@
 
 namespace octile {
 
-/// The saved plan with its changes made. Throws for one that the target cannot honour or that has no effect.
-Plan changed_plan(Job& job, const Graph& equalised, const SavedPlan& saved);
+/// The saved plan with its changes made, for `graph`, which is equalised to suit it. Throws for a change that the
+/// target cannot honour or that has no effect.
+Plan plan_and_equalise(Job& job, const SavedPlan& saved, Graph& graph);
 
 }  // namespace octile

@@ -130,7 +130,7 @@ std::optional<Scaling> scaling_from(const Graph& graph, const Constants& constan
   constexpr std::size_t kLongest = 5;
   const Node& first = graph.node(cast);
   if (!first.is("Cast") || first.output() == kNone || !is_scalable(graph, constants, first.input(0))) return {};
-  Scaling scaling{.nodes = {cast}};
+  Scaling scaling{.nodes = {cast}, .codes = first.input(0)};
   for (ValueId at = first.output(); at != kNone && scaling.nodes.size() < kLongest;) {
     const NodeId id = graph.sole_reader(at);
     if (id == kNone) break;
@@ -146,6 +146,47 @@ std::optional<Scaling> scaling_from(const Graph& graph, const Constants& constan
     at = node.output();
   }
   return std::nullopt;
+}
+
+std::optional<Scaling> unpacking_after(const Graph& graph, const Constants& constants, const StoredByNode& stored,
+                                       NodeId gather) {
+  constexpr std::size_t kMostNodes = 40;
+  const Node& lookup = graph.node(gather);
+  const Tensor table = constants.stored(lookup.input(0));
+  if (!lookup.is("Gather") || table.type() != DataType::uint8 || table.shape().size() != 3) return {};
+  const NodeId last = graph.find_node(lookup.name() + "_DQ");
+  if (last == kNone || lookup.output() == kNone || graph.node(last).output() == kNone) return {};
+  Scaling scaling{.nodes = {last}, .helpers = {last}, .codes = lookup.output(), .packed_bits = 8};
+  for (std::size_t next = 0; next < std::min(scaling.helpers.size(), kMostNodes); ++next) {
+    const Node& node = graph.node(scaling.helpers[next]);
+    if (node.is("Floor")) scaling.packed_bits = 4;
+    if (node.is("Gather"))
+      (is_float(constants.stored(node.input(0)).type()) ? scaling.scale : scaling.zero_point) = node.input(0);
+    if (node.is("Gather") || node.is("Shape")) continue;
+    for (const ValueId input : node.inputs()) {
+      const Node* maker = graph.producer(input);
+      if (maker != nullptr && !stored.contains(maker->name()) &&
+          std::ranges::count(scaling.helpers, graph.value(input).producer()) == 0)
+        scaling.helpers.push_back(graph.value(input).producer());
+    }
+  }
+  return scaling.scale == kNone ? std::nullopt : std::optional(scaling);
+}
+
+Tensor unpacked_zero_points(const Tensor& packed, std::int64_t code_bits, std::int64_t row_count, std::size_t count) {
+  const auto bits = static_cast<std::size_t>(std::clamp<std::int64_t>(code_bits, 1, 8));
+  const auto rows = static_cast<std::size_t>(std::max<std::int64_t>(row_count, 1));
+  if (!packed.defined()) return Tensor::scalar<std::int32_t>(1 << (bits - 1));
+  const std::size_t width = count / rows;
+  const std::size_t stride = (width * bits + 7) / 8;
+  if (packed.type() != DataType::uint8 || packed.size() < rows * stride || width * rows != count) return packed;
+  std::vector<std::uint8_t> points(count);
+  for (std::size_t i = 0; i < count; ++i) {
+    const std::size_t bit = i % width * bits;
+    const auto byte = static_cast<unsigned>(packed.bytes()[i / width * stride + bit / 8]);
+    points[i] = static_cast<std::uint8_t>(byte >> (bit % 8) & ((1U << bits) - 1));
+  }
+  return Tensor::of({std::ssize(points)}, points);
 }
 
 Quantizer quantizer_from(DataType type, const Tensor& scale, const Tensor& zero_point, Spread spread,

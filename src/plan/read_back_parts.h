@@ -11,6 +11,8 @@
 
 namespace octile {
 
+using StoredByNode = std::unordered_map<std::string, const Decision*>;
+
 /// The values that no input affects.
 class Constants {
  public:
@@ -49,11 +51,20 @@ std::optional<IntegerForm> integer_form(const Node& node);
 struct Scaling {
   std::vector<NodeId> nodes;
   std::vector<NodeId> helpers;  ///< that look up or multiply scales for it
+  ValueId codes = kNone;
   ValueId scale = kNone;
   ValueId zero_point = kNone;
+  int packed_bits = 0;  ///< of each code, where they are rows of a table in MatMulNBits's layout
 };
 
 std::optional<Scaling> scaling_from(const Graph& graph, const Constants& constants, NodeId cast);
+
+/// What octile writes after a Gather from such a table.
+std::optional<Scaling> unpacking_after(const Graph& graph, const Constants& constants, const StoredByNode& stored,
+                                       NodeId gather);
+
+/// One for each of `count` blocks. Each row's are packed into bytes, and codes are centred where there are none.
+Tensor unpacked_zero_points(const Tensor& packed, std::int64_t code_bits, std::int64_t row_count, std::size_t count);
 
 /// How the scales of some codes are laid out.
 struct Spread {
@@ -66,8 +77,6 @@ Quantizer quantizer_from(DataType type, const Tensor& scale, const Tensor& zero_
 
 /// Without the ending that tools give to the codes of a tensor.
 std::string name_before_quantizing(const std::string& name, bool ours);
-
-using StoredByNode = std::unordered_map<std::string, const Decision*>;
 
 /// Finds the steps and the sites, each with a quantizer of its own.
 void trace_sites(const Graph& graph, const StoredByNode& stored, BlockScales blocks, Reading& reading);

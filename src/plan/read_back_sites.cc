@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "graph/convert.h"
@@ -8,23 +9,6 @@
 
 namespace octile {
 namespace {
-
-/// MatMulNBits packs the zero points of each row into bytes, and centres its codes where it has none.
-Tensor unpacked_zero_points(const Node& node, const Tensor& packed, std::size_t count) {
-  const auto bits = static_cast<std::size_t>(std::clamp<std::int64_t>(node.integer("bits", 4), 1, 8));
-  const auto rows = static_cast<std::size_t>(std::max<std::int64_t>(node.integer("N", 1), 1));
-  if (!packed.defined()) return Tensor::scalar<std::int32_t>(1 << (bits - 1));
-  const std::size_t width = count / rows;
-  const std::size_t stride = (width * bits + 7) / 8;
-  if (packed.type() != DataType::uint8 || packed.size() < rows * stride || width * rows != count) return packed;
-  std::vector<std::uint8_t> points(count);
-  for (std::size_t i = 0; i < count; ++i) {
-    const std::size_t bit = i % width * bits;
-    const auto byte = static_cast<unsigned>(packed.bytes()[i / width * stride + bit / 8]);
-    points[i] = static_cast<std::uint8_t>(byte >> (bit % 8) & ((1U << bits) - 1));
-  }
-  return Tensor::of({std::ssize(points)}, points);
-}
 
 class Tracer {
  public:
@@ -59,12 +43,15 @@ class Tracer {
 
   void find_scaling(NodeId id) {
     // What octile made a decision about is the user's own node.
-    if (stored_.contains(graph_.node(id).name())) return;
-    std::optional<Scaling> scaling = scaling_from(graph_, constants_, id);
+    const bool decided = stored_.contains(graph_.node(id).name());
+    if (hidden_[id]) return;
+    std::optional<Scaling> scaling =
+        decided ? unpacking_after(graph_, constants_, stored_, id) : scaling_from(graph_, constants_, id);
     if (!scaling) return;
     for (const NodeId each : scaling->nodes) hidden_[each] = true;
     for (const NodeId each : scaling->helpers) hidden_[each] = true;
-    scalings_.emplace(id, std::move(*scaling));
+    const NodeId first = scaling->nodes.front();
+    scalings_.emplace(first, std::move(*scaling));
   }
 
   void visit(NodeId id) {
@@ -123,6 +110,7 @@ class Tracer {
                               constants_.has(scale) ? constants_.root(scale) : scale, zero_point.defined()});
     site_values_.push_back(value);
     const Trace& from = traces_[value];
+    if (from.site != kNoIndex) reading_.plan.sites[from.site].readers.push_back({graph_.node(id).name(), 0});
     if (from.step != kNoIndex && from.site == kNoIndex) reading_.steps[from.step].results.push_back(index);
     return index;
   }
@@ -196,7 +184,7 @@ class Tracer {
 
   void scale(const Scaling& scaling) {
     const NodeId id = scaling.nodes.back();
-    const ValueId from = graph_.node(scaling.nodes.front()).input(0), to = graph_.node(id).output();
+    const ValueId from = scaling.codes, to = graph_.node(id).output();
     const auto site_of = [&](ValueId codes, ValueId zero_point, bool first_axis) {
       return stored_site(id, codes, scaling.scale, constants_.stored(zero_point),
                          first_axis ? Spread{} : broadcast_spread(codes, scaling.scale));
@@ -206,27 +194,42 @@ class Tracer {
     if (traces_[from].step == kNoIndex) return;
     Step& step = reading_.steps[traces_[from].step];
     const Node& maker = graph_.node(step.node);
+    if (scaling.packed_bits > 0) {
+      const int block = static_cast<int>(constants_.stored(maker.input(0)).shape()[2]) * 8 / scaling.packed_bits;
+      return give_site(
+          step, 0,
+          packed_site(id, {maker.input(0), scaling.scale, scaling.zero_point}, scaling.packed_bits, {1, block}));
+    }
     if (maker.is("Gather")) return give_site(step, 0, site_of(maker.input(0), scaling.zero_point, false));
     if (constants_.has(maker.input(1)) && step.inputs[1].site == kNoIndex)
       give_site(step, 1, site_of(maker.input(1), maker.input(3), maker.is("ConvInteger")));
   }
 
+  /// Of unsigned codes, with their scales and zero points, packed into rows of bytes.
+  std::size_t packed_site(NodeId id, std::array<ValueId, 3> parts, std::int64_t bits, Spread spread) {
+    const auto [codes, scale, zero_point] = parts;
+    const Tensor stored = constants_.stored(codes);
+    const Tensor points =
+        unpacked_zero_points(constants_.stored(zero_point), bits, stored.shape().empty() ? 1 : stored.shape()[0],
+                             constants_.stored(scale).size());
+    return stored_site(id, codes, scale, points, spread,
+                       bits == 8   ? DataType::uint8
+                       : bits == 2 ? DataType::uint2
+                                   : DataType::uint4);
+  }
+
   std::size_t operand_site(NodeId id, Slots slots) {
     const Node& node = graph_.node(id);
     const ValueId codes = node.input(slots.codes), scale = node.input(slots.scale);
-    Tensor zero_point = constants_.stored(input(node, slots.zero_point));
+    const ValueId zero_point = input(node, slots.zero_point);
     Spread spread{node.op.ends_with("Conv") || node.integer("transB", 0) != 0 ? 0 : -1,
                   static_cast<int>(node.integer("block_size", 0))};
-    DataType type = DataType::undefined;
-    const bool packed = spread.block_size > 0 && constants_.stored(codes).type() == DataType::uint8;
-    if (packed) {
-      const std::int64_t bits = node.integer("bits", 4);
-      type = bits == 8 ? DataType::uint8 : bits == 2 ? DataType::uint2 : DataType::uint4;
-      zero_point = unpacked_zero_points(node, zero_point, constants_.stored(scale).size());
-    }
-    if (spread.block_size > 0)
+    if (spread.block_size > 0) {
       spread.axis = node.op == "MatMulNBits" ? 0 : static_cast<int>(node.integer("quantize_axis", 1));
-    return stored_site(id, codes, scale, zero_point, spread, type);
+      if (constants_.stored(codes).type() == DataType::uint8)
+        return packed_site(id, {codes, scale, zero_point}, node.integer("bits", 4), spread);
+    }
+    return stored_site(id, codes, scale, constants_.stored(zero_point), spread);
   }
 
   /// Its scale is not stored: it is the product of the input's and the weight's.

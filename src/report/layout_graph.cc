@@ -41,8 +41,22 @@ class Simplifier {
   void link(const Trace& trace, std::size_t to) {
     if (trace.source == kNone || box_of_[trace.source] == kNoIndex) return;
     if (!linked_.emplace(trace.source, to, trace.site).second) return;
+    link_earlier_sites(trace, to);
     diagram_.links.push_back(
         {box_of_[trace.source], to, graph_.value(reading_.shown[trace.source]).name(), trace.site});
+  }
+
+  /// A value that is quantized twice in a row gets a link for the first site too, if no node reads that.
+  void link_earlier_sites(const Trace& trace, std::size_t to) {
+    for (std::size_t site = trace.site; site != kNoIndex;) {
+      const Node& node = graph_.node(reading_.parts[site].node);
+      if (!node.op.ends_with("QuantizeLinear")) return;
+      site = reading_.traces[node.input(0)].site;
+      if (site == kNoIndex || !passed_.insert(site).second) return;
+      const Site& earlier = reading_.plan.sites[site];
+      if (earlier.readers.size() == 1 && !earlier.feeds_output)
+        diagram_.links.push_back({box_of_[trace.source], to, earlier.value, site});
+    }
   }
 
   void add_step(std::size_t index) {
@@ -68,6 +82,7 @@ class Simplifier {
   const Reading& reading_;
   std::vector<std::size_t> box_of_;  // by value
   std::set<std::tuple<ValueId, std::size_t, std::size_t>> linked_;
+  std::set<std::size_t> passed_;
   Diagram diagram_;
 };
 

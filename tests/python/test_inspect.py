@@ -190,3 +190,37 @@ def test_equal_scales_are_shared_only_where_a_node_ties_them():
     groups = [([site.value for site in each.sites], each.shared_by) for each in activations_of(found)]
     assert groups[:2] == [(["a", "b"], ["add0"]), (["add0_out"], [])]
     assert len(groups) == 3
+
+
+@pytest.mark.parametrize("target", ["onnxruntime", "openvino", "tensorrt"])
+@pytest.mark.parametrize(
+    "options", [{"mode": "weights4"}, {"mode": "weights8"}, {"mode": "weights8", "block_size": 64}]
+)
+def test_weight_only_models_give_back_their_plans(target, options):
+    b = builders.Builder()
+    x = b.node("Gather", b.weight(1024, 128), b.input("tokens", [1, 4], np.int64))
+    result = checks.quantize(b.model(b.dense(b.dense(x, 128, 256), 256, 64)), target=target, no_verify=True, **options)
+    found = octile.inspect(result, target=target)
+
+    def forms_of(quantizers):
+        return {
+            each.sites[0].value: (each.sites[0].readers, each.block_size, sorted(each.scales)) for each in quantizers
+        }
+
+    assert len(found.quantizers) == 3
+    assert forms_of(found.quantizers) == forms_of(result.plan.quantizers)
+    assert [each.op for each in found.decisions if not each.layer] == ["Add", "Add"]
+    assert found.violations == found.unfused == []
+
+
+def test_integer_operators_have_the_quantizers_of_the_pairs():
+    pairs, operators = (
+        octile.inspect(residual_result(format=each), target="onnxruntime") for each in ("qdq", "qoperator")
+    )
+    assert [each.scales.tolist() for each in activations_of(operators)] == [
+        each.scales.tolist() for each in activations_of(pairs)
+    ]
+    assert [each.sites[0].value for each in activations_of(operators)] == [
+        each.sites[0].value for each in activations_of(pairs)
+    ]
+    assert operators.violations == operators.unfused == []

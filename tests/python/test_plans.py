@@ -179,3 +179,17 @@ def test_version_1_stays_readable(tmp_path):
     result = octile.apply(tmp_path / "plan-v1.onnx", tmp_path / "plan-v1.json")
     assert [each.precision for each in result.plan.decisions if each.layer] == ["int8", "float"]
     assert result.plan.quantizer_at("relu0_out").scales[0] == pytest.approx(6 / 255)
+
+
+@pytest.mark.parametrize("target", ["onnxruntime", "openvino"])
+@pytest.mark.parametrize("mode", ["weights4", "weights8"])
+def test_weight_only_plans(tmp_path, mode, target):
+    saved = Saved(tmp_path, builders.mlp(layers=3), mode=mode, target=target, effort="standard")
+    assert saved.edit().to_bytes() == saved.result.to_bytes()
+    changed = saved.edit(nodes={"matmul1": "float"})
+    layers = [each.precision for each in octile.inspect(changed).plan.decisions if each.layer]
+    assert layers == [mode, "float", mode]
+    before, after = (checks.worst_db(saved.model, each.to_onnx(), saved.feeds) for each in (saved.result, changed))
+    assert after > before
+    with pytest.raises(octile.InputError, match="only be set to float"):
+        saved.edit(nodes={"matmul1": "int8"})

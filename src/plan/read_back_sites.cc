@@ -177,7 +177,8 @@ class Tracer {
     const Tensor stored = constants_.stored(codes), scales = constants_.stored(scale);
     const Shape& shape = scales.shape();
     const auto is_long = [](std::int64_t size) { return size > 1; };
-    if (std::ranges::count_if(shape, is_long) > 1) return {1, static_cast<int>(stored.size() / scales.size())};
+    if (std::ranges::count_if(shape, is_long) > 1)
+      return {1, static_cast<int>(stored.size() / std::max<std::size_t>(scales.size(), 1))};
     const auto from_end = shape.end() - std::ranges::find_if(shape, is_long);
     return {static_cast<int>(std::max<std::ptrdiff_t>(std::ssize(stored.shape()) - from_end, 0))};
   }

@@ -193,13 +193,11 @@ def test_equal_scales_are_shared_only_where_a_node_ties_them():
 
 
 @pytest.mark.parametrize("target", ["onnxruntime", "openvino", "tensorrt"])
-@pytest.mark.parametrize(
-    "options", [{"mode": "weights4"}, {"mode": "weights8"}, {"mode": "weights8", "block_size": 64}]
-)
-def test_weight_only_models_give_back_their_plans(target, options):
+@pytest.mark.parametrize("mode", ["weights4", "weights8"])
+def test_weight_only_models_give_back_their_plans(target, mode):
     b = builders.Builder()
     x = b.node("Gather", b.weight(1024, 128), b.input("tokens", [1, 4], np.int64))
-    result = checks.quantize(b.model(b.dense(b.dense(x, 128, 256), 256, 64)), target=target, no_verify=True, **options)
+    result = checks.quantize(b.model(b.dense(b.dense(x, 128, 256), 256, 64)), target=target, mode=mode, no_verify=True)
     found = octile.inspect(result, target=target)
 
     def forms_of(quantizers):

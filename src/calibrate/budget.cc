@@ -14,12 +14,20 @@ namespace octile {
 namespace {
 
 constexpr std::uint64_t kMegabyte = 1'000'000;
-// The program and ONNX Runtime with nothing loaded.
-constexpr std::uint64_t kProcessBytes = 45 * kMegabyte;
+// The program and ONNX Runtime, with the code of the kernels that a model uses, and the statistics' scratch space.
+constexpr std::uint64_t kProcessBytes = 60 * kMegabyte;
+// The graphs, the runtime's kernel and tap for a node, and its quantizers.
+constexpr double kNodeBytes = 40'000;
 // The runtime packs one copy of the weights; the quantized ones and their packed form come later.
 constexpr double kWeightCopies = 1.3;
+// It reorders those of convolutions, and holds both forms until the model is loaded.
+constexpr double kKernelCopies = 2.1;
+// One weight at a time is read, copied and rearranged.
+constexpr double kLargestWeightCopies = 3;
 // Layout copies around taps, the kernels' own buffers and gaps in the arena.
 constexpr double kTensorOverhead = 1.9;
+// A sample as read and as converted, the next one, and the few that are always kept.
+constexpr double kSampleCopies = 7;
 constexpr double kSafeShare = 0.8;
 // What further workers may add, so that memory stays close to plain inference even where much is free.
 constexpr std::uint64_t kWorkerAllowance = 160 * kMegabyte;
@@ -41,12 +49,13 @@ bool has_fixed_inputs(const Graph& graph) {
   return std::ranges::all_of(graph.inputs(), [&](ValueId id) { return graph.value(id).fixed_shape().has_value(); });
 }
 
-double peak_of_live_tensors(const Graph& graph) {
+double bytes_for_one_run(const Graph& graph) {
   const Sizes sizes = estimate_sizes(graph);
   const auto bytes = [&](ValueId id) { return sizes[id] * std::max(bits_of(graph.value(id).type), 8) / 8; };
   std::vector<std::size_t> reads(graph.value_limit());
   double live = 0;
   for (const ValueId id : graph.inputs()) live += bytes(id);
+  const double fed = live;
   double peak = live;
   for (const NodeId id : ordered_nodes(graph)) {
     for (const ValueId output : graph.node(id).outputs()) {
@@ -58,7 +67,21 @@ double peak_of_live_tensors(const Graph& graph) {
       if (++reads[input] == graph.value(input).uses().size()) live -= bytes(input);
     }
   }
-  return peak;
+  return peak * kTensorOverhead + fed * kSampleCopies;
+}
+
+double bytes_for_weights_and_nodes(const Graph& graph) {
+  double held = 0, largest = 0, all = 0;
+  for (ValueId id = 0; id < static_cast<ValueId>(graph.value_limit()); ++id) {
+    const Value& value = graph.value(id);
+    const auto bytes = static_cast<double>(value.constant.bytes().size());
+    held += bytes * (value.constant.shape().size() == 4 ? kKernelCopies : kWeightCopies);
+    largest = std::max(largest, bytes);
+    all += bytes;
+  }
+  double nodes = 0;
+  for (NodeId id = 0; id < static_cast<NodeId>(graph.node_limit()); ++id) nodes += graph.node(id).alive() ? 1 : 0;
+  return std::max(held, largest * kLargestWeightCopies + all / 4) + nodes * kNodeBytes;
 }
 
 std::uint64_t whole_bytes(double bytes) { return static_cast<std::uint64_t>(std::fmin(bytes, 1e18)); }
@@ -67,14 +90,10 @@ std::uint64_t whole_bytes(double bytes) { return static_cast<std::uint64_t>(std:
 
 MemoryNeeds estimate_memory(const Graph& graph, const Sample* sample, std::uint64_t statistics_bytes) {
   const bool fixed = has_fixed_inputs(graph);
-  double weights = 0;
-  for (ValueId id = 0; id < static_cast<ValueId>(graph.value_limit()); ++id) {
-    weights += static_cast<double>(graph.value(id).constant.bytes().size());
-  }
   const double tensors =
-      fixed || sample == nullptr ? peak_of_live_tensors(graph) : peak_of_live_tensors(with_shapes_of(graph, *sample));
-  return {kProcessBytes + whole_bytes(weights * kWeightCopies) + statistics_bytes,
-          whole_bytes(tensors * kTensorOverhead) + 1, fixed || sample != nullptr};
+      fixed || sample == nullptr ? bytes_for_one_run(graph) : bytes_for_one_run(with_shapes_of(graph, *sample));
+  return {kProcessBytes + whole_bytes(bytes_for_weights_and_nodes(graph)) + statistics_bytes, whole_bytes(tensors) + 1,
+          fixed || sample != nullptr};
 }
 
 std::uint64_t allowed_memory(const Options& options) {

@@ -53,9 +53,13 @@ class Pass {
     while (const std::optional<Item> item = source_.next()) {
       if (!std::ranges::binary_search(earlier_, item->index)) {
         const std::vector<Sample> feeds = item->load();
-        if (!enter()) return;
+        const bool alone = settings_.runs_alone && std::ranges::any_of(feeds, [&](const Sample& feed) {
+                             return settings_.runs_alone(*item, feed);
+                           });
+        const int places = alone ? settings_.resources.workers : 1;
+        if (!enter(places)) return;
         for (const Sample& feed : feeds) count(*item, feed);
-        leave(*item, feeds.size());
+        leave(*item, feeds.size(), places);
       }
       stage_.advance(item->samples);
     }
@@ -73,10 +77,10 @@ class Pass {
 
   bool checkpoint_is_due() const { return settings_.checkpoint && Clock::now() >= next_checkpoint_; }
 
-  bool enter() {
+  bool enter(int places) {
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] {
-      return failed_ || running_ == 0 || (running_ < settings_.resources.workers && !checkpoint_is_due());
+      return failed_ || running_ == 0 || (running_ + places <= settings_.resources.workers && !checkpoint_is_due());
     });
     if (failed_) return false;
     if (running_ == 0 && checkpoint_is_due()) {
@@ -87,13 +91,13 @@ class Pass {
                                                                   kCheckpointShare * (Clock::now() - start));
       changed_.notify_all();
     }
-    ++running_;
+    running_ += places;
     return true;
   }
 
-  void leave(const Item& item, std::size_t runs) {
+  void leave(const Item& item, std::size_t runs, int places) {
     const std::lock_guard lock(mutex_);
-    --running_;
+    running_ -= places;
     counted_.push_back(item.index);
     statistics_.runs += runs;
     if (runs > 0) statistics_.samples += item.samples;

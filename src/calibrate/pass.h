@@ -50,6 +50,8 @@ struct PassSettings {
   std::string source_key;  ///< under which `StatisticsData::items` lists this source's items
   /// Called now and then in a long pass, while no sample is half counted.
   std::function<void()> checkpoint;
+  /// Whether a feed is too large to run beside others. Throws if it is too large to run at all.
+  std::function<bool(const Item&, const Sample&)> runs_alone;
 };
 
 /// Adds the source's samples to `statistics`, skipping the items that it lists already.

@@ -47,6 +47,12 @@ std::vector<TapRequest> requests_for(const Graph& graph, const Target& target, c
   for (const NodeId id : placement.order) {
     if (!placement.nodes[id].takes_quantizers()) continue;
     requests.add_channels_of(id);
+    // Whether its inputs are too unlike to share a scale shows only in their own ranges.
+    if (target.fully_integer && graph.node(id).is("Concat")) {
+      for (const ValueId input : graph.node(id).inputs()) {
+        if (graph.constant(input) == nullptr) requests.at(input).histogram = histograms;
+      }
+    }
     // In a body, the input may come from outside; only the output shows whether a sample took this branch.
     if (graph.node(id).block() != kMainBlock && counts_as_layer(graph, graph.node(id)))
       requests.at(placement.exits[id]);

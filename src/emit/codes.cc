@@ -36,9 +36,7 @@ Tensor nearest_int8(const Tensor& constant, std::span<const float> values, const
   return codes;
 }
 
-}  // namespace
-
-Tensor nearest_codes(const Tensor& constant, const Quantizer& quantizer) {
+Tensor nearest_at_once(const Tensor& constant, const Quantizer& quantizer) {
   std::vector<float> values = to_floats(constant);
   const bool columns =
       quantizer.granularity == Granularity::channel && quantizer.axis + 1 == std::ssize(constant.shape());
@@ -60,6 +58,34 @@ Tensor nearest_codes(const Tensor& constant, const Quantizer& quantizer) {
     }
   });
   return from_integers(quantizer.type, constant.shape(), codes);
+}
+
+}  // namespace
+
+Tensor nearest_codes(const Tensor& constant, const Quantizer& quantizer) {
+  // A large weight goes a slab at a time, so that it is never all in memory as floats.
+  constexpr std::size_t kSlabElements = 1 << 18;
+  const bool by_row = quantizer.granularity == Granularity::channel && quantizer.axis == 0;
+  if (constant.size() <= kSlabElements || bits_of(quantizer.type) < 8 ||
+      (by_row && std::ssize(quantizer.scales) != constant.shape()[0])) {
+    return nearest_at_once(constant, quantizer);
+  }
+  Tensor codes = Tensor::allocate(quantizer.type, constant.shape());
+  std::byte* out = codes.writable_bytes().data();
+  const std::int64_t rows = constant.shape()[0];
+  const auto step = std::max<std::int64_t>(1, static_cast<std::int64_t>(kSlabElements * rows / constant.size()));
+  Quantizer part = quantizer;
+  for (std::int64_t first = 0; first < rows; first += step) {
+    const std::int64_t count = std::min(step, rows - first);
+    if (by_row) {
+      part.scales.assign(quantizer.scales.begin() + first, quantizer.scales.begin() + first + count);
+      part.zero_points.assign(quantizer.zero_points.begin() + first, quantizer.zero_points.begin() + first + count);
+    }
+    const Tensor slab = nearest_at_once(constant.rows(first, count), part);
+    out = std::ranges::copy(slab.bytes(), out).out;
+  }
+  release_mapped(constant);
+  return codes;
 }
 
 std::vector<float> dequantized(const Tensor& codes, const Quantizer& quantizer) {

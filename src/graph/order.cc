@@ -1,13 +1,33 @@
 #include "graph/order.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "base/fail.h"
 
 namespace octile {
 namespace {
 
-using Edges = std::vector<std::vector<NodeId>>;
+using Orders = std::vector<std::vector<NodeId>>;
+using Link = std::pair<NodeId, NodeId>;
+
+/// Each node's neighbours, in the order of the links. Two flat arrays spare a large graph an allocation for each node.
+class Edges {
+ public:
+  Edges(std::size_t nodes, const std::vector<Link>& links) : starts_(nodes + 1), targets_(links.size()) {
+    for (const Link& link : links) ++starts_[link.first];
+    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
+    for (auto link = links.rbegin(); link != links.rend(); ++link) targets_[--starts_[link->first]] = link->second;
+  }
+
+  std::span<const NodeId> operator[](NodeId id) const {
+    return std::span(targets_).subspan(starts_[id], starts_[id + 1] - starts_[id]);
+  }
+
+ private:
+  std::vector<std::uint32_t> starts_;
+  std::vector<NodeId> targets_;
+};
 
 /// Calls `visit(value, reader)` for each read. A body's outputs are read by its owner.
 template <typename Visit>
@@ -18,6 +38,7 @@ void for_each_read(const Graph& graph, Visit visit) {
     for (const ValueId input : node.inputs()) {
       if (input != kNone) visit(input, id);
     }
+    if (graph.block_limit() == 1) continue;
     for (const BlockId body : node.bodies()) {
       for (const ValueId output : graph.block(body).outputs()) visit(output, id);
     }
@@ -30,7 +51,7 @@ NodeId ancestor_in(const Graph& graph, NodeId id, BlockId block) {
   return id;
 }
 
-void append_block(const Graph& graph, const Edges& orders, BlockId block, std::vector<NodeId>& all) {
+void append_block(const Graph& graph, const Orders& orders, BlockId block, std::vector<NodeId>& all) {
   for (const NodeId id : orders[block]) {
     for (const BlockId body : graph.node(id).bodies()) append_block(graph, orders, body, all);
     all.push_back(id);
@@ -39,15 +60,10 @@ void append_block(const Graph& graph, const Edges& orders, BlockId block, std::v
 
 /// Each node's neighbours along the flow of data, or against it.
 Edges flow_edges(const Graph& graph, Direction direction) {
-  Edges edges(graph.node_limit());
+  std::vector<Link> links;
   const auto link = [&](ValueId value, NodeId to) {
     const NodeId from = graph.value(value).producer();
-    if (from == kNone) return;
-    if (direction == Direction::forward) {
-      edges[from].push_back(to);
-    } else {
-      edges[to].push_back(from);
-    }
+    if (from != kNone) links.push_back(direction == Direction::forward ? Link{from, to} : Link{to, from});
   };
   for_each_read(graph, [&](ValueId value, NodeId reader) {
     link(value, reader);
@@ -57,23 +73,25 @@ Edges flow_edges(const Graph& graph, Direction direction) {
       if (outer != kNone) link(outer, reader);
     }
   });
-  return edges;
+  return {graph.node_limit(), links};
 }
 
 }  // namespace
 
 std::vector<std::vector<NodeId>> block_orders(const Graph& graph) {
-  Edges sources(graph.node_limit());
+  std::vector<Link> links;
+  const bool flat = graph.block_limit() == 1;
   for_each_read(graph, [&](ValueId value, NodeId reader) {
     const NodeId maker = graph.value(value).producer();
     if (maker == kNone) return;
-    const NodeId sibling = ancestor_in(graph, reader, graph.node(maker).block());
-    if (sibling != kNone) sources[sibling].push_back(maker);
+    const NodeId sibling = flat ? reader : ancestor_in(graph, reader, graph.node(maker).block());
+    if (sibling != kNone) links.emplace_back(sibling, maker);
   });
+  const Edges sources(graph.node_limit(), links);
 
   enum State : char { unseen, open, placed };
   std::vector<State> states(graph.node_limit(), unseen);
-  Edges orders(graph.block_limit());
+  Orders orders(graph.block_limit());
   std::vector<std::pair<NodeId, std::size_t>> stack;
   for (NodeId root = 0; root < static_cast<NodeId>(graph.node_limit()); ++root) {
     if (!graph.node(root).alive() || states[root] != unseen) continue;
@@ -101,6 +119,7 @@ std::vector<std::vector<NodeId>> block_orders(const Graph& graph) {
 }
 
 std::vector<NodeId> ordered_nodes(const Graph& graph) {
+  if (graph.block_limit() == 1) return std::move(block_orders(graph)[kMainBlock]);
   std::vector<NodeId> all;
   append_block(graph, block_orders(graph), kMainBlock, all);
   return all;

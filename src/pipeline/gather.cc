@@ -105,6 +105,28 @@ void keep_samples(Source& source, KeepLimits keep, StatisticsData& statistics, M
   if (statistics.samples == 0) statistics.samples = samples;
 }
 
+double bytes_of(const Sample& sample) {
+  double bytes = 1;
+  for (const auto& entry : sample) bytes += static_cast<double>(entry.second.bytes().size());
+  return bytes;
+}
+
+/// The workers were chosen for the first sample, but where shapes are open a later one may be far larger.
+bool runs_alone(const Job& job, double growth, const Item& item, const Sample& feed) {
+  const auto workers = static_cast<std::uint64_t>(job.resources.workers);
+  const std::uint64_t room = workers * job.needs.each_worker + job.resources.spare / 2;
+  const std::uint64_t share = room / workers;
+  // Attention grows with the square of a length, and nothing common grows faster.
+  if (growth <= 1 || growth * growth * static_cast<double>(job.needs.each_worker) <= static_cast<double>(share))
+    return false;
+  const std::uint64_t needed = estimate_memory(job.graph(), &feed, 0).each_worker;
+  if (needed > workers * job.needs.each_worker + job.resources.spare) {
+    fail_limit("{} needs about {} of memory, far more than the first sample. Raise --max-memory, or leave it out",
+               item.label, size_text(job.needs.fixed + needed));
+  }
+  return needed > share;
+}
+
 void calibrate(Job& job, PeekedSource& source, std::span<const TapRequest> requests, KeepLimits keep,
                StatisticsData& statistics) {
   PassSettings settings{job.resources, keep, source.fingerprint()};
@@ -112,6 +134,9 @@ void calibrate(Job& job, PeekedSource& source, std::span<const TapRequest> reque
   const Checkpoint checkpoint(job, source, requests, keep);
   if (job.options.resume) checkpoint.restore(statistics);
   if (!job.options.checkpoint.empty()) settings.checkpoint = [&] { checkpoint.save(statistics); };
+  settings.runs_alone = [&job, first = bytes_of(source.first())](const Item& item, const Sample& feed) {
+    return runs_alone(job, bytes_of(feed) / first, item, feed);
+  };
   run_pass(job.graph(), requests, source, settings, statistics, job.monitor);
   platform::trim_heap();
 }

@@ -1,0 +1,69 @@
+"""A calibration that is killed and resumed ends as an unbroken one does."""
+
+import shutil
+import signal
+import time
+
+import builders
+import numpy as np
+import pytest
+from conftest import Command
+
+COUNT = 120
+WORDS = ["quantize", "net.onnx", "--data", "stack.npy", "--effort", "quick", "--quantize-all", "--method", "mse"]
+
+pytestmark = pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="needs POSIX signals")
+
+
+@pytest.fixture(scope="module")
+def killed(program, tmp_path_factory):
+    """A folder with the checkpoint of a killed run."""
+    folder = tmp_path_factory.mktemp("killed")
+    builders.save(builders.conv_net(layers=4, channels=64, side=32), folder / "net.onnx")
+    np.save(folder / "stack.npy", np.random.default_rng(0).standard_normal((COUNT, 3, 32, 32), np.float32))
+    checkpoint = folder / "net.int8.onnx.checkpoint"
+    with Command(program, folder).start(*WORDS, "--quiet", "--threads", 1) as process:
+        # Checkpoints go by the clock, so the run is held up most of the time.
+        while not checkpoint.exists():
+            assert process.poll() is None, "it ended before its first checkpoint"
+            process.send_signal(signal.SIGSTOP)
+            time.sleep(0.06)
+            process.send_signal(signal.SIGCONT)
+            time.sleep(0.002)
+        process.kill()
+    return folder
+
+
+@pytest.fixture
+def folder(killed, tmp_path):
+    return shutil.copytree(killed, tmp_path, dirs_exist_ok=True)
+
+
+def test_resuming_gives_the_same_model(command, folder):
+    report = command.json(*WORDS, "--resume", "--no-verify")
+    command(*WORDS, "-o", "unbroken.onnx", "--no-verify")
+
+    (note,) = (each for each in report["notes"] if each.startswith("resumed after"))
+    assert 0 < int(note.split()[2]) < COUNT == report["samples"]
+    assert (folder / "net.int8.onnx").read_bytes() == (folder / "unbroken.onnx").read_bytes()
+    assert not list(folder.glob("*.checkpoint"))
+
+
+def test_a_checkpoint_is_tied_to_its_model(command, folder):
+    builders.save(builders.conv_net(layers=3, channels=96, side=32), folder / "net.onnx")
+    assert "another model" in command.error(*WORDS, "--resume")
+
+
+def test_a_checkpoint_is_tied_to_its_data(command, folder):
+    np.save(folder / "stack.npy", 2 * np.load(folder / "stack.npy"))
+    assert "other data" in command.error(*WORDS, "--resume")
+
+
+def test_a_checkpoint_is_tied_to_what_was_tapped(command, folder):
+    assert "other options" in command.error(*WORDS, "--resume", "--exclude-type", "Relu")
+
+
+def test_a_damaged_checkpoint_is_refused(command, folder):
+    checkpoint = folder / "net.int8.onnx.checkpoint"
+    checkpoint.write_bytes(checkpoint.read_bytes()[:-100])
+    assert checkpoint.name in command.error(*WORDS, "--resume")

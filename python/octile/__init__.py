@@ -10,6 +10,7 @@ from octile._quantize import Decision, Plan, Quantizer, Result, Site, dry_run, q
 from octile._report import Preview, Report
 from octile._scopes import Between, Glob, OpType, Override, Regex
 from octile._statistics import Statistics, Table, calibrate, merge, table
+from octile._text import text_samples
 
 __version__ = _native.version
 
@@ -49,4 +50,5 @@ __all__ = [
     "quantize",
     "save_plan",
     "table",
+    "text_samples",
 ]

@@ -26,13 +26,7 @@ AllChannelFacts channel_facts(const StatisticsData& statistics) {
   for (const auto& [name, gathered] : statistics.values) {
     if (!gathered.channels || !gathered.channels->usable()) continue;
     const ChannelSketch& sketch = *gathered.channels;
-    const auto runs = static_cast<double>(gathered.calls);
-    all[name] = {sketch.axis(),
-                 sketch.extremes(),
-                 sketch.means(),
-                 sketch.variances(),
-                 static_cast<double>(sketch.state().count) / runs,
-                 runs};
+    all[name] = {sketch.axis(), sketch.extremes(), sketch.means(), sketch.variances()};
   }
   return all;
 }

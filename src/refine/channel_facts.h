@@ -14,8 +14,6 @@ struct ChannelFacts {
   int axis = 1;
   std::vector<Range> extremes;
   std::vector<float> means, variances;
-  double positions = 1;  ///< numbers in each channel, in one run
-  double runs = 1;
 
   /// Of x * factors + offsets. `offsets` may be empty.
   ChannelFacts edited(const std::vector<float>& factors, const std::vector<float>& offsets) const;

@@ -26,11 +26,11 @@ double least_gain_db(const Stream& stream, const Target& target) {
 }
 
 /// The facts of the stream's values that have quantizers. Empty if one lacks them, or has a range that was given.
-std::vector<const ChannelFacts*> quantized_values(const Graph& graph, const Stream& stream,
-                                                  const std::vector<bool>& measured, const AllChannelFacts& channels,
-                                                  const RangeChooser& chooser) {
+std::vector<ChannelPair> quantized_values(const Graph& graph, const Stream& stream, const std::vector<bool>& measured,
+                                          const AllChannelFacts& channels, const AllChannelFacts& of_part,
+                                          const RangeChooser& chooser) {
   const Layer& reader = stream.readers.front();
-  std::vector<const ChannelFacts*> all;
+  std::vector<ChannelPair> all;
   for (const ValueId id : stream.values) {
     const std::string& name = graph.value(id).name();
     if (chooser.is_fixed(name)) return {};
@@ -39,7 +39,9 @@ std::vector<const ChannelFacts*> quantized_values(const Graph& graph, const Stre
     if (facts == channels.end() || facts->second.axis != reader.input_axis ||
         facts->second.means.size() != reader.inputs)
       return {};
-    all.push_back(&facts->second);
+    const auto part = of_part.find(name);
+    if (part == of_part.end() || part->second.means.size() != reader.inputs) return {};
+    all.push_back({&facts->second, &part->second});
   }
   return all;
 }
@@ -116,8 +118,8 @@ void follow_with_ranges(const Stream& stream, const Rescaling& rescaling, const 
 
 }  // namespace
 
-Equalised equalise(const Draft& draft, const AllChannelFacts& channels, const RefineSettings& settings,
-                   const Monitor& monitor) {
+Equalised equalise(const Draft& draft, const AllChannelFacts& channels, const AllChannelFacts& of_part,
+                   const RefineSettings& settings, const Monitor& monitor) {
   const Graph& graph = draft.graph;
   const Placement placement = place(graph, settings.target, draft.choices);
   std::vector<bool> measured(graph.value_limit());
@@ -128,8 +130,8 @@ Equalised equalise(const Draft& draft, const AllChannelFacts& channels, const Re
   std::vector<Rescaling> rescalings(streams.size());
   parallel_for(streams.size(), settings.resources.threads, [&](std::size_t index) {
     monitor.check();
-    const std::vector<const ChannelFacts*> quantized =
-        quantized_values(graph, streams[index], measured, channels, settings.chooser);
+    const std::vector<ChannelPair> quantized =
+        quantized_values(graph, streams[index], measured, channels, of_part, settings.chooser);
     if (!quantized.empty())
       rescalings[index] = choose_rescaling(graph, settings.target, streams[index], channels, quantized);
   });

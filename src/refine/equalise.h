@@ -19,7 +19,8 @@ struct Equalised {
 
 /// Evens out the channels' ranges wherever a model of the noise expects a gain: across layers, and in layer norms with
 /// a shift as well (the SmoothQuant family). The changed values get min-max ranges, which follow from their channels'.
-Equalised equalise(const Draft& draft, const AllChannelFacts& channels, const RefineSettings& settings,
-                   const Monitor& monitor);
+/// `of_part` are the same facts over only some of the samples.
+Equalised equalise(const Draft& draft, const AllChannelFacts& channels, const AllChannelFacts& of_part,
+                   const RefineSettings& settings, const Monitor& monitor);
 
 }  // namespace octile

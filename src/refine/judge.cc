@@ -21,8 +21,14 @@ Judge::Judge(const Graph& model, std::span<const Sample> samples, const RefineSe
 Score Judge::score(Draft& draft) const {
   const std::vector<Outputs> measured = run(realise(draft, settings_.target, monitor_));
   Fidelity fidelity = blank_;
-  for (std::size_t i = 0; i < measured.size(); ++i) fidelity.add(reference_[i], measured[i]);
-  return {fidelity.loss(), fidelity.sqnr_db()};
+  double typical_db = 0;
+  for (std::size_t i = 0; i < measured.size(); ++i) {
+    fidelity.add(reference_[i], measured[i]);
+    Fidelity alone = blank_;
+    alone.add(reference_[i], measured[i]);
+    typical_db += decibels(1, alone.loss()) / static_cast<double>(measured.size());
+  }
+  return {fidelity.loss(), fidelity.sqnr_db(), typical_db};
 }
 
 std::vector<Outputs> Judge::run(const Graph& graph) const {

@@ -11,6 +11,7 @@ namespace octile {
 struct Score {
   double loss = 0;  ///< as Fidelity::loss
   double sqnr_db = 0;
+  double typical_db = 0;  ///< the mean over samples, which one close call between two classes cannot sway
 
   double gain_over(const Score& other) const { return decibels(other.loss, loss); }
 };

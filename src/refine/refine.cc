@@ -10,6 +10,7 @@
 #include "refine/equalise.h"
 #include "refine/repair.h"
 #include "refine/rounding.h"
+#include "refine/streams.h"
 
 namespace octile {
 namespace {
@@ -67,21 +68,46 @@ class Refiner {
     correct_biases(draft, tasks, channels, settings_.resources.threads, monitor_);
   }
 
-  /// Adopts the candidate if it does better on samples that did not shape it.
-  bool keep_if_better(std::string name, Draft candidate, const std::string& what) {
+  /// Adopts the candidate if it does better on samples that did not shape it. One that clips must also do better on
+  /// the worst of them, which lead the pooled error; for others that error is mostly chance, unless it grows a lot.
+  bool keep_if_better(std::string name, Draft candidate, const std::string& what, bool clips = false) {
+    constexpr double kChanceDb = 3;
     const Stage stage(monitor_, "Judging");
     const Score score = judge_->score(candidate);
-    const bool better = score.loss < score_.loss;
-    refined_.outcomes.push_back({std::move(name), better, text("{:+.1f} dB from {}", score.gain_over(score_), what)});
+    const double typical = score.typical_db - score_.typical_db;
+    const double pooled = score.gain_over(score_);
+    const bool better = typical > 0 && pooled > (clips ? 0 : -kChanceDb);
+    const double shown = better ? typical : std::min(typical, pooled);
+    refined_.outcomes.push_back({std::move(name), better, text("{:+.1f} dB from {}", shown, what)});
     if (!better) return false;
     draft_ = std::move(candidate);
     score_ = score;
     return true;
   }
 
+  /// The channels' facts again, over some of the fitting samples.
+  AllChannelFacts channels_of_part() const {
+    constexpr std::size_t kMostSamples = 16;
+    std::vector<TapRequest> requests;
+    const Placement placement = place(draft_.graph, settings_.target, draft_.choices);
+    for (const Stream& stream : find_streams(draft_.graph, settings_.target, placement)) {
+      for (const ValueId id : stream.values) {
+        const auto facts = channels_.find(draft_.graph.value(id).name());
+        if (facts != channels_.end()) requests.push_back({id, false, facts->second.axis});
+      }
+    }
+    if (requests.empty()) return {};
+    const std::size_t count =
+        std::clamp<std::size_t>(std::min(statistics_.runs / 4, allowance_.fit.size() / 2), 1, kMostSamples);
+    StatisticsData part;
+    sketch_again(draft_.graph, std::span(allowance_.fit).first(count), requests, part, settings_, monitor_);
+    return channel_facts(part);
+  }
+
   void try_equalisation() {
+    const AllChannelFacts of_part = channels_of_part();
     std::optional<Stage> stage(std::in_place, monitor_, "Equalising");
-    Equalised equalised = equalise(draft_, channels_, settings_, monitor_);
+    Equalised equalised = equalise(draft_, channels_, of_part, settings_, monitor_);
     stage.reset();
     if (equalised.streams == 0) return;
     round_the_rest(equalised.draft, equalised.channels);
@@ -105,7 +131,7 @@ class Refiner {
       return statistics_of(statistics_, draft_.graph.value(request.value)) == nullptr;
     };
     if (layers == 0 && std::ranges::any_of(requests, unseen))
-      sketch_again(draft_.graph, allowance_, requests, statistics_, settings_, monitor_);
+      sketch_again(draft_.graph, allowance_.fit, requests, statistics_, settings_, monitor_);
     if (layers > 0) keep_if_better("rounding", std::move(rounded), counted(layers, "layer"));
 
     bool rechosen = false;
@@ -144,7 +170,7 @@ class Refiner {
       clipped.ranges.at(name) =
           settings_.chooser.choose(graph, values[index], statistics_.values.at(name).sketch, Method::mse);
     });
-    keep_if_better("clipping", std::move(clipped), counted(values.size(), "range"));
+    keep_if_better("clipping", std::move(clipped), counted(values.size(), "range"), true);
   }
 
   void search_for_harm() {

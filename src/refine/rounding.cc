@@ -69,14 +69,14 @@ std::vector<Siblings> group_by_patches(const Graph& graph, const std::vector<Rou
   return groups;
 }
 
-void run_fitting_pass(const Graph& graph, std::vector<Tap> taps, const Allowance& allowance, Turnstile& turnstile,
+void run_fitting_pass(const Graph& graph, std::vector<Tap> taps, std::span<const Sample> samples, Turnstile& turnstile,
                       const RefineSettings& settings, Monitor& monitor) {
-  Stage stage(monitor, "Measuring layers", allowance.fit.size(), "sample");
+  Stage stage(monitor, "Measuring layers", samples.size(), "sample");
   {
     const Session session(graph, settings.resources.session, std::move(taps));
-    parallel_for(allowance.fit.size(), settings.resources.workers, [&](std::size_t sample) {
+    parallel_for(samples.size(), settings.resources.workers, [&](std::size_t sample) {
       const std::shared_ptr<void> finish(nullptr, [&](void*) { turnstile.finish(sample); });
-      session.feed(allowance.fit[sample], &sample);
+      session.feed(samples[sample], &sample);
       stage.advance();
     });
   }
@@ -104,7 +104,7 @@ std::deque<Gram> gather_grams(const Graph& graph, std::span<const Siblings> batc
                       if (runs_once) turnstile.pass(index, sample);
                     }});
   }
-  run_fitting_pass(graph, std::move(taps), allowance, turnstile, settings, monitor);
+  run_fitting_pass(graph, std::move(taps), allowance.fit, turnstile, settings, monitor);
   return grams;
 }
 
@@ -171,10 +171,10 @@ std::size_t round_weights(Draft& draft, const Allowance& allowance, std::span<co
   return rounded;
 }
 
-void sketch_again(const Graph& graph, const Allowance& allowance, std::span<const TapRequest> requests,
+void sketch_again(const Graph& graph, std::span<const Sample> samples, std::span<const TapRequest> requests,
                   StatisticsData& statistics, const RefineSettings& settings, Monitor& monitor) {
-  Turnstile unused(allowance.fit.size(), 0);
-  run_fitting_pass(graph, sketching_taps(graph, requests, statistics), allowance, unused, settings, monitor);
+  Turnstile unused(samples.size(), 0);
+  run_fitting_pass(graph, sketching_taps(graph, requests, statistics), samples, unused, settings, monitor);
 }
 
 }  // namespace octile

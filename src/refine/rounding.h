@@ -13,8 +13,8 @@ namespace octile {
 std::size_t round_weights(Draft& draft, const Allowance& allowance, std::span<const TapRequest> requests,
                           StatisticsData& statistics, const RefineSettings& settings, Monitor& monitor);
 
-/// The same pass, for `requests` alone.
-void sketch_again(const Graph& graph, const Allowance& allowance, std::span<const TapRequest> requests,
+/// A pass over some samples for `requests` alone.
+void sketch_again(const Graph& graph, std::span<const Sample> samples, std::span<const TapRequest> requests,
                   StatisticsData& statistics, const RefineSettings& settings, Monitor& monitor);
 
 }  // namespace octile

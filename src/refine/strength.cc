@@ -1,6 +1,7 @@
 #include "refine/strength.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -9,13 +10,11 @@
 namespace octile {
 namespace {
 
-constexpr std::size_t kSampledRows = 48;
+constexpr std::size_t kSampledRows = 32;
 // What compensated rounding leaves of the weights' noise.
 constexpr double kRoundingLeaves = 0.4;
-// How far past a channel's calibrated extreme a new one tends to lie, as a share of its range.
-constexpr double kTailWidth = 0.2;
-// A channel that calibration found nearly silent may not stay so.
-constexpr float kNarrowestShare = 1.0F / 8;
+// Channels narrower than these shares of the median are treated alike. The last form only tames outliers.
+constexpr std::array kFloors = {0.125F, 1.0F, 3.0F};
 
 double square(double x) { return x * x; }
 
@@ -68,19 +67,9 @@ struct ReaderModel {
 
 /// The mean squared error that quantizing adds to each channel, in its original units.
 void add_activation_noise(const ChannelFacts& facts, const Rescaling& rescaling, std::vector<double>& noise) {
-  const ChannelFacts edited = facts.edited(rescaling.factors, rescaling.offsets);
-  const Range all = edited.overall();
-  for (std::size_t c = 0; c < noise.size(); ++c) {
-    const Range own = edited.extremes[c];
-    const double tail = kTailWidth * (own.high - own.low);
-    double clipping = 0;
-    if (tail > 0)
-      clipping = std::exp((own.high - all.high) / tail) +
-                 (facts.extremes[c].low < -tail / rescaling.factors[c] ? std::exp((all.low - own.low) / tail) : 0);
-    const double rounding = square((all.high - all.low) / 255) / 12;
-    noise[c] +=
-        (rounding + clipping * 2 * square(tail) / (facts.runs * facts.positions)) / square(rescaling.factors[c]);
-  }
+  const Range all = facts.edited(rescaling.factors, rescaling.offsets).overall();
+  for (std::size_t c = 0; c < noise.size(); ++c)
+    noise[c] += square((all.high - all.low) / 255 / rescaling.factors[c]) / 12;
 }
 
 /// With one scale for a whole weight, a writer's small rows are rounded coarsely.
@@ -106,29 +95,29 @@ std::vector<float> row_extents(const Graph& graph, const Layer& layer) {
 }
 
 /// Raises each to a share of the median, or of the largest if most are zero.
-void lift_smallest(std::vector<float>& values) {
+void lift_smallest(std::vector<float>& values, float share) {
   std::vector<float> sorted = values;
   std::ranges::sort(sorted);
-  const float least = std::max({sorted[sorted.size() / 2] * kNarrowestShare, sorted.back() / 1024, 1e-20F});
+  const float least = std::max({sorted[sorted.size() / 2] * share, sorted.back() / 1024, 1e-20F});
   for (float& value : values) value = std::max(value, least);
 }
 
-std::vector<Rescaling> candidates(const std::vector<const ChannelFacts*>& quantized, std::vector<float> peaks,
-                                  bool shift) {
+std::vector<Rescaling> candidates(const std::vector<ChannelPair>& quantized, std::vector<float> peaks, bool shift,
+                                  float floor) {
   const std::size_t count = peaks.size();
   std::vector<float> reaches(count), middles(count);
-  for (const ChannelFacts* facts : quantized) {
+  for (const ChannelPair& facts : quantized) {
     for (std::size_t c = 0; c < count; ++c) {
-      const Range range = facts->extremes[c];
+      const Range range = facts.part->extremes[c];
       if (shift) middles[c] = (range.low + range.high) / 2;
       reaches[c] = std::max({reaches[c], range.high - middles[c], middles[c] - range.low});
     }
   }
-  lift_smallest(reaches);
-  lift_smallest(peaks);
+  lift_smallest(reaches, floor);
+  lift_smallest(peaks, kFloors[0]);
   const float widest = std::ranges::max(reaches);
   std::vector<Rescaling> all;
-  for (const float strength : {0.25F, 0.5F, 0.65F, 0.8F, 0.9F, 1.0F}) {
+  for (const float strength : {0.3F, 0.55F, 0.8F, 1.0F}) {
     // The second form also evens out the weights' columns, as SmoothQuant does.
     for (const float weight_strength : {0.0F, 1 - strength}) {
       Rescaling& rescaling = all.emplace_back();
@@ -149,7 +138,7 @@ std::vector<Rescaling> candidates(const std::vector<const ChannelFacts*>& quanti
 }  // namespace
 
 Rescaling choose_rescaling(const Graph& graph, const Target& target, const Stream& stream,
-                           const AllChannelFacts& channels, const std::vector<const ChannelFacts*>& quantized) {
+                           const AllChannelFacts& channels, const std::vector<ChannelPair>& quantized) {
   const std::size_t count = stream.readers.front().inputs;
   std::vector<ReaderModel> readers;
   std::vector<float> peaks(count);
@@ -166,7 +155,7 @@ Rescaling choose_rescaling(const Graph& graph, const Target& target, const Strea
 
   const auto noise_of = [&](const Rescaling& rescaling) {
     std::vector<double> noise(count);
-    for (const ChannelFacts* facts : quantized) add_activation_noise(*facts, rescaling, noise);
+    for (const ChannelPair& facts : quantized) add_activation_noise(*facts.all, rescaling, noise);
     for (std::size_t i = 0; i < writer_extents.size(); ++i)
       add_writer_noise(graph, target, stream.writers[i], writer_extents[i], channels, rescaling, noise);
     // A reader of a residual stream sees, on average, half of the quantizers along it.
@@ -186,9 +175,11 @@ Rescaling choose_rescaling(const Graph& graph, const Target& target, const Strea
   const double before = noise_of(best);
   for (const bool shift : {false, true}) {
     if (shift && !stream.can_shift) continue;
-    for (Rescaling& candidate : candidates(quantized, peaks, shift)) {
-      candidate.gain_db = 10 * std::log10(before / noise_of(candidate));
-      if (candidate.gain_db > best.gain_db) best = std::move(candidate);
+    for (const float floor : kFloors) {
+      for (Rescaling& candidate : candidates(quantized, peaks, shift, floor)) {
+        candidate.gain_db = 10 * std::log10(before / noise_of(candidate));
+        if (candidate.gain_db > best.gain_db) best = std::move(candidate);
+      }
     }
   }
   return best;

@@ -45,7 +45,7 @@ def _exporting_python() -> str:
     venv = HOME / "export-venv"
     python = str(venv / "bin/python")
     subprocess.run([sys.executable, "-m", "venv", venv], check=True)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", "onnx", "timm", "torch", "transformers<5"], check=True)
+    subprocess.run([python, "-m", "pip", "install", "--quiet", "onnx", "timm", "torch", "transformers"], check=True)
     return python
 
 

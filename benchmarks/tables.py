@@ -40,7 +40,8 @@ def _processor() -> str:
 
 def _setting(bench: Bench) -> dict[str, str]:
     own = subprocess.run([bench.octile, "--version"], capture_output=True, text=True, check=True).stdout.strip()
-    peers = [f"{name} {importlib.metadata.version(name)}" for name in ("onnxruntime", "nncf", "openvino")]
+    packages = {each.name: each.version for each in importlib.metadata.distributions()}
+    peers = [f"{name} {packages[name]}" for name in ("onnxruntime", "nncf", "openvino") if name in packages]
     memory = psutil.virtual_memory().total / 1e9
     return {
         "machine": f"{_processor()}, {psutil.cpu_count()} cores, {memory:.0f} GB",

@@ -175,7 +175,8 @@ def test_other_arguments_are_checked():
         quantize(model, parameters={"backend_params": {"efort": "quick"}})
 
 
-def test_other_frameworks_models_get_directions():
+def test_other_frameworks_models_get_directions(monkeypatch):
+    monkeypatch.setenv("CI", "true")  # or OpenVINO reports its import over the network
     openvino = pytest.importorskip("openvino")
     converted = openvino.Core().read_model(builders.conv_net().SerializeToString())
     with pytest.raises(nncf.UnsupportedBackendError, match="openvino.convert_model"):

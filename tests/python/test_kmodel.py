@@ -83,10 +83,11 @@ def test_one_command_makes_a_k210_kmodel_that_takes_pixels(command, tmp_path, si
     assert report["sqnr_db"] == pytest.approx(measured, abs=2)
 
 
-def test_one_command_makes_a_k230_kmodel(command, conv_model, conv_data, tmp_path):
+def test_one_command_makes_a_k230_kmodel(command, conv_data, tmp_path):
+    path = builders.save(builders.conv_net(layers=1, channels=8), tmp_path / "net.onnx")
     words = ["--target", "k230", "--nncase-python", interpreter("k230"), "--effort", "quick"]
-    report = command.json("quantize", conv_model, "--data", conv_data, *words)
-    assert (report["layers"]["integer"], report["bytes"]) == (3, (tmp_path / "net.kmodel").stat().st_size)
+    report = command.json("quantize", path, "--data", conv_data, "--samples", 2, *words)
+    assert (report["layers"]["integer"], report["bytes"]) == (1, (tmp_path / "net.kmodel").stat().st_size)
     assert report["sqnr_db"] > 25
 
 

@@ -209,6 +209,16 @@ Quantizer quantizer_from(DataType type, const Tensor& scale, const Tensor& zero_
   return quantizer;
 }
 
+void transpose_blocks(Quantizer& quantizer, std::int64_t row_count) {
+  const auto rows = static_cast<std::size_t>(std::max<std::int64_t>(row_count, 1));
+  const std::size_t width = quantizer.scales.size() / rows;
+  const Quantizer before = quantizer;
+  for (std::size_t i = 0; i < rows * width; ++i) {
+    quantizer.scales[i % width * rows + i / width] = before.scales[i];
+    quantizer.zero_points[i % width * rows + i / width] = before.zero_points[i];
+  }
+}
+
 std::string name_before_quantizing(const std::string& name, bool ours) {
   const std::string_view ending = ours ? "_q" : "_quantized";
   const std::size_t at = name.rfind(ending);

@@ -75,6 +75,9 @@ struct Spread {
 Quantizer quantizer_from(DataType type, const Tensor& scale, const Tensor& zero_point, Spread spread,
                          BlockScales blocks);
 
+/// Turns the scales and zero points, which lie in that many rows.
+void transpose_blocks(Quantizer& quantizer, std::int64_t row_count);
+
 /// Without the ending that tools give to the codes of a tensor.
 std::string name_before_quantizing(const std::string& name, bool ours);
 

@@ -210,13 +210,15 @@ class Tracer {
   std::size_t packed_site(NodeId id, std::array<ValueId, 3> parts, std::int64_t bits, Spread spread) {
     const auto [codes, scale, zero_point] = parts;
     const Tensor stored = constants_.stored(codes);
+    const std::int64_t rows = stored.shape().empty() ? 1 : stored.shape()[0];
     const Tensor points =
-        unpacked_zero_points(constants_.stored(zero_point), bits, stored.shape().empty() ? 1 : stored.shape()[0],
-                             constants_.stored(scale).size());
-    return stored_site(id, codes, scale, points, spread,
-                       bits == 8   ? DataType::uint8
-                       : bits == 2 ? DataType::uint2
-                                   : DataType::uint4);
+        unpacked_zero_points(constants_.stored(zero_point), bits, rows, constants_.stored(scale).size());
+    const DataType type = bits == 8 ? DataType::uint8 : bits == 2 ? DataType::uint2 : DataType::uint4;
+    const std::size_t fresh = reading_.parts.size();
+    const std::size_t site = stored_site(id, codes, scale, points, spread, type);
+    // A product's rows are the columns of its weight.
+    if (site == fresh && spread.axis == 0) transpose_blocks(reading_.plan.quantizers[site], rows);
+    return site;
   }
 
   std::size_t operand_site(NodeId id, Slots slots) {

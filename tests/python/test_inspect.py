@@ -174,7 +174,7 @@ def test_packed_blocks():
     plan = octile.inspect(model).plan
     (quantizer,) = plan.quantizers
     assert (quantizer.type, quantizer.granularity, quantizer.block_size) == ("uint4", "block", 16)
-    assert quantizer.zero_points.tolist() == [1, 2, 3, 4, 5, 6]
+    assert quantizer.zero_points.tolist() == [1, 4, 2, 5, 3, 6]
     assert plan.decisions[0].precision == "weights4"
 
 
@@ -202,7 +202,7 @@ def test_weight_only_models_give_back_their_plans(target, mode):
 
     def forms_of(quantizers):
         return {
-            each.sites[0].value: (each.sites[0].readers, each.block_size, sorted(each.scales)) for each in quantizers
+            each.sites[0].value: (each.sites[0].readers, each.block_size, each.scales.tolist()) for each in quantizers
         }
 
     assert len(found.quantizers) == 3

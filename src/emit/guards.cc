@@ -49,6 +49,14 @@ bool would_merge_pairs(const Graph& graph, const Node& node) {
   return first && second && first->type == second->type && !same_grid(*first, *second);
 }
 
+/// The runtime hands the attribute on to its integer kernel, which refuses it. False if the pool needs it.
+bool drop_dilations(Node& pool) {
+  const auto dilations = pool.get<std::vector<std::int64_t>>("dilations");
+  if (std::ranges::count(dilations, 1) != std::ssize(dilations)) return false;
+  pool.attributes.erase("dilations");
+  return true;
+}
+
 /// By value: whether a body reads it from outside.
 std::vector<bool> find_captured(const Graph& graph, const std::vector<NodeId>& order) {
   std::vector<bool> captured(graph.value_limit());
@@ -73,13 +81,14 @@ class Guards {
     dequantized_.resize(graph_.value_limit());
     quantized_.resize(graph_.value_limit(), Quantized::no);
     const std::vector<bool> captured = find_captured(graph_, order);
-    std::vector<NodeId> before_bodies;
+    std::vector<NodeId> fenced;
     for (const NodeId id : order) {
       const Node& node = graph_.node(id);
       if (node.output() == kNone) continue;
       const bool carries = (lets_quantizers_through(node) || node.is("Pad")) && dequantized_[node.input(0)];
+      // The runtime aborts the process when it moves a DequantizeLinear on to a value that a body reads.
       if (carries && captured[node.output()] && graph_.value(node.output()).type == DataType::float32)
-        before_bodies.push_back(id);
+        fenced.push_back(id);
       dequantized_[node.output()] = node.is("DequantizeLinear") || (carries && !captured[node.output()]);
     }
     for (const NodeId id : std::views::reverse(order)) follow_quantized(graph_.node(id));
@@ -88,13 +97,18 @@ class Guards {
     for (const NodeId id : order) {
       const Node& node = graph_.node(id);
       const Precision precision = writer_.precision_of(node);
+      if (node.is("AveragePool") && !drop_dilations(graph_.node(id)) && is_integer(precision)) floats.push_back(id);
+      // It would pool the codes, which outside an integer convolution's layout is some 40 times slower.
+      if (node.is("MaxPool") && !is_integer(precision) && quantized_[node.output()] >= Quantized::yes &&
+          !dequantized_[node.input(0)]) {
+        fenced.push_back(id);
+      }
       if (precision == Precision::int8 && would_turn_float(node)) products.push_back(id);
       if (!is_integer(precision) && (would_turn_integer(node) || would_merge_pairs(graph_, node))) floats.push_back(id);
     }
     for (const NodeId id : floats) guard_input(id);
     for (const NodeId id : products) guard_output(id, quantized_[graph_.node(id).output()] == Quantized::wide);
-    // The runtime aborts the process when it moves a DequantizeLinear on to a value that a body reads.
-    for (const NodeId id : before_bodies) guard_output(id, true);
+    for (const NodeId id : fenced) guard_output(id, true);
   }
 
  private:

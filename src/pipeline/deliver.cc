@@ -4,6 +4,7 @@
 #include "base/platform.h"
 #include "base/text.h"
 #include "emit/emit.h"
+#include "io/onnx.h"
 #include "pipeline/qoperator.h"
 #include "prepare/rewrites.h"
 
@@ -32,6 +33,9 @@ std::shared_ptr<ResultState> start_result(Job& job) {
 
 std::optional<Verifier> start_verifier(Job& job, const StatisticsData& statistics, std::size_t count, double products) {
   if (job.options.no_verify) return std::nullopt;
+  // The parts of a concatenated output are found from shapes, and the model's identity must not depend on those.
+  job.fingerprint();
+  infer_shapes(job.original);
   std::vector<Sample> samples;
   for (std::size_t i = 0; i < std::min(count, statistics.kept.size()); ++i)
     samples.push_back(statistics.kept[i].sample);

@@ -79,7 +79,12 @@ ort::Owned<OrtSessionOptions> options_for(const SessionSettings& settings) {
   check(api().AddSessionConfigEntry(made, "session.force_spinning_stop", "1"));
   // The pattern's single block comes on top of what the first run left in the arena.
   check(api().DisableMemPattern(made));
-  if (settings.literal) check(api().AddSessionConfigEntry(made, "session.disable_quant_qdq", "1"));
+  if (settings.literal) {
+    check(api().AddSessionConfigEntry(made, "session.disable_quant_qdq", "1"));
+    // These drop a Relu before an FP8 quantizer, whose zero point they take for its lowest code.
+    check(api().AddSessionConfigEntry(made, "optimization.disable_specified_optimizers",
+                                      "ReluQuantRewrite;ClipQuantRewrite"));
+  }
   if (settings.frugal) check(api().DisableCpuMemArena(made));
   if (!settings.optimise) check(api().SetSessionGraphOptimizationLevel(made, ORT_DISABLE_ALL));
   if (!settings.optimised_model.empty()) {

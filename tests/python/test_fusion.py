@@ -69,7 +69,7 @@ def test_an_excluded_conv_between_integer_ones_keeps_its_weights(before, after, 
 
     assert ops(running).count("QLinearConv") == 2
     assert_exact_weights(model, running, "kept")
-    assert ("Sum" in ops(running)) == (sides != (8, 8))  # a copy, only where sizes are open
+    assert ops(running).count("Sum") == (sides != (8, 8)) + (after == "MaxPool")  # these are the guards that copy
 
 
 def test_a_batch_norm_that_the_runtime_folds_does_not_expose_the_conv():
@@ -78,6 +78,21 @@ def test_a_batch_norm_that_the_runtime_folds_does_not_expose_the_conv():
     ones, zeros = builder.constant(np.ones(8, np.float32)), builder.constant(np.zeros(8, np.float32))
     model = builder.model(builder.conv(builder.node("BatchNormalization", x, ones, zeros, zeros, ones), 8, 8))
     assert ops(run(model, exclude="kept")[1]).count("QLinearConv") == 2
+
+
+def test_a_float_pool_does_not_run_on_codes():
+    builder = Builder()
+    x = builder.node("MaxPool", builder.conv(builder.input("x", [1, 3, 8, 8]), 3, 8), kernel_shape=[2, 2])
+    _, running = run(builder.model(builder.conv(x, 8, 8)), exclude="conv0")
+    assert ops(running).index("MaxPool") < ops(running).index("QuantizeLinear")
+
+
+@pytest.mark.parametrize(("dilation", "kernel"), [(1, "QLinearAveragePool"), (2, "AveragePool")])
+def test_a_pool_with_dilations_loads(dilation, kernel):
+    builder = Builder()
+    x = builder.conv(builder.input("x", [1, 3, 8, 8]), 3, 8)
+    x = builder.node("AveragePool", x, kernel_shape=[2, 2], dilations=[dilation] * 2)
+    assert kernel in ops(run(builder.model(builder.conv(x, 8, 8), opset=19))[1])
 
 
 def test_conv_transpose_keeps_its_weights():

@@ -75,6 +75,11 @@ def test_tensorrt_gets_float_biases_and_no_zero_points(effort):  # H35, H36
     assert checks.worst_db(model, quantized, feeds, literal=True) > 28
 
 
+def test_the_check_keeps_a_relu_before_fp8():
+    model = builders.conv_net()
+    assert checks.quantize(model, builders.samples(model, 4), target="tensorrt", activations="fp8").report.sqnr_db > 18
+
+
 @pytest.mark.parametrize("target", ["onnxruntime", "openvino"])
 def test_the_default_form_loads_in_openvino(target):  # H37
     openvino = pytest.importorskip("openvino")

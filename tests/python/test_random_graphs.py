@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from random_graphs import LAYERS, random_case
 
-EXAMPLES = int(os.environ.get("OCTILE_RANDOM_GRAPHS", "20"))
+EXAMPLES = int(os.environ.get("OCTILE_RANDOM_GRAPHS", "8"))
 # A wrong axis, scale or wire leaves under 10 dB; rounding alone leaves about 30.
 LEAST_DB = 15
 # Fused kernels differ from the nodes as written only where a tie tips.

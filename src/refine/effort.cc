@@ -14,6 +14,8 @@ constexpr double kBaseProducts = 2e11;
 constexpr double kShareOfCalibration = 0.6;
 constexpr double kProductsForEachWeight = 6000;
 constexpr double kThoroughFactor = 15;
+// Beyond a second copy of the weights: small Gram matrices, outputs to compare and a second model's own needs.
+constexpr std::uint64_t kLeastRoom = 48'000'000;
 // Starting a node takes about as long as this many multiply-adds.
 constexpr double kNodeProducts = 1e5;
 
@@ -35,15 +37,18 @@ Allowance allowance_for(const Graph& graph, const StatisticsData& statistics, co
     return std::min(most, std::max(fewest, static_cast<std::size_t>(part * runs)));
   };
 
-  Allowance allowance{.held_out = statistics.kept.size() > settings.reserved,
+  const std::uint64_t spare = settings.resources.spare;
+  const auto weight_bytes = static_cast<std::uint64_t>(weights) * sizeof(float);
+  Allowance allowance{.fits = spare >= weight_bytes + kLeastRoom,
+                      .held_out = statistics.kept.size() > settings.reserved,
                       .probe_runs = share(0.4, 0, thorough ? 20000 : 1500),
                       .gram_rows = thorough ? 16384U : 4096U,
                       .gram_block = thorough ? 2304U : 1152U,
-                      .gram_bytes = std::clamp<std::uint64_t>(settings.resources.spare / 2, 8'000'000,
-                                                              thorough ? 1'000'000'000 : 160'000'000)};
+                      .gram_bytes = std::min<std::uint64_t>((spare - std::min(spare, weight_bytes)) / 2,
+                                                            thorough ? 1'000'000'000 : 130'000'000)};
   const std::span<const KeptSample> usable =
       std::span(statistics.kept).subspan(allowance.held_out ? settings.reserved : 0);
-  const std::size_t judges = share(0.07, 1, std::clamp<std::size_t>(usable.size() / 3, 1, 32));
+  const std::size_t judges = share(0.1, 1, std::clamp<std::size_t>(usable.size() / 3, 1, 32));
   const std::span<const KeptSample> rest = usable.size() > judges ? usable.subspan(judges) : usable;
   for (const KeptSample& kept : usable.first(judges)) allowance.judge.push_back(kept.sample);
   for (const KeptSample& kept : rest.first(share(0.3, 1, rest.size()))) allowance.fit.push_back(kept.sample);

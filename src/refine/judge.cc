@@ -1,11 +1,53 @@
 #include "refine/judge.h"
 
+#include <algorithm>
+
 #include "base/parallel.h"
 #include "base/platform.h"
 #include "emit/emit.h"
 #include "prepare/rewrites.h"
 
 namespace octile {
+namespace {
+
+/// The error in a handful of class scores is too much a matter of chance to choose by. Such an output gets a witness:
+/// the nearest wide value behind it that equalisation cannot rescale.
+std::vector<std::string> find_witnesses(const Graph& graph) {
+  constexpr std::int64_t kWide = 64;
+  constexpr int kFarthest = 16;
+  const auto is_narrow = [&](ValueId id) {
+    const Dimensions shape = graph.value(id).shape.value_or(Dimensions{{}});
+    std::int64_t known = 1;
+    for (const Dimension& dimension : shape) known *= dimension.known() ? dimension.size : 1;
+    return known < kWide && (shape.empty() || shape.back().known());
+  };
+  std::vector<std::string> witnesses;
+  for (ValueId at : graph.outputs()) {
+    if (!is_narrow(at)) continue;
+    for (int step = 0; step < kFarthest && graph.producer(at) != nullptr && graph.producer(at)->input(0) != kNone;
+         ++step) {
+      const Node& maker = *graph.producer(at);
+      const bool moved = maker.is("Gather") || maker.is("Flatten") || maker.is("Reshape") || maker.is("Squeeze") ||
+                         maker.is("ReduceMean");
+      if (moved && !is_narrow(at) && graph.value(at).type == DataType::float32) {
+        if (!graph.value(at).is_output() && std::ranges::count(witnesses, graph.value(at).name()) == 0)
+          witnesses.push_back(graph.value(at).name());
+        break;
+      }
+      at = maker.input(0);
+    }
+  }
+  return witnesses;
+}
+
+Graph with_outputs(Graph graph, const std::vector<std::string>& names) {
+  std::vector<ValueId> outputs = graph.outputs();
+  for (const std::string& name : names) outputs.push_back(graph.find_value(name));
+  graph.set_outputs(kMainBlock, std::move(outputs));
+  return graph;
+}
+
+}  // namespace
 
 Graph realise(Draft& draft, const Target& target, Monitor& monitor) {
   const Placement placement = place_measured(draft, target);
@@ -16,7 +58,13 @@ Graph realise(Draft& draft, const Target& target, Monitor& monitor) {
 }
 
 Judge::Judge(const Graph& model, std::span<const Sample> samples, const RefineSettings& settings, Monitor& monitor)
-    : samples_(samples), settings_(settings), monitor_(monitor), blank_(model), reference_(run(model)) {}
+    : samples_(samples),
+      settings_(settings),
+      monitor_(monitor),
+      witnesses_(find_witnesses(model)),
+      blank_(model),
+      blank_with_witnesses_(with_outputs(model, witnesses_)),
+      reference_(run(model)) {}
 
 Score Judge::score(Draft& draft) const {
   const std::vector<Outputs> measured = run(realise(draft, settings_.target, monitor_));
@@ -24,21 +72,21 @@ Score Judge::score(Draft& draft) const {
   double typical_db = 0;
   for (std::size_t i = 0; i < measured.size(); ++i) {
     fidelity.add(reference_[i], measured[i]);
-    Fidelity alone = blank_;
+    Fidelity alone = blank_with_witnesses_;
     alone.add(reference_[i], measured[i]);
     typical_db += decibels(1, alone.loss()) / static_cast<double>(measured.size());
   }
   return {fidelity.loss(), fidelity.sqnr_db(), typical_db};
 }
 
-std::vector<Outputs> Judge::run(const Graph& graph) const {
+std::vector<Outputs> Judge::run(Graph graph) const {
   std::vector<Outputs> outputs(samples_.size());
   {
     SessionSettings session_settings = settings_.resources.session;
     // This machine's integer kernels are faster, but may saturate on full 8-bit weights where the target's do not.
     constexpr std::int32_t kSafeLimit = 64;
     session_settings.literal = settings_.target.weights.limit > kSafeLimit;
-    const Session session(graph, session_settings);
+    const Session session(with_outputs(std::move(graph), witnesses_), session_settings);
     parallel_for(samples_.size(), settings_.resources.workers,
                  [&](std::size_t i) { outputs[i] = session.run(samples_[i]); });
   }

@@ -27,12 +27,13 @@ class Judge {
   Score score(Draft& draft) const;
 
  private:
-  std::vector<Outputs> run(const Graph& graph) const;
+  std::vector<Outputs> run(Graph graph) const;
 
   std::span<const Sample> samples_;
   const RefineSettings& settings_;
   Monitor& monitor_;
-  Fidelity blank_;
+  std::vector<std::string> witnesses_;
+  Fidelity blank_, blank_with_witnesses_;
   std::vector<Outputs> reference_;
 };
 

@@ -38,6 +38,14 @@ class Refiner {
       return std::move(refined_);
     }
     allowance_ = allowance_for(draft_.graph, statistics_, settings_);
+    if (!allowance_.fits) {
+      if (settings_.options.metric)
+        fail_limit("there is too little memory for a metric to steer repair. Raise --max-memory");
+      monitor_.warn(
+          "there is too little memory to refine, so only biases were corrected. Raise --max-memory for a more accurate "
+          "result");
+      return std::move(refined_);
+    }
     refined_.held_out = allowance_.held_out;
     {
       const Stage stage(monitor_, "Judging");
@@ -46,7 +54,9 @@ class Refiner {
     if (wants(Refinement::equalisation)) try_equalisation();
     try_rounding();
     if (wants(Refinement::ranges)) try_clipping();
-    if (wants(Refinement::ranges) || wants(Refinement::repair)) search_for_harm();
+    // nncase chooses for itself which layers are integer.
+    const bool compiled = settings_.target.runtime == Target::Runtime::nncase;
+    if (!compiled && (wants(Refinement::ranges) || wants(Refinement::repair))) search_for_harm();
     // A new input scale can change a weight's, where its bias is what limits that.
     round_the_rest(draft_, channels_);
     return std::move(refined_);
@@ -182,9 +192,7 @@ class Refiner {
     const bool retuned = survey->ranges_changed + survey->made_dynamic > 0 &&
                          keep_if_better("retuning", std::move(survey->retuned), changes);
     const Harm& harm = retuned ? survey->retuned_harm : survey->harm;
-    // nncase chooses for itself which layers are integer.
-    if (wants(Refinement::repair) && !settings_.options.quantize_all &&
-        settings_.target.runtime != Target::Runtime::nncase) {
+    if (wants(Refinement::repair) && !settings_.options.quantize_all) {
       const SpeedModel speed(draft_.graph, settings_.target, measured_sizes(draft_.graph, statistics_));
       refined_.outcomes.push_back(repair(draft_, score_, harm, speed, *judge_, settings_, monitor_));
     }

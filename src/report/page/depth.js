@@ -48,6 +48,8 @@ function chartSeries({ best, step, x, y }) {
 function setUpDepth() {
   byId("depth").hidden = charted.length === 0;
   if (charted.length === 0) return;
+  const untried = charted.filter((row) => row.effect_db == null).length;
+  if (untried > 0) byId("untried").textContent = `The effect at the outputs was not measured for ${counted(untried, "node")}.`;
   let scales;
   const cursor = svg("g");
   function pointAt(row) {

@@ -43,7 +43,7 @@ function sharing(site) {
     canvas.focus({ preventScroll: true });
   };
   const others = all.filter((other) => other !== site);
-  const buttons = others.map((other) => html("button", { type: "button", onclick: () => jump(other) }, other.value));
+  const buttons = others.map((other) => html("button", { type: "button", onclick: () => jump(other) }, shortened(other.value, 40)));
   const because = causes.length > 0 ? [", because of ", ...someOf(causes)] : [];
   return html("p", { class: "sharing" }, "Shared with ", someOf(buttons), because);
 }
@@ -55,7 +55,7 @@ function siteFigure(site, role) {
   return html(
     "figure",
     {},
-    html("figcaption", {}, html("b", {}, role), " ", html("span", { class: "name" }, site.value), clipped),
+    html("figcaption", {}, html("b", {}, role), " ", html("span", { class: "name", title: site.value }, shortened(site.value, 40)), clipped),
     html("p", { class: "muted" }, `Q${quantizer.id}: ${gridOf(quantizer)}`),
     isShared(quantizer) && sharing(site),
     values && histogram(values),

@@ -10,8 +10,11 @@ function meter(share, colour) {
   return html("span", { class: "meter" }, html("i", { style: `width: ${100 * share}%; background: ${css(colour)}` }));
 }
 
-const decibelColumn = (label, key) =>
-  numberColumn(label, (item) => item[key], (db) => [decibels(db), meter(harmOf(db, key), harmTone(db, key))], 1);
+function decibelColumn(label, key) {
+  const format = (db) => [decibels(db), meter(harmOf(db, key), harmTone(db, key))];
+  // What was not measured has some error, so it comes before what is exact.
+  return { ...numberColumn(label, (item) => item[key], format, 1), value: (item) => item[key] ?? UNCHANGED_DB - 1 };
+}
 
 function clippedAt(all) {
   const shares = all.flatMap((site) => site.clipping?.clipped ?? []);
@@ -77,7 +80,7 @@ function outputsTable() {
   return { items: summary.verification?.outputs ?? [], columns, sorted: columns[1], caption };
 }
 
-/** What was not measured comes last in either direction. */
+/** An empty cell comes last in either direction. */
 function sortedItems({ items, sorted, order }) {
   const collator = new Intl.Collator("en", { numeric: true });
   const compare = (a, b) => (typeof a === "string" ? collator.compare(a, b) : a - b);

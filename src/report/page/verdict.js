@@ -48,7 +48,7 @@ function subtitle(check) {
 function notes() {
   const all = [...(report?.notes ?? []), ...comparison.notes];
   for (const step of report?.refinements ?? []) {
-    if (step.kept) all.push(step.detail ? `${step.name}: ${step.detail}` : step.name);
+    if (step.kept) all.push(`refined by ${step.name}${step.detail ? `: ${step.detail}` : ""}`);
   }
   if (comparison.layer_samples > 0) {
     const samples = counted(comparison.layer_samples, summary.verification?.synthetic ? "random sample" : "sample");

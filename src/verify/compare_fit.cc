@@ -8,6 +8,8 @@ namespace {
 
 // A channel that follows the exact one less closely than this was lost rather than rescaled.
 constexpr double kLeastSquaredCorrelation = 0.25;
+// Noise over signal. Nobody equalises by less than a hundredth.
+constexpr double kLeastChange = 1e-4;
 // Offsets are rare, and would hide the bias that rounded weights cause.
 constexpr double kOffsetGain = 10;
 
@@ -69,7 +71,12 @@ void ChannelFit::learn(const Activation& exact, std::span<const float> changed, 
       sums = {sums.count + 1, sums.x + x, sums.y + y, sums.xx + x * x, sums.xy + x * y, sums.yy + y * y};
     });
     double unfitted = 0;
-    for (const Sums& sums : all) unfitted += sums.yy - 2 * sums.xy + sums.xx;
+    double signal = 0;
+    for (const Sums& sums : all) {
+      unfitted += sums.yy - 2 * sums.xy + sums.xx;
+      signal += sums.xx;
+    }
+    if (unfitted < kLeastChange * signal) continue;
     best = std::min(best, unfitted / std::pow(10.0, least_gain_db / 10));
     Candidate fit = solve(all, false);
     if (Candidate shifted = solve(all, true); shifted.noise * kOffsetGain < std::min(fit.noise, unfitted))

@@ -91,11 +91,11 @@ class HybridWriter {
 
 }  // namespace
 
-Hybrid make_hybrid(const Graph& floats, const Graph& quantized, const std::vector<Piece>& pieces) {
+Hybrid make_hybrid(const Graph& floats, const Graph& quantized, const std::vector<Piece>& pieces, std::size_t most) {
   Hybrid hybrid{.graph = floats};
   HybridWriter writer(hybrid, quantized, pieces);
   for (const Piece& piece : pieces) {
-    const bool can_join = !piece.nodes.empty() && floats.value(piece.end).rank() != 0;
+    const bool can_join = hybrid.pairs.size() < most && !piece.nodes.empty() && floats.value(piece.end).rank() != 0;
     hybrid.pairs.push_back(can_join ? writer.add(piece, std::ssize(hybrid.pairs)) : kNone);
   }
   return hybrid;

@@ -25,7 +25,7 @@ struct Hybrid {
   std::vector<Feed> feeds;
 };
 
-/// Both models must have one opset.
-Hybrid make_hybrid(const Graph& floats, const Graph& quantized, const std::vector<Piece>& pieces);
+/// Both models must have one opset. Pieces after the first `most` get no switch.
+Hybrid make_hybrid(const Graph& floats, const Graph& quantized, const std::vector<Piece>& pieces, std::size_t most);
 
 }  // namespace octile

@@ -20,6 +20,8 @@ namespace {
 constexpr double kExactDb = 90;
 constexpr std::size_t kMostEffectSamples = 4;
 constexpr std::size_t kMostFittingSamples = 4;
+// ONNX Runtime takes a time to load a model that grows with the square of its If nodes.
+constexpr std::size_t kMostSwitches = 4096;
 // Exact values that are held for the accumulated error, over all tensors and samples.
 constexpr std::size_t kHeldValues = 8'000'000;
 
@@ -57,7 +59,10 @@ class LayerStudy {
         tallies_(matching_.pieces.size()),
         held_each_(std::max<std::size_t>(kHeldValues / (samples.size() * (tallies_.size() + 1)), 64)) {
     settings_.session.literal = true;
-    for (Tally& tally : tallies_) tally.held.resize(samples.size());
+    for (std::size_t i = 0; i < tallies_.size(); ++i) {
+      tallies_[i].may_be_rescaled = !floats.value(matching_.pieces[i].end).is_output();
+      tallies_[i].held.resize(samples.size());
+    }
   }
 
   void run(Comparison& comparison) {
@@ -81,6 +86,7 @@ class LayerStudy {
  private:
   enum class Step { fitting, measuring, trying };
   struct Tally {
+    bool may_be_rescaled = false;  ///< nothing could undo that after an output
     ChannelFit fit;
     std::optional<ErrorSums> alone, accumulated;
     std::optional<double> loss;
@@ -106,7 +112,10 @@ class LayerStudy {
     const Activation changed{pair.values.last(size), shape};
     if (step_ == Step::trying) return tally.fit.undo(changed, out.first(size));
     std::ranges::copy(exact.values, out.begin());
-    if (step_ == Step::fitting) return tally.fit.learn(exact, changed.values, settings_.rescaling_gain_db.value_or(0));
+    if (step_ == Step::fitting) {
+      if (tally.may_be_rescaled) tally.fit.learn(exact, changed.values, settings_.rescaling_gain_db.value_or(0));
+      return;
+    }
     tally.fit.undo(changed, out.last(size));
     add_to(tally.alone, compare_values(exact.values, out.last(size)));
     tally.held[sample_] = spread_over(exact.values, held_each_);
@@ -144,7 +153,9 @@ class LayerStudy {
     if (tallies_.empty()) return;
     const std::size_t fitted = settings_.rescaling_gain_db ? std::min(samples_.size(), kMostFittingSamples) : 0;
     std::optional<Stage> stage(std::in_place, monitor_, "Measuring layers", fitted + samples_.size(), "run");
-    const Hybrid hybrid = make_hybrid(floats_, quantized_, matching_.pieces);
+    if (tallies_.size() > kMostSwitches)
+      monitor_.note(text("only the first {} of {} nodes were measured alone", kMostSwitches, tallies_.size()));
+    const Hybrid hybrid = make_hybrid(floats_, quantized_, matching_.pieces, kMostSwitches);
     switches_ = hybrid.switches;
     const Session session(hybrid.graph, settings_.session, taps_for(hybrid));
     std::vector<std::size_t> pieces(tallies_.size());

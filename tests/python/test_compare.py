@@ -158,6 +158,21 @@ def test_equalised_channels_are_not_error_but_a_wrong_gain_is(compare):
     assert min(layer[key] for layer in layers for key in ("alone_db", "accumulated_db", "effect_db")) > 30
 
 
+def test_octiles_own_equalisation_is_allowed_for():
+    model = builders.conv_net(layers=4)
+    factors = np.geomspace(0.02, 5, 32)
+    for maker, reader in [("conv0", "conv1"), ("conv1", "conv2")]:
+        scale_weight(model, maker, 1, factors.reshape(-1, 1, 1, 1))
+        scale_weight(model, maker, 2, factors)
+        scale_weight(model, reader, 1, 1 / factors.reshape(1, -1, 1, 1))
+    feeds = builders.samples(model, 16)
+    result = octile.quantize(model, feeds, quantize_all=True, without=["rounding", "repair"], threads=1)
+    assert any(step.name == "equalisation" and step.kept for step in result.report.refinements)
+    layers = octile.compare(model, result.to_bytes(), feeds[:4]).layers
+    assert any(layer.rescaled for layer in layers)
+    assert min(min(layer.alone_db, layer.accumulated_db, layer.effect_db) for layer in layers) > 20
+
+
 def test_dynamic_quantization(compare, tmp_path):
     model = builders.mlp(layers=3)
     quantize_dynamic(builders.save(model, tmp_path / "in.onnx"), tmp_path / "out.onnx")

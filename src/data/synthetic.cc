@@ -128,20 +128,20 @@ class Inventor {
   /// Ids stay inside every table that they index, directly or after a few changes of shape or type.
   std::int64_t id_limit(const ModelInput& input) const {
     constexpr std::size_t kMostValuesFollowed = 32;
-    std::int64_t limit = kMostIds;
+    std::optional<std::int64_t> limit;
     std::vector<ValueId> ids{model_.find_value(input.name)};
     for (std::size_t i = 0; i < ids.size() && i < kMostValuesFollowed; ++i) {
       for (const Use& use : model_.value(ids[i]).uses()) {
         const Node& node = model_.node(use.node);
         const Tensor* table = node.is("Gather") && use.input == 1 ? model_.constant(node.input(0)) : nullptr;
         if (table != nullptr && table->size() > 0 && !table->shape().empty())
-          limit = std::min(limit, table->shape().front());
+          limit = std::min(limit.value_or(table->shape().front()), table->shape().front());
         if (use.input == 0 && mentions(node.op, {"cast", "reshape", "squeeze", "identity", "flatten"})) {
           ids.push_back(node.output());
         }
       }
     }
-    return limit;
+    return limit.value_or(kMostIds);
   }
 
   const Graph& model_;

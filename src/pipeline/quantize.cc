@@ -9,6 +9,7 @@
 #include "calibrate/requests.h"
 #include "emit/kendryte.h"
 #include "emit/table.h"
+#include "graph/order.h"
 #include "pipeline/compress.h"
 #include "pipeline/deliver.h"
 #include "pipeline/gather.h"
@@ -31,6 +32,30 @@ void check_has_ranges(const Options& options, const Data& data) {
   fail_input(
       "fixed ranges need samples. Give --data or --stats, or choose a --mode that needs none: dynamic, weights8 or "
       "weights4");
+}
+
+/// A language model's outlying channels show on any tokens, and a dynamic range never clips, so random tokens are
+/// enough to refine with. Empty for other models.
+Data random_tokens(Job& job) {
+  constexpr std::size_t kTokens = 2048;
+  constexpr std::int64_t kLeastVocabulary = 1024;
+  const Graph& graph = job.graph();
+  const bool has_vocabulary = std::ranges::any_of(ordered_nodes(graph), [&](NodeId id) {
+    return is_embedding(graph, graph.node(id)) &&
+           graph.constant(graph.node(id).input(0))->shape()[0] >= kLeastVocabulary;
+  });
+  if (job.options.mode != Mode::dynamic || job.options.effort == Effort::quick || job.options.no_verify ||
+      !job.options.stats.empty() || !job.options.input.empty() || !has_vocabulary)
+    return {};
+  std::vector<Sample> samples;
+  for (std::size_t tokens = 0; tokens < kTokens;) {
+    std::size_t longest = 16;
+    for (const auto& entry : samples.emplace_back(synthetic_sample(graph, {}, tokens)))
+      longest = std::max(longest, entry.second.size());
+    tokens += longest;
+  }
+  job.monitor.note("there was no data, so random tokens steered the refinements; real text does better");
+  return Data(std::move(samples));
 }
 
 Ranges imported_ranges(Job& job) {
@@ -106,8 +131,10 @@ Result quantize_job(Job& job, const Data& data) {
   if (compiled) check_kendryte(job.target.name, job.graph(), options, job.monitor.stop_token());
   std::vector<TapRequest> requests = taps_for(job, choices, chooser);
   const std::vector<Derivation> derivations = thin_out(job.graph(), requests);
+  const Data invented = data.empty() ? random_tokens(job) : Data();
+  const Data& fed = invented.empty() ? data : invented;
   Gathered gathered =
-      gather(job, data, requests, keep_limits(compiled ? std::max(options.effort, Effort::standard) : options.effort));
+      gather(job, fed, requests, keep_limits(compiled ? std::max(options.effort, Effort::standard) : options.effort));
   StatisticsData& statistics = gathered.statistics;
   derive(job.graph(), derivations, statistics, job.resources.threads);
 
@@ -117,21 +144,23 @@ Result quantize_job(Job& job, const Data& data) {
   std::optional<Verifier> verifier = compiled ? std::nullopt : start_verifier(job, statistics, checked, products);
 
   Draft draft = first_draft(job, std::move(choices), chooser, statistics, sizes);
-  const RefineSettings settings{job.target, options, chooser, job.resources, job.reference(), checked, !data.empty()};
+  const RefineSettings settings{job.target, options, chooser, job.resources, job.reference(), checked, !fed.empty()};
   const Refined refined = refine(draft, statistics, settings, job.monitor);
 
   const Placement placement = place_measured(draft, job.target);
   result->plan = make_plan(draft, placement, job.target);
   if (options.mode == Mode::dynamic) add_recurrent_cells(job, draft.graph, result->plan);
-  result->report.samples = statistics.samples;
-  result->report.samples_available = gathered.available;
+  if (invented.empty()) {
+    result->report.samples = statistics.samples;
+    result->report.samples_available = gathered.available;
+  }
   result->report.refinements = refined.outcomes;
   result->report.worst_layers = refined.worst_layers;
   result->statistics = std::move(statistics);
   if (compiled) {
     deliver_kmodel(job, std::move(draft.graph), checked, *result);
   } else {
-    deliver(job, std::move(draft.graph), verifier, refined.held_out, gathered.synthetic, *result);
+    deliver(job, std::move(draft.graph), verifier, refined.held_out, gathered.synthetic || !invented.empty(), *result);
   }
   result->statistics.kept.resize(std::min(checked, result->statistics.kept.size()));
   return Result(result);

@@ -63,6 +63,9 @@ class Chooser {
     if (is_embedding(graph_, node) && target_.runtime == Target::Runtime::nncase) {
       return stays_float(Cause::unsupported, "nncase keeps tables in float");
     }
+    if (is_embedding(graph_, node) && options_.mode == Mode::dynamic && !options_.quantize_all) {
+      return stays_float(Cause::structure, "dynamic mode changes only matrix products and recurrent cells");
+    }
     if (options_.quantize_all) return {choice.precision, Cause::requested, choice.reason};
     if (is_embedding(graph_, node)) {
       const Tensor& table = *graph_.constant(node.input(0));

@@ -164,7 +164,9 @@ class Refiner {
     const Graph& graph = draft_.graph;
     Draft clipped = draft_;
     std::vector<ValueId> values;
-    for (const Group& group : place(graph, settings_.target, draft_.choices).groups) {
+    const Placement placement = place(graph, settings_.target, draft_.choices);
+    for (const Group& group : placement.groups) {
+      if (placement.sites[group.sites.front()].precision != Precision::int8) continue;
       std::ranges::copy_if(group.measured, std::back_inserter(values), [&](ValueId id) {
         const Value& value = graph.value(id);
         return statistics_of(statistics_, value) != nullptr &&
@@ -174,7 +176,7 @@ class Refiner {
     }
     std::ranges::sort(values);
     values.erase(std::unique(values.begin(), values.end()), values.end());
-    if (values.empty() || settings_.options.activations != Activations::int8) return;
+    if (values.empty() || settings_.options.activations == Activations::fp8) return;
     parallel_for(values.size(), settings_.resources.threads, [&](std::size_t index) {
       const std::string& name = graph.value(values[index]).name();
       clipped.ranges.at(name) =

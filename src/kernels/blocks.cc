@@ -27,6 +27,7 @@ struct Blocks {
   std::size_t depth;
   const float* importance;
   BlockGrid grid;
+  Vector emphasis;  // times a weight's square, is added to its importance
 };
 
 struct Fit {
@@ -43,23 +44,27 @@ HWY_INLINE void keep_better(const Blocks& blocks, Vector scale, Vector zero_poin
   for (std::size_t k = 0; k < blocks.depth; ++k) {
     const Vector weight = hn::LoadU(d, blocks.weights + (k * kPanel));
     const Vector gap = hn::NegMulAdd(hn::Clamp(hn::Round(hn::Mul(weight, inverse)), least, most), scale, weight);
-    error = hn::MulAdd(hn::Mul(gap, hn::Set(d, blocks.importance[k])), gap, error);
+    const Vector stress = hn::MulAdd(hn::Mul(weight, blocks.emphasis), weight, hn::Set(d, blocks.importance[k]));
+    error = hn::MulAdd(hn::Mul(gap, stress), gap, error);
   }
   const auto better = hn::Or(hn::Lt(error, best.error), hn::Eq(best.scale, hn::Zero(d)));
   best = {hn::IfThenElse(better, scale, best.scale), hn::IfThenElse(better, zero_point, best.zero_point),
           hn::IfThenElse(better, error, best.error)};
 }
 
-HWY_INLINE Fit best_fit(const Blocks& blocks) {
+HWY_INLINE Fit best_fit(Blocks blocks) {
   const Floats d;
   const BlockGrid& grid = blocks.grid;
   const Vector zero = hn::Zero(d), half = hn::Set(d, 0.5F), least_scale = hn::Set(d, grid.least_scale);
-  Vector low = zero, high = zero;
+  Vector low = zero, high = zero, squares = zero;
   for (std::size_t k = 0; k < blocks.depth; ++k) {
     const Vector weight = hn::LoadU(d, blocks.weights + (k * kPanel));
     low = hn::Min(low, weight);
     high = hn::Max(high, weight);
+    squares = hn::MulAdd(weight, weight, squares);
   }
+  blocks.emphasis =
+      hn::Div(hn::Set(d, grid.emphasis * static_cast<float>(blocks.depth)), hn::Max(squares, hn::Set(d, 1e-30F)));
   const Vector levels = hn::Set(d, grid.highest - grid.lowest);
   const Vector covering = grid.symmetric
                               ? hn::Max(hn::Div(low, hn::Set(d, grid.lowest)), hn::Div(high, hn::Set(d, grid.highest)))
@@ -85,7 +90,7 @@ void fit_blocks(const float* panel, std::size_t depth, const float* importance, 
                 const BlockFits& fits) {
   const Floats d;
   for (std::size_t lane = 0; lane < kPanel; lane += hn::Lanes(d)) {
-    const Fit fit = best_fit({panel + lane, depth, importance, grid});
+    const Fit fit = best_fit({panel + lane, depth, importance, grid, hn::Zero(d)});
     hn::StoreU(fit.scale, d, fits.scales + lane);
     hn::StoreU(fit.zero_point, d, fits.zero_points + lane);
     hn::StoreU(fit.error, d, fits.errors + lane);

@@ -11,6 +11,7 @@ struct BlockGrid {
   bool symmetric = false;  ///< the zero point is 0
   bool search = false;     ///< try narrower ranges too, and not only the one that covers every weight
   float least_scale = 1e-30F;
+  float emphasis = 0;  ///< each weight's importance gains this times its square over the block's mean square
 };
 
 /// Each array has `kPanel` entries, one for each of as many blocks.

@@ -282,7 +282,14 @@ CompressionPreview preview_compression(const Job& job) {
   refuse_idle_options(job.options, true);
   const WeightChoices chosen = choose_weights(job.graph(), job.target, job.options, job.scopes, false);
   const Footprint footprint = footprint_of(job, chosen.weights);
-  return {decisions_of(job.graph(), chosen.choices), footprint.held + footprint.each_thread};
+  CompressionPreview preview{decisions_of(job.graph(), chosen.choices), footprint.held + footprint.each_thread};
+  if (job.options.effort == Effort::quick) return preview;
+  const Choices guided = choose_weights(job.graph(), job.target, job.options, job.scopes, true).choices;
+  for (Decision& decision : preview.decisions) {
+    const std::optional<Choice>& other = guided[job.graph().find_node(decision.node)];
+    if (other && other->reason != decision.reason) decision.reason += "; with data, " + other->reason;
+  }
+  return preview;
 }
 
 }  // namespace octile

@@ -94,6 +94,8 @@ class MatrixRounder {
     // An input that the samples never stirred may still matter.
     const float floor = 0.01F * std::reduce(importance_.begin(), importance_.end()) / static_cast<float>(width_);
     for (float& each : importance_) each = std::isfinite(floor) && floor > 0 ? each + floor : 1;
+    // Unless samples say otherwise, large weights matter most, and clipping them all would shrink the layer's output.
+    if (inputs.gram == nullptr) grid_.emphasis = 1;
     const bool blocked = format.granularity == Granularity::block;
     const DataType wide = format.symmetric ? DataType::int8 : DataType::uint8;
     result_.quantizer = {.kind = QuantizerKind::weight,

@@ -14,7 +14,7 @@ struct RoundedWeight {
   Quantizer quantizer;
   Tensor codes;               ///< one a byte, in the shape of the first reader's constant
   double weight_error = 0;    ///< the mean square that such steps give
-  double relative_error = 0;  ///< the squared errors over the squared weights; 0 with samples
+  double relative_error = 0;  ///< the weighted squared errors over the squared weights; 0 with samples
   std::vector<float> noise;   ///< the mean square of each output's error; empty without samples
 };
 

@@ -1,8 +1,10 @@
 """The weight-only modes, through the Python package."""
 
 import os
+import signal
 import subprocess
 import sys
+import time
 
 import builders
 import decoders
@@ -68,13 +70,10 @@ def test_every_target_loads_a_close_result(model, tmp_path, target, mode, least)
 
 
 def test_each_refinement_helps(model, tmp_path):
-    same = {"block_size": 64}
-    steps = [
-        fidelity(model, tmp_path, effort="quick", **same),
-        fidelity(model, tmp_path, without=["repair"], **same),
-        fidelity(model, tmp_path, CALIBRATION, without=["repair"], **same),
-    ]
-    assert steps[0] + 0.2 < steps[1] < steps[2] - 3
+    flat = one_product(np.random.default_rng(0).normal(size=(256, 256)).astype(np.float32))
+    feeds = builders.samples(flat, 16)
+    assert fidelity(flat, tmp_path, feeds=feeds) > fidelity(flat, tmp_path, feeds=feeds, without=["ranges"]) + 0.1
+    assert fidelity(model, tmp_path, CALIBRATION) > fidelity(model, tmp_path) + 3
     own = decoders.tied_model(blocks=2, head="own")
     plain = fidelity(own, tmp_path, CALIBRATION, without=["repair", "rounding", "equalisation"])
     assert fidelity(own, tmp_path, CALIBRATION, without=["repair", "rounding"]) > plain + 0.3
@@ -284,6 +283,21 @@ def test_spilled_codes_give_the_same_file_and_leave_nothing(command, tmp_path, s
     command(*words, "spilled.onnx", "--max-memory", "80MB", env=scratch[1])
     assert (tmp_path / "held.onnx").read_bytes() == (tmp_path / "spilled.onnx").read_bytes()
     assert not list(scratch[0].iterdir())
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
+def test_an_interrupted_run_leaves_nothing(command, tmp_path, scratch):
+    path, _ = write_large_model(tmp_path, layers=40, side=512)
+    data = builders.save_samples(builders.samples(onnx.load(path), 64), tmp_path / "data")
+    words = ("quantize", path, "--mode", "weights4", "--no-verify", "--max-memory", "120MB", "--data", data)
+    with command.start(*words, "-o", "small.onnx", env=scratch[1]) as process:
+        while process.poll() is None and not list(scratch[0].iterdir()):
+            time.sleep(0.01)
+        process.send_signal(signal.SIGINT)
+        process.communicate(timeout=600)
+    assert process.returncode == 130
+    assert not list(scratch[0].iterdir())
+    assert not list(tmp_path.glob("small*"))
 
 
 @pytest.mark.skipif(not os.environ.get("OCTILE_LARGE_TESTS"), reason="writes 3 GB; set OCTILE_LARGE_TESTS=1")

@@ -145,7 +145,7 @@ void add_goals(Table& t) {
                            "chooses for each layer; weights8 and weights4 shrink only the weights."});
   t.add<&O::effort>("effort", {"LEVEL", "standard",
                                "quick is one pass and a short check; standard also refines and repairs; thorough "
-                               "spends minutes and may decide by timing."});
+                               "spends minutes on a longer search."});
   t.add<&O::method>("method", {"METHOD", "auto", "How each activation's range is chosen from its statistics."},
                     kChoosesRanges);
   t.add<&O::percentile>("percentile",

@@ -14,6 +14,7 @@ namespace {
 
 constexpr double kPoorDb = 15;
 constexpr double kPoorPartDb = 8;
+constexpr double kPoorDivergence = 0.5;
 
 /// The commonest reason among the float layers.
 std::string main_reason(const Plan& plan) {
@@ -74,20 +75,32 @@ std::string remedy(const Job& job, const Report& report) {
       listed(worst), first);
 }
 
+/// What is wrong with the outputs, or empty.
+std::string poor_fidelity(std::span<const OutputFidelity> outputs) {
+  // A decoder is judged by its tokens: its cached keys and values can differ much and do no harm.
+  const auto tokens =
+      std::ranges::find_if(outputs, [](const OutputFidelity& each) { return each.kl_divergence.has_value(); });
+  if (tokens != outputs.end()) {
+    return *tokens->kl_divergence > kPoorDivergence
+               ? text("the tokens of output '{}' diverge by {:.2f} nats", tokens->name, *tokens->kl_divergence)
+               : "";
+  }
+  const auto worst = std::ranges::min_element(outputs, {}, &OutputFidelity::sqnr_db);
+  if (worst != outputs.end() && worst->sqnr_db < kPoorDb) {
+    return text("output '{}' has only {:.1f} dB of signal over error", worst->name, worst->sqnr_db);
+  }
+  for (const OutputFidelity& output : outputs) {
+    if (output.worst_part.empty() || output.worst_part_db >= kPoorPartDb) continue;
+    return text("the part '{}' of output '{}' has only {:.1f} dB of signal over error", output.worst_part, output.name,
+                output.worst_part_db);
+  }
+  return "";
+}
+
 void warn_of_quality(Job& job, const Report& report) {
   const Verification& checked = *report.verification;
-  const auto poor = std::ranges::min_element(checked.outputs, {}, [](const OutputFidelity& output) {
-    return std::min(output.sqnr_db - kPoorDb, output.worst_part.empty() ? 0 : output.worst_part_db - kPoorPartDb);
-  });
-  if (poor != checked.outputs.end() && !checked.synthetic) {
-    if (poor->sqnr_db < kPoorDb) {
-      job.monitor.warn(text("POOR RESULT: output '{}' has only {:.1f} dB of signal over error. {}", poor->name,
-                            poor->sqnr_db, remedy(job, report)));
-    } else if (!poor->worst_part.empty() && poor->worst_part_db < kPoorPartDb) {
-      job.monitor.warn(text("POOR RESULT: the part '{}' of output '{}' has only {:.1f} dB of signal over error. {}",
-                            poor->worst_part, poor->name, poor->worst_part_db, remedy(job, report)));
-    }
-  }
+  const std::string fault = checked.synthetic ? "" : poor_fidelity(checked.outputs);
+  if (!fault.empty()) job.monitor.warn(text("POOR RESULT: {}. {}", fault, remedy(job, report)));
   // Timing is not finer than this.
   constexpr double kAsFast = 0.97;
   if (checked.speedup().value_or(1) < kAsFast) {

@@ -34,7 +34,7 @@ TEST(Derive, OnlyTheSourceKeepsItsHistogram) {
 
 TEST(Derive, RangesAgreeWithMeasuredOnes) {
   const Silu silu;
-  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the test must repeat
+  std::mt19937 random(1);
   std::normal_distribution<float> normal(-1, 3);
   std::vector<float> inputs(1'000'000), outputs;
   for (float& x : inputs) {

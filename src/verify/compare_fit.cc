@@ -43,10 +43,15 @@ ChannelFit::Candidate ChannelFit::solve(const std::vector<Sums>& channels, bool 
     const double xx = sums.xx - sums.x * sums.x * weight;
     const double xy = sums.xy - sums.x * sums.y * weight;
     const double yy = sums.yy - sums.y * sums.y * weight;
-    const double factor = xx > 0 && xy > 0 && xy * xy > kLeastSquaredCorrelation * xx * yy ? xy / xx : 1;
-    fit.factors.push_back(static_cast<float>(factor));
-    fit.offsets.push_back(static_cast<float>((sums.y - factor * sums.x) * weight));
-    fit.noise += std::max(0.0, yy / (factor * factor) - 2 * xy / factor + xx);
+    // Where rounding drowned a channel, or it never fired, its factor is unknown and may be far from 1. Matching its
+    // power then keeps its error near its own size, in both directions.
+    const bool follows = xy > 0 && xy * xy > kLeastSquaredCorrelation * xx * yy;
+    const double factor = !(xx > 0) ? 1 : follows ? xy / xx : std::sqrt(std::max(yy, 0.0) / xx);
+    const double inverse = xx > 0 && factor > 0 ? 1 / factor : 0;
+    const double mean = sums.x * weight;
+    fit.lines.push_back({static_cast<float>(factor), static_cast<float>(inverse), static_cast<float>(mean),
+                         static_cast<float>(sums.y * weight)});
+    fit.noise += std::max(0.0, yy * inverse * inverse - 2 * xy * inverse + xx);
     values += sums.count;
   }
   // With few values a channel, a fit would explain anything.
@@ -56,7 +61,7 @@ ChannelFit::Candidate ChannelFit::solve(const std::vector<Sums>& channels, bool 
 }
 
 void ChannelFit::learn(const Activation& exact, std::span<const float> changed, double least_gain_db) {
-  factors_.clear();
+  lines_.clear();
   double best = INFINITY;
   for (std::size_t side = 0; side < sums_.size(); ++side) {
     const Channels channels = channels_of(exact.shape, side);
@@ -84,29 +89,27 @@ void ChannelFit::learn(const Activation& exact, std::span<const float> changed, 
     if (!(fit.noise < best)) continue;
     best = fit.noise;
     side_ = side;
-    factors_ = std::move(fit.factors);
-    offsets_ = std::move(fit.offsets);
+    lines_ = std::move(fit.lines);
   }
 }
 
 template <typename Function>
 void ChannelFit::transform(const Activation& in, std::span<float> out, Function function) const {
   const Channels channels = channels_of(in.shape, side_);
-  if (found() && channels.count == factors_.size()) {
-    for_each_value(channels, out.size(), [&](std::size_t channel, std::size_t at) {
-      out[at] = function(in.values[at], factors_[channel], offsets_[channel]);
-    });
+  if (found() && channels.count == lines_.size()) {
+    for_each_value(channels, out.size(),
+                   [&](std::size_t channel, std::size_t at) { out[at] = function(in.values[at], lines_[channel]); });
   } else if (in.values.data() != out.data()) {
     std::ranges::copy(in.values, out.begin());
   }
 }
 
 void ChannelFit::apply(const Activation& in, std::span<float> out) const {
-  transform(in, out, [](float value, float factor, float offset) { return value * factor + offset; });
+  transform(in, out, [](float value, const Line& line) { return (value - line.x) * line.factor + line.y; });
 }
 
 void ChannelFit::undo(const Activation& in, std::span<float> out) const {
-  transform(in, out, [](float value, float factor, float offset) { return (value - offset) / factor; });
+  transform(in, out, [](float value, const Line& line) { return (value - line.y) * line.inverse + line.x; });
 }
 
 }  // namespace octile

@@ -17,7 +17,7 @@ class ChannelFit {
   /// Takes in one more pair of tensors, and adopts a change if it lowers the error by `least_gain_db`.
   void learn(const Activation& exact, std::span<const float> changed, double least_gain_db);
 
-  bool found() const { return !factors_.empty(); }
+  bool found() const { return !lines_.empty(); }
   /// `out` has the size of `in`, and may be the same memory.
   void apply(const Activation& in, std::span<float> out) const;
   void undo(const Activation& in, std::span<float> out) const;
@@ -27,8 +27,12 @@ class ChannelFit {
   struct Sums {
     double count = 0, x = 0, y = 0, xx = 0, xy = 0, yy = 0;
   };
+  /// Through the point (x, y).
+  struct Line {
+    float factor = 1, inverse = 1, x = 0, y = 0;
+  };
   struct Candidate {
-    std::vector<float> factors, offsets;
+    std::vector<Line> lines;
     double noise = 0;
   };
   static Candidate solve(const std::vector<Sums>& channels, bool with_offsets);
@@ -38,7 +42,7 @@ class ChannelFit {
   std::array<std::vector<Sums>, 2> sums_;  // for channels along the second axis, and along the last
   std::array<bool, 2> varies_{};           // the axis is not of one size in all samples
   std::size_t side_ = 0;
-  std::vector<float> factors_, offsets_;
+  std::vector<Line> lines_;  // by channel
 };
 
 }  // namespace octile

@@ -72,6 +72,8 @@ class Matcher {
     const auto match = [&](ValueId id) {
       const ValueId twin = id == kNone ? kNone : quantized_.find_value(floats_.value(id).name());
       if (twin == kNone || quantized_.value(twin).is_constant() || quantized_.block_of(twin) != kMainBlock) return;
+      // A rewritten graph keeps the names of tensors that it no longer computes.
+      if (quantized_.producer(twin) == nullptr && !quantized_.value(twin).is_input()) return;
       const Value& ours = floats_.value(id);
       const Value& theirs = quantized_.value(twin);
       // Inference knows nothing about what follows a runtime's own operator.

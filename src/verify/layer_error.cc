@@ -19,7 +19,6 @@ namespace {
 // Above this, a difference is float rounding.
 constexpr double kExactDb = 90;
 constexpr std::size_t kMostEffectSamples = 4;
-constexpr std::size_t kMostFittingSamples = 4;
 // ONNX Runtime takes a time to load a model that grows with the square of its If nodes.
 constexpr std::size_t kMostSwitches = 4096;
 // Exact values that are held for the accumulated error, over all tensors and samples.
@@ -67,8 +66,9 @@ class LayerStudy {
 
   void run(Comparison& comparison) {
     if (matching_.unmatched_layers > 0) {
-      monitor_.note(text("{} of the float model matched nothing in the quantized one, and have no figures of their own",
-                         counted(matching_.unmatched_layers, "layer")));
+      monitor_.note(
+          text("{} matched no float tensor of the quantized model; their error shows at the next node that did",
+               counted(matching_.unmatched_layers, "layer")));
     }
     if (floats_.block_limit() > 1) monitor_.note("the layers inside an If, Loop or Scan count as that one node");
     unless_refused("the layers could not be run one by one", [&] { study_alone(comparison); });
@@ -151,7 +151,7 @@ class LayerStudy {
 
   void study_alone(Comparison& comparison) {
     if (tallies_.empty()) return;
-    const std::size_t fitted = settings_.rescaling_gain_db ? std::min(samples_.size(), kMostFittingSamples) : 0;
+    const std::size_t fitted = settings_.rescaling_gain_db ? samples_.size() : 0;
     std::optional<Stage> stage(std::in_place, monitor_, "Measuring layers", fitted + samples_.size(), "run");
     if (tallies_.size() > kMostSwitches)
       monitor_.note(text("only the first {} of {} nodes were measured alone", kMostSwitches, tallies_.size()));

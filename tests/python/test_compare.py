@@ -158,6 +158,27 @@ def test_equalised_channels_are_not_error_but_a_wrong_gain_is(compare):
     assert min(layer[key] for layer in layers for key in ("alone_db", "accumulated_db", "effect_db")) > 30
 
 
+def test_an_equalised_channel_that_only_noise_makes_fire_is_not_a_large_error(compare):
+    model, changed = builders.conv_net(), builders.conv_net()
+    feeds = builders.samples(model, 4)
+    before = values_of(model, "conv1_out", feeds).reshape(4, 32, -1)
+    factors = np.geomspace(0.5, 2, 32)
+    factors[0] = 1000
+    for each in (model, changed):
+        bias = next(weight for weight in each.graph.initializer if weight.name == each.graph.node[2].input[2])
+        silenced = numpy_helper.to_array(bias) - np.eye(32, dtype=np.float32)[0] * np.float32(before[:, 0].max() + 1e-3)
+        bias.CopyFrom(numpy_helper.from_array(silenced, bias.name))
+    scale_weight(changed, "conv1", 1, factors.reshape(-1, 1, 1, 1))
+    scale_weight(changed, "conv1", 2, factors)
+    scale_weight(changed, "conv2", 1, 1 / factors.reshape(1, -1, 1, 1))
+    # The silent channel now just fires.
+    scale_weight(changed, "conv1", 2, np.where(np.arange(32) == 0, 0.9, 1))
+    assert values_of(changed, "relu1_out", feeds).max() > 100
+    layer = by_node(compare(model, changed, feeds))["conv1"]
+    assert layer["rescaled"]
+    assert min(layer["alone_db"], layer["accumulated_db"]) > 30
+
+
 def test_octiles_own_equalisation_is_allowed_for():
     model = builders.conv_net(layers=4)
     factors = np.geomspace(0.02, 5, 32)

@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import subprocess
+from collections import Counter
 from xml.etree import ElementTree
 
 import builders
@@ -193,8 +194,11 @@ def assert_all_agree(page, model):
         listed = zip(column(page, 1), column(page, 2), column(page, 3), strict=True)
         assert {name: int(sites) for name, kind, sites in listed if kind == "activation"} == sizes
 
-    words = " ".join(ElementTree.fromstring(octile.draw(model)).itertext())
-    assert set(sizes) <= set(re.findall(r"\bQ\d+\b", words))
+    drawing = ElementTree.fromstring(octile.draw(model))
+    drawn = Counter(int(each.get("data-quantizer")) for each in drawing.iterfind(".//*[@class='site']"))
+    # Of two sites in a row on one link, the drawing may show only the second.
+    lasts = Counter(page.evaluate("[...new Set(links.flatMap((link) => link.site ?? []))].map((s) => s.quantizer.id)"))
+    assert lasts <= drawn <= Counter(quantizer for quantizer, _ in marks)
     return groups
 
 
@@ -249,6 +253,14 @@ def test_results_without_data(show, options):
     assert page.locator(".tile strong").last.text_content() == "2 of 2"
     assert sorted(column(page, 3)) == ["matmul0", "matmul1"]
     assert page.locator("#details .histogram").count() == 1
+
+
+def test_layers_that_cannot_be_measured_are_still_listed(show):
+    model = builders.residual_net()
+    page = show(checks.quantize(model, builders.samples(model, 2), format="qoperator").html())
+    assert {f"conv{index}" for index in range(5)} <= set(column(page, 3))
+    assert "matched no float tensor" in page.text_content("#notes")
+    assert page.text_content("#warnings").count("figures are missing") == 0
 
 
 @pytest.mark.parametrize("flag", ["--html", "--save-plan"])

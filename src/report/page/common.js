@@ -40,8 +40,10 @@ function makeRows() {
   const named = new Map(boxes.filter((box) => box.precision).map((box) => [box.name, box]));
   const all = comparison.layers.map((layer) => {
     const own = [...new Set([layer.node, ...layer.computed_by])].map((name) => named.get(name));
-    const row = { ...layer, boxes: own.filter((box) => box && !box.row) };
-    row.box = row.boxes.find((box) => box.layer) ?? row.boxes[0];
+    const free = own.filter((box) => box && !box.row);
+    const main = (layer.layer && free.find((box) => box.layer)) || free.find((box) => !box.layer);
+    // Layers that matched nothing are computed on the way, and keep rows of their own.
+    const row = { ...layer, box: main, boxes: free.filter((box) => box === main || !box.layer) };
     for (const box of row.boxes) box.row = row;
     return row;
   });

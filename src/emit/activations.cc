@@ -9,8 +9,8 @@
 namespace octile {
 namespace {
 
-/// For each input of a node, the last site that lists it.
-using LastSites = std::map<std::pair<NodeId, int>, const Site*>;
+/// By node and then by input: the last site that lists it.
+using LastSites = std::vector<std::map<int, const Site*>>;
 
 /// The value that the site's own quantizer reads. An earlier site of another width may stand in between.
 ValueId source_of(const Graph& graph, const Site& site) {
@@ -75,12 +75,12 @@ bool is_there_already(const Writer& writer, const Site& site, ValueId value, Blo
 /// site of an outer layer's integer output lists that reader too, but comes earlier and stays beside its writer.
 BlockId block_for(const Writer& writer, const Site& site, ValueId from, const LastSites& last_sites) {
   const Graph& graph = writer.graph;
-  if (site.feeds_output || site.readers.empty()) return graph.block_of(from);
+  if (graph.block_limit() == 1 || site.feeds_output || site.readers.empty()) return graph.block_of(from);
   const BlockId block = graph.node(node_named(graph, site.readers.front().node)).block();
   const bool for_readers = std::ranges::all_of(site.readers, [&](const Reader& reader) {
     const NodeId id = node_named(graph, reader.node);
     return graph.node(id).block() == block && is_integer(writer.precision_of(graph.node(id))) &&
-           last_sites.at({id, reader.input}) == &site;
+           last_sites[id].at(reader.input) == &site;
   });
   return for_readers ? block : graph.block_of(from);
 }
@@ -108,10 +108,10 @@ void write_activation_sites(Writer& writer) {
   const auto is_pair = [&](const Site& site) {
     return writer.quantizer_of(site).kind == QuantizerKind::activation && !writer.quantizer_of(site).dynamic;
   };
-  LastSites last_sites;
+  LastSites last_sites(writer.graph.node_limit());
   for (const Site& site : writer.plan.sites) {
-    if (!is_pair(site)) continue;
-    for (const Reader& reader : site.readers) last_sites[{node_named(writer.graph, reader.node), reader.input}] = &site;
+    if (!is_pair(site) || writer.graph.block_limit() == 1) continue;
+    for (const Reader& reader : site.readers) last_sites[node_named(writer.graph, reader.node)][reader.input] = &site;
   }
   for (const Site& site : writer.plan.sites) {
     if (is_pair(site)) write_pair(writer, site, last_sites);

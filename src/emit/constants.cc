@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "emit/blocks.h"
 #include "emit/codes.h"
 #include "emit/lookup.h"
@@ -22,6 +24,9 @@ class ConstantWriter {
     const ValueId codes =
         graph_.add_constant(site.value + "_q", site.codes.defined() ? site.codes.reshaped(floats->shape())
                                                                     : nearest_codes(*floats, quantizer));
+    const auto block_of = [&](const Reader& reader) { return graph_.node(node_named(graph_, reader.node)).block(); };
+    const bool spread = std::ranges::any_of(
+        site.readers, [&](const Reader& reader) { return block_of(reader) != block_of(site.readers.front()); });
     for (const Reader& reader : site.readers) {
       const NodeId id = node_named(graph_, reader.node);
       const Precision precision = writer_.precision_of(graph_.node(id));
@@ -34,8 +39,8 @@ class ConstantWriter {
       } else {
         const BlockId block = graph_.node(id).block();
         const ValueId weight = by_hand ? cast_and_scale(site, block, codes) : dequantize(site, block, codes);
-        if (precision == Precision::int16 && writer_.target.rewrites_eagerly && block != kMainBlock)
-          copy_inputs(graph_.value(weight).producer());
+        const bool product = graph_.node(id).is("MatMul") || graph_.node(id).is("Gemm");
+        if (spread && product && !by_hand && block != kMainBlock) copy_inputs(graph_.value(weight).producer());
         redirect(graph_, reader, weight);
       }
     }
@@ -54,7 +59,7 @@ class ConstantWriter {
     return result;
   }
 
-  /// ONNX Runtime repacks the weight of a 16-bit product, and refuses the model unless it lies in the same body.
+  /// ONNX Runtime may repack the weight of a product, and then refuses the model unless it lies in the same body.
   void copy_inputs(NodeId id) {
     for (std::size_t index = 0; index < graph_.node(id).inputs().size(); ++index) {
       const Value& shared = graph_.value(graph_.node(id).input(index));

@@ -16,6 +16,7 @@ namespace octile {
 
 Writer::Writer(Graph& changed, const Plan& from, const Target& for_target)
     : graph(changed), plan(from), target(for_target) {
+  precisions_.reserve(plan.decisions.size());
   for (const Decision& decision : plan.decisions) precisions_[decision.node] = decision.precision;
 }
 

@@ -167,6 +167,8 @@ class Guards {
     if (!is_any(node, {"MatMul", "Gemm"})) return false;
     const Value& result = graph_.value(node.output());
     if (quantized_[node.output()] == Quantized::wide) return true;
+    // That the product is an output too does not stop it from taking the clip.
+    if (result.uses().size() == 1 && is_any(graph_.node(result.uses()[0].node), {"Relu", "Clip"})) return true;
     const NodeId reader = first_reader(node.output());
     // A quantizer must be the only reader, or none at all.
     if (reader == kNone) return quantized_[node.output()] == Quantized::yes;

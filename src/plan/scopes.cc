@@ -85,6 +85,7 @@ Scopes resolve_scopes(const Graph& original, const Options& options) {
   for (Preview::Rule& rule :
        resolve(selector, {"--exclude", options.exclude, options.exclude_glob, options.exclude_regex,
                           options.exclude_type, options.exclude_between})) {
+    if (scopes.excluded.empty()) scopes.excluded.reserve(rule.nodes.size());
     for (const std::string& name : rule.nodes) scopes.excluded.try_emplace(name, rule.rule);
     scopes.rules.push_back(std::move(rule));
   }

@@ -146,6 +146,13 @@ def test_matmul_stays_integer_before_float_readers(shape, activation, bias):
     assert "Sum" not in ops(running)
 
 
+def test_a_product_that_is_an_output_and_feeds_a_relu_stays_integer():
+    builder = Builder()
+    x = builder.dense(builder.input("x", [4, 32]), 32, 32)
+    _, running = run(builder.model(x, builder.node("Neg", builder.node("Relu", x))))
+    assert "QGemm" in ops(running)
+
+
 def test_a_matmul_with_integer_and_float_readers_stays_integer():
     builder = Builder()
     x = builder.node("MatMul", builder.input("x", [1, 4, 32]), builder.weight(32, 32, scale=0.2))

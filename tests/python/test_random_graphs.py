@@ -5,7 +5,7 @@ import random
 
 import checks
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from random_graphs import LAYERS, random_case
 
@@ -56,6 +56,7 @@ def check(variant, seed, steps):
 
 @pytest.mark.parametrize("variant", VARIANTS)
 @settings(max_examples=EXAMPLES, derandomize=True, deadline=None, database=None)
+@example(seed=144, steps=3)  # two bodies share a weight
 @given(seed=st.integers(0, 2**32), steps=st.sampled_from([1, 3, 5, 8]))
 def test_random_graphs(variant, seed, steps):
     check(variant, seed, steps)

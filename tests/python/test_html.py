@@ -191,6 +191,9 @@ def assert_all_agree(page, model):
     if groups:
         assert re.match(rf"{sum(sizes.values())} activation sites?, {len(groups)} q", page.text_content("#counts"))
         page.get_by_role("button", name="Quantizers").click()
+        for _ in range(page.evaluate("quantizers.length") // len(column(page, 1))):
+            page.locator("#table tbody tr").last.scroll_into_view_if_needed()
+            painted(page)
         listed = zip(column(page, 1), column(page, 2), column(page, 3), strict=True)
         assert {name: int(sites) for name, kind, sites in listed if kind == "activation"} == sizes
 

@@ -11,9 +11,7 @@ dependencies:
   - libpng 1.6.59.*
   - libwebp-base 1.6.0.*
   - zlib 1.3.2.*
-  - re2 2023.03.02.*  # the later builds that fit this protobuf need GCC 14's libstdc++
   - xxhash 0.8.3.*
   - cli11 2.7.2.*
   - nlohmann_json 3.12.0.*
   - fmt 12.2.0.*
-  - eigen 5.0.1.*

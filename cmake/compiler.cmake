@@ -21,6 +21,8 @@ if(MSVC)
   add_compile_definitions(NOMINMAX _CRT_SECURE_NO_WARNINGS)
 else()
   add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+  # The hot loops are vectorised by hand, so -O3 would mostly lengthen the build.
+  string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 endif()
 if(APPLE)
   # Apple's libc++ keeps std::jthread and std::stop_token behind this flag.

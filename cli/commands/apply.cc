@@ -8,7 +8,7 @@ namespace {
 
 void run(Job& job) {
   const ModelSource model = job.path("MODEL");
-  const std::filesystem::path output = job.output();
+  const std::filesystem::path& output = job.output();
   if (output.empty()) throw Error(ErrorKind::input, "name the file to write with -o");
   const SavedPlan plan = load_plan(job.path("PLAN"));
   Options options = job.options();

@@ -53,9 +53,9 @@ class ChosenSamples final : public Source {
   void look_ahead() {
     ahead_ = take_piece();
     if (!ahead_) return;
-    const std::vector<Sample> samples = ahead_->read();
+    std::vector<Sample> samples = ahead_->read();
     group_ = samples_in_group(conformer_->inputs(), samples);
-    ahead_->read = [samples] { return samples; };
+    ahead_->read = [kept = std::move(samples)] { return kept; };
   }
 
   std::optional<Item> next() override {

@@ -26,7 +26,7 @@ std::string decimal(float value) {
   return digits.find_first_of(".e") == std::string::npos ? digits + ".0" : digits;
 }
 
-const std::string& on_one_line(const std::string& name) {
+std::string on_one_line(const std::string& name) {
   if (name.find_first_of(std::string_view("\r\n\0", 3)) != std::string::npos) {
     fail_input("the name of tensor {:?} cannot stand on one line of a table. Rename it in the model", name);
   }

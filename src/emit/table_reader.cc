@@ -157,7 +157,8 @@ class TableReader {
       const std::int64_t pair = follow(list + 4 + (4 * i));
       const std::string_view name = string_at(field(pair, 0)), digits = string_at(field(pair, 1));
       // Entries that overlap could claim far more memory than the file has bytes.
-      if ((read += name.size() + digits.size()) > 2 * bytes_.size()) refuse("it is damaged, or another file");
+      read += name.size() + digits.size();
+      if (read > 2 * bytes_.size()) refuse("it is damaged, or another file");
       const std::optional<float> value = decimal_in(digits);
       if (!value) refuse(text("{:?} has no finite value", name));
       add_magnitude(name, *value);

@@ -82,7 +82,9 @@ class Placer {
     }
     if (!computes_on_floats(node)) return {Precision::floating, Cause::not_float, "it does not compute float32 values"};
     const bool blends = rule != nullptr && rule->role == OperatorRule::Role::pass && !only_moves_values(graph_, node);
-    if (rule == nullptr || (blends && !(target_.fully_integer && node.is("Resize")))) {
+    const bool dilated = node.is("AveragePool") && node.attributes.contains("dilations");
+    if (rule == nullptr || (dilated && !target_.fully_integer) ||
+        (blends && !(target_.fully_integer && node.is("Resize")))) {
       return {Precision::floating, Cause::unsupported,
               text("{} has no integer kernel for this {}", target_.name, node.op)};
     }

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::octile.OctileWarning")
 
 
 def places_of(quantizer):
-    return sorted((site.value, site.feeds_output) for site in quantizer.sites if site.readers or site.feeds_output)
+    return sorted((site.value, site.feeds_output) for site in quantizer.sites)
 
 
 def groups_of(plan):

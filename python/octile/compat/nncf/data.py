@@ -10,7 +10,9 @@ from typing import Any
 class _View:
     """Some items of a source, transformed. It can be iterated as often as the source can."""
 
-    def __init__(self, source: Iterable[Any], transform: Callable[[Any], Any] | None, indices: list[int] | None) -> None:
+    def __init__(
+        self, source: Iterable[Any], transform: Callable[[Any], Any] | None, indices: list[int] | None
+    ) -> None:
         self._source = source
         self._transform = transform
         self._indices = indices

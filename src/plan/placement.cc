@@ -82,7 +82,8 @@ class Placer {
     }
     if (!computes_on_floats(node)) return {Precision::floating, Cause::not_float, "it does not compute float32 values"};
     const bool blends = rule != nullptr && rule->role == OperatorRule::Role::pass && !only_moves_values(graph_, node);
-    const bool dilated = node.is("AveragePool") && node.attributes.contains("dilations");
+    const bool dilated = node.is("AveragePool") && std::ranges::any_of(node.get<std::vector<std::int64_t>>("dilations"),
+                                                                       [](std::int64_t step) { return step != 1; });
     if (rule == nullptr || (dilated && !target_.fully_integer) ||
         (blends && !(target_.fully_integer && node.is("Resize")))) {
       return {Precision::floating, Cause::unsupported,

@@ -154,8 +154,7 @@ double SpeedModel::conversion_time(const Placement& placement, const PlacedSite&
   const bool matrices = !site.produced && std::ranges::all_of(site.readers, [&](Use use) {
     return graph_.node(use.node).is("MatMul") || graph_.node(use.node).is("Gemm");
   });
-  const double scans = site.precision == Precision::dynamic ? 2 : 1;
-  return scans * time(site.produced ? "dequantize" : "quantize") + (changes_layout && !matrices ? time("relayout") : 0);
+  return time(site.produced ? "dequantize" : "quantize") + (changes_layout && !matrices ? time("relayout") : 0);
 }
 
 void spare_slow_layers(const Graph& graph, const Target& target, const SpeedModel& speed, Choices& choices,

@@ -8,10 +8,11 @@
 namespace octile {
 namespace {
 
-// About two seconds of two cores, so that small models get a full search.
-constexpr double kBaseProducts = 2e11;
-// Larger ones get more: a share of the calibration pass, and a share for each weight.
-constexpr double kShareOfCalibration = 0.6;
+// The search grows with the number of layers, up to about one second of two cores.
+constexpr double kProductsForEachLayer = 2.5e9;
+constexpr double kMostBaseProducts = 1.5e11;
+// Larger models get more: a share of the calibration pass, and a share for each weight.
+constexpr double kShareOfCalibration = 0.4;
 constexpr double kProductsForEachWeight = 6000;
 constexpr double kThoroughFactor = 15;
 // Beyond a second copy of the weights: small Gram matrices, outputs to compare and a second model's own needs.
@@ -24,14 +25,16 @@ constexpr double kNodeProducts = 1e5;
 Allowance allowance_for(const Graph& graph, const StatisticsData& statistics, const RefineSettings& settings) {
   const bool thorough = settings.options.effort == Effort::thorough;
   double weights = 0;
+  double base = 0;
   double products = count_products(graph, measured_sizes(graph, statistics));
   for (const NodeId id : ordered_nodes(graph)) {
     products += kNodeProducts;
+    if (layer_of(graph, id)) base = std::min(base + kProductsForEachLayer, kMostBaseProducts);
     if (const std::optional<Layer> layer = layer_of(graph, id))
       weights += static_cast<double>(layer->outputs * layer->width());
   }
   const double calibration = products * static_cast<double>(std::min(statistics.runs, kDefaultSamples));
-  const double runs = (kBaseProducts + kShareOfCalibration * calibration + kProductsForEachWeight * weights) *
+  const double runs = (base + kShareOfCalibration * calibration + kProductsForEachWeight * weights) *
                       (thorough ? kThoroughFactor : 1) / products;
   const auto share = [&](double part, std::size_t fewest, std::size_t most) {
     return std::min(most, std::max(fewest, static_cast<std::size_t>(part * runs)));

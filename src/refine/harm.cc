@@ -4,7 +4,6 @@
 #include <array>
 #include <cmath>
 
-#include "base/fail.h"
 #include "plan/scales.h"
 
 namespace octile {
@@ -67,96 +66,50 @@ void record(const Placement& placement, const ErrorSource& source, double loss, 
   }
 }
 
-/// Other ways to quantize one group.
-struct Variant {
+/// The min-max ranges of a group that was clipped. Empty if they are not much wider, or not octile's to choose.
+/// Narrower ones are never tried: the few samples of a trial mostly lack the rare values that those would clip.
+Ranges unclipped_ranges(const Draft& draft, const Group& group, const StatisticsData& statistics,
+                        const RangeChooser& chooser) {
   Ranges ranges;
-  bool dynamic = false;
-};
-
-class Retuner {
- public:
-  Retuner(const Draft& draft, const Placement& placement, const StatisticsData& statistics,
-          const RefineSettings& settings)
-      : draft_(draft), placement_(placement), statistics_(statistics), settings_(settings) {}
-
-  std::vector<Variant> variants_of(const Group& group) const {
-    std::vector<Variant> variants;
-    if (placement_.sites[group.sites.front()].precision != Precision::int8) return variants;
-    const Graph& graph = draft_.graph;
-    Variant unclipped;
-    bool wider = false;
-    for (const ValueId id : group.measured) {
-      const std::string& name = graph.value(id).name();
-      const ValueStatistics* gathered = statistics_of(statistics_, graph.value(id));
-      if (gathered == nullptr || !settings_.chooser.is_free(name)) return variants;
-      const Range now = draft_.ranges.at(name);
-      const Range wide = unclipped.ranges[name] =
-          settings_.chooser.choose(graph, id, gathered->sketch, Method::automatic);
-      wider = wider || wide.high - wide.low > 1.1F * (now.high - now.low);
-    }
-    // Never narrower: the few samples of a trial mostly lack the rare values that this would clip.
-    if (wider) variants.push_back(unclipped);
-    if (can_be_dynamic(group)) variants.push_back({.dynamic = true});
-    return variants;
+  bool wider = false;
+  for (const ValueId id : group.measured) {
+    const std::string& name = draft.graph.value(id).name();
+    const ValueStatistics* gathered = statistics_of(statistics, draft.graph.value(id));
+    if (gathered == nullptr || !chooser.is_free(name)) return {};
+    const Range now = draft.ranges.at(name);
+    const Range wide = ranges[name] = chooser.choose(draft.graph, id, gathered->sketch, Method::automatic);
+    wider = wider || wide.high - wide.low > 1.1F * (now.high - now.low);
   }
+  return wider ? ranges : Ranges();
+}
 
-  Quantizer quantizer_for(const Group& group, const Variant& variant) const {
-    if (variant.dynamic) return {.dynamic = true};
-    Range range;
-    for (const auto& entry : variant.ranges) range = covering(range, entry.second);
-    return activation_quantizer(settings_.target, Precision::int8, range, group.bounds);
-  }
-
-  void adopt(const Group& group, const Variant& variant, double gain_db, Survey& survey) const {
-    for (const auto& [name, range] : variant.ranges) survey.retuned.ranges[name] = range;
-    ++(variant.dynamic ? survey.made_dynamic : survey.ranges_changed);
-    if (!variant.dynamic) return;
-    for (const Use use : placement_.sites[group.sites.front()].readers) {
-      Choice& choice = *survey.retuned.choices[use.node];
-      choice.precision = Precision::dynamic;
-      choice.reason =
-          text("its input's range is found at run time, which does {:.0f} dB less harm than a fixed one", gain_db);
-    }
-  }
-
- private:
-  bool can_be_dynamic(const Group& group) const {
-    const PlacedSite& site = placement_.sites[group.sites.front()];
-    return settings_.options.mode == Mode::automatic && settings_.options.format == Format::qdq &&
-           group.sites.size() == 1 && !site.produced && std::ranges::all_of(site.readers, [&](Use use) {
-             const std::optional<Layer> layer = layer_of(draft_.graph, use.node);
-             return layer && layer->input_axis == -1 && placement_.nodes[use.node].negotiable() &&
-                    settings_.target.rule_for(draft_.graph.node(use.node))->dynamic;
-           });
-  }
-
-  const Draft& draft_;
-  const Placement& placement_;
-  const StatisticsData& statistics_;
-  const RefineSettings& settings_;
-};
-
-void retune(const Simulator& simulator, const Retuner& retuner, const Placement& placement,
-            std::span<const Run> by_harm, std::size_t trials_left, Survey& survey, Stage& stage) {
-  // A range found on few samples must clearly win, and a dynamic one must also pay for its scan.
+/// Undoes the clipping of those of the most harmful quantizers that clearly do better without it.
+void unclip(const Simulator& simulator, const Placement& placement, std::span<const Run> by_harm,
+            std::size_t most_trials, const StatisticsData& statistics, const RefineSettings& settings, Survey& survey,
+            Stage& stage) {
   constexpr double kLeastGainDb = 1;
-  constexpr double kLeastDynamicGainDb = 3;
   const double negligible = survey.harm.total(placement) / 100;
+  std::vector<std::pair<Run, Ranges>> tried;
+  std::vector<std::vector<Switch>> trials;
   for (const Run& run : by_harm) {
     const ErrorSource& source = simulator.sources()[run.first];
-    if (run.count > 1 || !source.group || run.loss < negligible) continue;
+    if (run.count > 1 || !source.group || run.loss < negligible || trials.size() == most_trials) continue;
     const Group& group = placement.groups[*source.group];
-    const std::vector<Variant> variants = retuner.variants_of(group);
-    if (variants.empty() || variants.size() > trials_left) continue;
-    trials_left -= variants.size();
-    std::vector<std::vector<Switch>> trials;
-    for (const Variant& variant : variants) trials.push_back({{run.first, retuner.quantizer_for(group, variant)}});
-    const std::vector<double> losses = simulator.losses(trials, stage);
-    const auto best = static_cast<std::size_t>(std::ranges::min_element(losses) - losses.begin());
-    const double gain = decibels(run.loss, losses[best]);
-    if (gain < (variants[best].dynamic ? kLeastDynamicGainDb : kLeastGainDb)) continue;
-    retuner.adopt(group, variants[best], gain, survey);
-    record(placement, source, losses[best], survey.retuned_harm);
+    if (placement.sites[group.sites.front()].precision != Precision::int8) continue;
+    Ranges ranges = unclipped_ranges(survey.unclipped, group, statistics, settings.chooser);
+    if (ranges.empty()) continue;
+    Range all;
+    for (const auto& entry : ranges) all = covering(all, entry.second);
+    trials.push_back({{run.first, activation_quantizer(settings.target, Precision::int8, all, group.bounds)}});
+    tried.emplace_back(run, std::move(ranges));
+  }
+  const std::vector<double> losses = simulator.losses(trials, stage);
+  for (std::size_t i = 0; i < tried.size(); ++i) {
+    const auto& [run, ranges] = tried[i];
+    if (decibels(run.loss, losses[i]) < kLeastGainDb) continue;
+    for (const auto& [name, range] : ranges) survey.unclipped.ranges[name] = range;
+    ++survey.ranges_changed;
+    record(placement, simulator.sources()[run.first], losses[i], survey.unclipped_harm);
   }
 }
 
@@ -210,9 +163,9 @@ std::optional<Survey> survey_harm(const Draft& draft, const StatisticsData& stat
     for (std::size_t i = 0; i < run.count; ++i)
       record(placement, simulator.sources()[run.first + i], run.loss / static_cast<double>(run.count), survey.harm);
   }
-  survey.retuned_harm = survey.harm;
+  survey.unclipped_harm = survey.harm;
   std::ranges::stable_sort(runs, std::greater(), &Run::loss);
-  retune(simulator, Retuner(draft, placement, statistics, settings), placement, runs, trials / 6, survey, stage);
+  unclip(simulator, placement, runs, trials / 6, statistics, settings, survey, stage);
   return survey;
 }
 

@@ -20,11 +20,10 @@ struct Harm {
 
 struct Survey {
   Harm harm;
-  /// The draft with the ranges, fixed or dynamic, that did less harm where it was greatest.
-  Draft retuned;
-  Harm retuned_harm;
+  /// The draft without clipping where that was what did the harm.
+  Draft unclipped;
+  Harm unclipped_harm;
   std::size_t ranges_changed = 0;
-  std::size_t made_dynamic = 0;
 };
 
 /// Finds where the outputs' error comes from within `allowance.probe_runs`: sources are tried in runs, and the most

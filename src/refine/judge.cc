@@ -10,8 +10,8 @@
 namespace octile {
 namespace {
 
-/// The error in a handful of class scores is too much a matter of chance to choose by. Such an output gets a witness:
-/// the nearest wide value behind it that equalisation cannot rescale.
+/// The error in a handful of class scores, or in a confident Softmax, is too much a matter of chance to choose by. Such
+/// an output gets a witness: the nearest wide value behind it that equalisation cannot rescale.
 std::vector<std::string> find_witnesses(const Graph& graph) {
   constexpr std::int64_t kWide = 64;
   constexpr int kFarthest = 16;
@@ -22,7 +22,13 @@ std::vector<std::string> find_witnesses(const Graph& graph) {
     return known < kWide && (shape.empty() || shape.back().known());
   };
   std::vector<std::string> witnesses;
+  const auto add = [&](ValueId id) {
+    const Value& value = graph.value(id);
+    if (!value.is_output() && std::ranges::count(witnesses, value.name()) == 0) witnesses.push_back(value.name());
+  };
   for (ValueId at : graph.outputs()) {
+    const Node* last = graph.producer(at);
+    if (last != nullptr && last->is("Softmax") && graph.producer(last->input(0)) != nullptr) add(last->input(0));
     if (!is_narrow(at)) continue;
     for (int step = 0; step < kFarthest && graph.producer(at) != nullptr && graph.producer(at)->input(0) != kNone;
          ++step) {
@@ -30,8 +36,7 @@ std::vector<std::string> find_witnesses(const Graph& graph) {
       const bool moved = maker.is("Gather") || maker.is("Flatten") || maker.is("Reshape") || maker.is("Squeeze") ||
                          maker.is("ReduceMean");
       if (moved && !is_narrow(at) && graph.value(at).type == DataType::float32) {
-        if (!graph.value(at).is_output() && std::ranges::count(witnesses, graph.value(at).name()) == 0)
-          witnesses.push_back(graph.value(at).name());
+        add(at);
         break;
       }
       at = maker.input(0);

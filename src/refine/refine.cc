@@ -53,10 +53,12 @@ class Refiner {
     }
     if (wants(Refinement::equalisation)) try_equalisation();
     try_rounding();
+    if (wants(Refinement::ranges)) try_dynamic_ranges();
     if (wants(Refinement::ranges)) try_clipping();
     // nncase chooses for itself which layers are integer.
     const bool compiled = settings_.target.runtime == Target::Runtime::nncase;
-    if (!compiled && (wants(Refinement::ranges) || wants(Refinement::repair))) search_for_harm();
+    const bool ample = score_.sqnr_db >= kAmpleDb && !settings_.options.min_sqnr && !settings_.options.metric;
+    if (!compiled && !ample && (wants(Refinement::ranges) || wants(Refinement::repair))) search_for_harm();
     // A new input scale can change a weight's, where its bias is what limits that.
     round_the_rest(draft_, channels_);
     return std::move(refined_);
@@ -79,14 +81,16 @@ class Refiner {
   }
 
   /// Adopts the candidate if it does better on samples that did not shape it. One that clips must also do better on
-  /// the worst of them, which lead the pooled error; for others that error is mostly chance, unless it grows a lot.
+  /// the worst of them, which lead the pooled error; for others that error is mostly chance, and only tips a close
+  /// call.
   bool keep_if_better(std::string name, Draft candidate, const std::string& what, bool clips = false) {
     constexpr double kChanceDb = 3;
+    constexpr double kClearDb = 1;
     const Stage stage(monitor_, "Judging");
     const Score score = judge_->score(candidate);
     const double typical = score.typical_db - score_.typical_db;
     const double pooled = score.gain_over(score_);
-    const bool better = typical > 0 && pooled > (clips ? 0 : -kChanceDb);
+    const bool better = typical > 0 && (clips ? pooled > 0 : pooled > -kChanceDb || typical > kClearDb);
     const double shown = better ? typical : std::min(typical, pooled);
     refined_.outcomes.push_back({std::move(name), better, text("{:+.1f} dB from {}", shown, what)});
     if (!better) return false;
@@ -159,6 +163,34 @@ class Refiner {
     if (rechosen) score_ = judge_->score(draft_);
   }
 
+  /// A range found on each call fits that sample. The target's kernel for it also takes in the bias, so it is as fast.
+  void try_dynamic_ranges() {
+    if (settings_.options.mode != Mode::automatic || settings_.options.format != Format::qdq) return;
+    const Graph& graph = draft_.graph;
+    const Placement placement = place(graph, settings_.target, draft_.choices);
+    const auto can_be_dynamic = [&](Use use) {
+      const std::optional<Layer> layer = layer_of(graph, use.node);
+      return layer && layer->kind == Layer::Kind::matmul && placement.nodes[use.node].negotiable() &&
+             settings_.target.rule_for(graph.node(use.node))->dynamic;
+    };
+    Draft dynamic = draft_;
+    std::size_t layers = 0;
+    for (const PlacedSite& site : placement.sites) {
+      const std::string& name = graph.value(site.value).name();
+      const bool free = settings_.chooser.is_free(changed_.contains(name) ? changed_.at(name) : name);
+      if (site.produced || site.precision != Precision::int8 || !free ||
+          !std::ranges::all_of(site.readers, can_be_dynamic))
+        continue;
+      for (const Use use : site.readers) {
+        dynamic.choices[use.node]->precision = Precision::dynamic;
+        dynamic.choices[use.node]->reason =
+            "its input's range is found at run time, which does less harm than a fixed one";
+        ++layers;
+      }
+    }
+    if (layers > 0) keep_if_better("dynamic ranges", std::move(dynamic), counted(layers, "layer"));
+  }
+
   /// The least squared error at each tensor may still clip the rare values that decide the outputs.
   void try_clipping() {
     const Graph& graph = draft_.graph;
@@ -189,11 +221,9 @@ class Refiner {
     std::optional<Survey> survey = survey_harm(draft_, statistics_, allowance_, settings_, monitor_);
     if (!survey)
       return monitor_.note("the model is too large for repair at this effort; --effort thorough searches it");
-    const std::string changes = counted(survey->ranges_changed, "range") +
-                                (survey->made_dynamic > 0 ? text(" and {} made dynamic", survey->made_dynamic) : "");
-    const bool retuned = survey->ranges_changed + survey->made_dynamic > 0 &&
-                         keep_if_better("retuning", std::move(survey->retuned), changes);
-    const Harm& harm = retuned ? survey->retuned_harm : survey->harm;
+    const bool unclipped = survey->ranges_changed > 0 && keep_if_better("unclipping", std::move(survey->unclipped),
+                                                                        counted(survey->ranges_changed, "range"));
+    const Harm& harm = unclipped ? survey->unclipped_harm : survey->harm;
     if (wants(Refinement::repair) && !settings_.options.quantize_all) {
       const SpeedModel speed(draft_.graph, settings_.target, measured_sizes(draft_.graph, statistics_));
       refined_.outcomes.push_back(repair(draft_, score_, harm, speed, *judge_, settings_, monitor_));

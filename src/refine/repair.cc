@@ -13,8 +13,6 @@
 namespace octile {
 namespace {
 
-// Above this, error no longer shows in a task's metric.
-constexpr double kAmpleDb = 45;
 constexpr double kFairDb = 20;
 constexpr double kPoorDb = 15;
 constexpr double kRuinedDb = 10;

@@ -41,7 +41,7 @@ class Walk {
     }
     if (!sound_) return std::nullopt;
     stream_.can_shift =
-        stream_.values.size() == 1 && std::ranges::any_of(stream_.sources, &Stream::Source::is_bias) &&
+        stream_.values.size() == 1 && std::ranges::count(stream_.sources, true, &Stream::Source::is_bias) == 1 &&
         std::ranges::all_of(stream_.readers, [&](const Layer& layer) { return has_own_bias(graph_, layer); });
     return std::move(stream_);
   }

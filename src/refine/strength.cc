@@ -25,15 +25,23 @@ struct ReaderModel {
     const std::vector<float> rows = to_rows(layer, to_floats(*graph.constant(graph.node(layer.node).input(1))));
     const std::size_t each = layer.inputs / layer.groups;
     const std::size_t stride = layer.groups > 1 ? 1 : std::max<std::size_t>(1, layer.outputs / kSampledRows);
-    for (std::size_t row = 0; row < layer.outputs; row += stride) {
-      Row& sampled = samples.emplace_back(Row{row * layer.groups / layer.outputs * each, std::vector<float>(each)});
+    Row row{0, std::vector<float>(each)};
+    for (std::size_t index = 0; index < layer.outputs; ++index) {
+      row.first = index * layer.groups / layer.outputs * each;
+      const float* weight = &rows[index * layer.width()];
       for (std::size_t c = 0; c < each; ++c) {
-        for (const float weight : std::span(rows).subspan(row * layer.width() + c * layer.kernel, layer.kernel)) {
-          sampled.peaks[c] = std::max(sampled.peaks[c], std::abs(weight));
-          gains[sampled.first + c] += square(weight);
+        float peak = 0, gain = 0;
+        for (const float* end = weight + layer.kernel; weight != end; ++weight) {
+          peak = std::max(peak, std::abs(*weight));
+          gain += *weight * *weight;
         }
-        peaks[sampled.first + c] = std::max(peaks[sampled.first + c], sampled.peaks[c]);
+        row.peaks[c] = peak;
+        gains[row.first + c] += gain;
+        peaks[row.first + c] = std::max(peaks[row.first + c], peak);
       }
+      // Only the weights' own noise is judged from a sample of rows. A sparse layer may read a channel in one row
+      // alone.
+      if (index % stride == 0) samples.push_back(row);
     }
   }
 
@@ -51,7 +59,8 @@ struct ReaderModel {
       all_peak = std::max(all_peak, peak);
     }
     if (target.weights.granularity == Granularity::tensor) noise = square(all_peak) * all_variance;
-    return kRoundingLeaves * noise * static_cast<double>(layer.kernel) / (12 * square(limit));
+    const double rows_for_each = static_cast<double>(layer.outputs) / static_cast<double>(samples.size());
+    return kRoundingLeaves * noise * rows_for_each * static_cast<double>(layer.kernel) / (12 * square(limit));
   }
 
   struct Row {

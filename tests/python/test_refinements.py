@@ -94,6 +94,16 @@ def test_equalisation_folds_into_weights_and_adds_no_node(make):
     assert not checks.nodes_of(octile.quantize(model, feeds, quantize_all=True).to_onnx(), "Mul")
 
 
+def test_equalisation_heeds_a_channel_that_only_one_row_reads():
+    builder = builders.Builder()
+    sizes = np.geomspace(0.01, 1, 128).astype(np.float32)
+    first = builder.random.normal(0, 0.2, (128, 32, 1, 1)).astype(np.float32) * sizes[:, None, None, None]
+    x = builder.node("Relu", builder.node("Conv", builder.input("x", [1, 32, 12, 12]), builder.constant(first)))
+    model = builder.model(builder.node("Conv", x, builder.constant(np.diag(1 / sizes)[:, :, None, None])))
+    feeds, held_out = builders.samples(model, 48), builders.samples(model, 8, seed=1)
+    assert gain(model, feeds, held_out, "equalisation", quantize_all=True) > 10
+
+
 def test_equalisation_leaves_an_excluded_layer_as_it_is():
     model = uneven_convs()
     result = octile.quantize(model, builders.samples(model, 16), exclude="conv0").to_onnx()

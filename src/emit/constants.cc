@@ -24,9 +24,6 @@ class ConstantWriter {
     const ValueId codes =
         graph_.add_constant(site.value + "_q", site.codes.defined() ? site.codes.reshaped(floats->shape())
                                                                     : nearest_codes(*floats, quantizer));
-    const auto block_of = [&](const Reader& reader) { return graph_.node(node_named(graph_, reader.node)).block(); };
-    const bool spread = std::ranges::any_of(
-        site.readers, [&](const Reader& reader) { return block_of(reader) != block_of(site.readers.front()); });
     for (const Reader& reader : site.readers) {
       const NodeId id = node_named(graph_, reader.node);
       const Precision precision = writer_.precision_of(graph_.node(id));
@@ -38,10 +35,7 @@ class ConstantWriter {
         write_table_lookup(site, id, codes);
       } else {
         const BlockId block = graph_.node(id).block();
-        const ValueId weight = by_hand ? cast_and_scale(site, block, codes) : dequantize(site, block, codes);
-        const bool product = graph_.node(id).is("MatMul") || graph_.node(id).is("Gemm");
-        if (spread && product && !by_hand && block != kMainBlock) copy_inputs(graph_.value(weight).producer());
-        redirect(graph_, reader, weight);
+        redirect(graph_, reader, by_hand ? cast_and_scale(site, block, codes) : dequantize(site, block, codes));
       }
     }
   }
@@ -57,14 +51,6 @@ class ConstantWriter {
     const ValueId result = graph_.add_value(site.value + "_dq", kFloat);
     graph_.add_node(block, site.value + "_DQ", "DequantizeLinear", inputs, {result}, std::move(attributes));
     return result;
-  }
-
-  /// ONNX Runtime may repack the weight of a product, and then refuses the model unless it lies in the same body.
-  void copy_inputs(NodeId id) {
-    for (std::size_t index = 0; index < graph_.node(id).inputs().size(); ++index) {
-      const Value& shared = graph_.value(graph_.node(id).input(index));
-      graph_.set_input(id, index, graph_.add_constant(shared.name(), shared.constant));
-    }
   }
 
   /// The scales, shaped to broadcast over the codes.

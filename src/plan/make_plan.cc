@@ -82,8 +82,10 @@ class PlanMaker {
     if (correction != nullptr && !correction->bias_shifts.empty())
       plan_.bias_shifts[node.name()] = correction->bias_shifts;
 
+    // ONNX Runtime may repack the weight of a product, and then refuses the model unless it lies in the same body.
+    const BlockId home = node.is("MatMul") || node.is("Gemm") ? node.block() : kMainBlock;
     const auto [earlier, first] =
-        weight_sites_.try_emplace({node.input(input), quantizer.axis, quantizer.scales}, plan_.sites.size());
+        weight_sites_.try_emplace({node.input(input), home, quantizer.axis, quantizer.scales}, plan_.sites.size());
     if (first) {
       add_lone_site({.value = graph_.value(node.input(input)).name(),
                      .codes = correction != nullptr ? correction->codes : Tensor()},
@@ -128,8 +130,9 @@ class PlanMaker {
   const Graph& graph_;
   const Placement& placement_;
   const Target& target_;
-  std::vector<float> input_scales_;                                                   // by node
-  std::map<std::tuple<ValueId, int, std::vector<float>>, std::size_t> weight_sites_;  // a shared weight is stored once
+  std::vector<float> input_scales_;  // by node
+  std::map<std::tuple<ValueId, BlockId, int, std::vector<float>>, std::size_t>
+      weight_sites_;  // a shared weight is stored once
   Plan plan_;
 };
 

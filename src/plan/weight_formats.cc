@@ -70,7 +70,8 @@ class Chooser {
     std::vector<Use> tables;
     for (const NodeId id : order) {
       const Node& node = graph_.node(id);
-      if ((result_.choices[id] = why_float(id, scopes))) continue;
+      result_.choices[id] = why_float(id, scopes);
+      if (result_.choices[id]) continue;
       if (node.is("Gather")) {
         tables.push_back({id, 0});
       } else {

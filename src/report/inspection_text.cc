@@ -116,8 +116,7 @@ std::string describe(const Quantizer& quantizer) {
   const std::string_view type = name_of(quantizer.type);
   if (quantizer.scales.empty()) return text("{}, with a scale found at run time", type);
   if (quantizer.granularity == Granularity::tensor) {
-    const std::string line =
-        text("{}, scale {:.6g}, zero point {}", type, quantizer.scales[0], quantizer.zero_points[0]);
+    std::string line = text("{}, scale {:.6g}, zero point {}", type, quantizer.scales[0], quantizer.zero_points[0]);
     if (bits_of(quantizer.type) > 16) return line;
     const auto real = [&](double code) { return quantizer.scales[0] * (code - quantizer.zero_points[0]); };
     return line + text(", range {:.5g} to {:.5g}", real(quantizer.lowest), real(quantizer.highest));

@@ -1,6 +1,5 @@
 #include "runtime/ort.h"
 
-#include <cstdlib>
 #include <string>
 
 #include "base/fail.h"
@@ -32,7 +31,7 @@ Library load() {
   }
   const OrtApiBase* base = reinterpret_cast<decltype(&OrtGetApiBase)>(entry)();
   Library library{.version = base->GetVersionString()};
-  library.minor = library.version.starts_with("1.") ? std::atoi(library.version.c_str() + 2) : ORT_API_VERSION;
+  library.minor = library.version.starts_with("1.") ? std::stoi(library.version.substr(2)) : ORT_API_VERSION;
   if (library.minor < kOldestMinorVersion) {
     fail_input("'{}' is ONNX Runtime {}. Install 1.{} or later", utf8(path), library.version, kOldestMinorVersion);
   }

@@ -11,7 +11,7 @@ import builders
 import numpy as np
 import onnx
 import pytest
-from conftest import ROOT
+from harness import ROOT
 from onnxruntime import quantization as peer
 from PIL import Image
 

@@ -93,11 +93,8 @@ def test_ctrl_c_ends_work_that_cannot_be_stopped(command, conv_model, tmp_path):
 
 
 def test_python_shows_a_bar_and_raises_keyboard_interrupt(long_run, terminal, tmp_path):
-    def default_sigint():  # a background job inherits an ignored SIGINT, and Python would leave it so
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
     words = [sys.executable, "-c", SCRIPT]
-    with subprocess.Popen(words, cwd=tmp_path, stderr=terminal[1], preexec_fn=default_sigint) as process:
+    with subprocess.Popen(words, cwd=tmp_path, stderr=terminal[1]) as process:
         interrupt(process, terminal[0], rb"Calibrating: .*\d+/2000")
     assert process.returncode == 42
 

@@ -7,7 +7,7 @@ import time
 import builders
 import numpy as np
 import pytest
-from conftest import Command
+from harness import Command
 
 COUNT = 120
 WORDS = ["quantize", "net.onnx", "--data", "stack.npy", "--effort", "quick", "--quantize-all", "--method", "mse"]

@@ -93,7 +93,9 @@ def test_a_decoder_with_fused_attention_and_a_cache(tokenizer, tmp_path, mode, g
     text = words(np.random.default_rng(0).integers(0, decoders.VOCABULARY, 1100))
     first, *samples = octile.text_samples(path, text, tokenizer, length=64)
     result = octile.quantize(path, samples if guided else None, mode=mode)
-    assert result.report.layers.floating == 0
+    floating = [each for each in result.plan.decisions if each.layer and each.precision == "float"]
+    # Dynamic mode leaves tables alone, and its repair may lift a layer.
+    assert all(mode == "dynamic" and (each.op == "Gather" or each.cause == "sensitive") for each in floating)
     assert result.report.verification.outputs[0].kl_divergence is not None
     result.save(tmp_path / "small.onnx")
 

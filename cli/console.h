@@ -10,7 +10,8 @@ namespace octile::cli::console {
 
 enum class Stream { out, error };
 
-/// Makes the terminal take UTF-8, and failed writes return errors rather than end the process.
+/// Makes the terminal take UTF-8, and failed writes return errors rather than end the process. Keeps
+/// large buffers off the heap.
 void prepare();
 
 /// The words after the program's name, in UTF-8.

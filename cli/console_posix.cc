@@ -9,6 +9,10 @@
 #include <string_view>
 #include <thread>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include "console.h"
 
 namespace octile::cli::console {
@@ -40,6 +44,12 @@ bool is_ignored(int signal) {
 }  // namespace
 
 void prepare() {
+#ifdef __GLIBC__
+  // Left to itself, glibc moves sample-sized buffers onto the heap, where their gaps add up over a long run.
+  constexpr int kLargeBuffer = 4 << 20;
+  ::mallopt(M_MMAP_THRESHOLD, kLargeBuffer);
+  ::mallopt(M_TRIM_THRESHOLD, 2 * kLargeBuffer);
+#endif
   // An empty handler, since child processes would inherit SIG_IGN.
   for (const int signal : {SIGPIPE, SIGXFSZ}) handle(signal, [](int) {});
 }

@@ -257,6 +257,12 @@ std::string_view checked_body(std::string_view bytes, const std::string& label) 
 
 std::string encode_statistics(const StatisticsData& statistics) {
   Writer out{std::string(kMagic)};
+  // Growing by doubling would hold the samples three times over. Room that is never written takes no memory.
+  std::size_t room = statistics.values.size() * Sketch::most_bytes(true);
+  for (const KeptSample& kept : statistics.kept) {
+    for (const auto& entry : kept.sample) room += entry.second.bytes().size();
+  }
+  out.bytes.reserve(room);
   out.fixed(kVersion);
   out.string(statistics.model);
   out.string(statistics.preprocessing);

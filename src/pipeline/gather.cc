@@ -40,6 +40,7 @@ class Checkpoint {
     // The data's identity and the taps ride along as two sources with no items.
     statistics.items[key_];
     statistics.items[taps_];
+    platform::trim_heap();  // so that a long run peaks no higher than one too short for a checkpoint
     try {
       write_file(path_, encode_statistics(statistics));
     } catch (const Error& error) {

@@ -7,7 +7,7 @@
 namespace octile {
 namespace {
 
-constexpr std::uint64_t kMostHeld = 64'000'000;
+constexpr std::uint64_t kMostHeld = 16'000'000;
 constexpr std::uint64_t kLeastSpilled = 1'000'000;
 
 struct Spilled {

@@ -7,7 +7,7 @@
 #include "base/platform.h"
 #include "base/text.h"
 #include "graph/order.h"
-#include "io/onnx.h"
+#include "io/sample_shapes.h"
 #include "plan/sizes.h"
 
 namespace octile {
@@ -31,19 +31,6 @@ constexpr double kSampleCopies = 7;
 constexpr double kSafeShare = 0.8;
 // What further workers may add, so that memory stays close to plain inference even where much is free.
 constexpr std::uint64_t kWorkerAllowance = 160 * kMegabyte;
-
-Graph with_shapes_of(Graph graph, const Sample& sample) {
-  for (const ValueId id : graph.inputs()) {
-    Value& input = graph.value(id);
-    const auto fed = sample.find(input.name());
-    if (fed == sample.end()) continue;
-    input.declaration.clear();
-    input.shape.emplace();
-    for (const std::int64_t size : fed->second.shape()) input.shape->push_back({.size = size});
-  }
-  infer_shapes(graph);
-  return graph;
-}
 
 bool has_fixed_inputs(const Graph& graph) {
   return std::ranges::all_of(graph.inputs(), [&](ValueId id) { return graph.value(id).fixed_shape().has_value(); });

@@ -8,6 +8,7 @@
 #include "graph/convert.h"
 #include "graph/order.h"
 #include "io/onnx.h"
+#include "io/sample_shapes.h"
 #include "pipeline/compare.h"
 #include "plan/sizes.h"
 #include "prepare/rewrites.h"
@@ -40,19 +41,6 @@ std::vector<ValueId> stored_parameters(Graph& graph, ValueId end) {
 void make_float(Value& value) {
   value.type = DataType::float32;
   value.declaration.clear();
-}
-
-Graph sized_for(Graph graph, const Sample& sample) {
-  for (const ValueId id : graph.inputs()) {
-    Value& input = graph.value(id);
-    const auto fed = sample.find(input.name());
-    if (fed == sample.end()) continue;
-    input.declaration.clear();
-    input.shape.emplace();
-    for (const std::int64_t size : fed->second.shape()) input.shape->push_back({.size = size});
-  }
-  infer_shapes(graph);
-  return graph;
 }
 
 std::uint64_t weight_bytes(const Graph& graph) {
@@ -93,7 +81,7 @@ std::size_t affordable_runs(const Graph& prepared, const Sample& sample, Effort 
   constexpr double kEachNode = 5e5;
   constexpr double kEachWeightByte = 2;
   const bool quick = effort == Effort::quick;
-  const Graph graph = sized_for(prepared, sample);
+  const Graph graph = with_shapes_of(prepared, sample);
   const Sizes sizes = estimate_sizes(graph);
   double work = count_products(graph, sizes) + kEachWeightByte * static_cast<double>(weight_bytes(graph)) + kEachNode;
   for (const NodeId id : ordered_nodes(graph)) {

@@ -5,10 +5,12 @@ option(OCTILE_TESTS "Build the tests" OFF)
 option(OCTILE_PYTHON "Build the Python module" OFF)
 option(OCTILE_BENCHMARKS "Build the micro-benchmarks" OFF)
 option(OCTILE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(OCTILE_UNITY "Compile several files at a time: quicker from nothing, slower after a small change" ON)
 
 include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/embed.cmake)
+include(cmake/unity.cmake)
 
 file(GLOB_RECURSE octile_sources CONFIGURE_DEPENDS src/*.cc)
 file(GLOB_RECURSE octile_resources CONFIGURE_DEPENDS src/*.json src/*.html src/*.css src/*.js src/*.py)
@@ -16,6 +18,9 @@ octile_embed(octile_sources ${octile_resources})
 
 # Tests link this archive, since the shared library hides everything but the public interface.
 add_library(octile_core STATIC ${octile_sources})
+# One gives fmt formatters that its neighbours must not see, and one names OpenVINO's calls as they name ONNX Runtime's.
+set_source_files_properties(src/base/text.cc src/runtime/openvino.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+octile_unity(octile_core)
 target_include_directories(octile_core PUBLIC include src)
 target_include_directories(octile_core SYSTEM PUBLIC "${OCTILE_DEPS_ROOT}/include" "${OCTILE_ORT_INCLUDE}")
 target_compile_definitions(octile_core PRIVATE OCTILE_BUILDING OCTILE_VERSION="${PROJECT_VERSION}")

@@ -6,6 +6,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS src/*.cc)
 nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN octile ${binding_sources})
+octile_unity(_core)
 target_link_libraries(_core PRIVATE octile Threads::Threads)
 
 if(NOT SKBUILD)

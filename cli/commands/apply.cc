@@ -6,7 +6,7 @@
 namespace octile::cli {
 namespace {
 
-void run(Job& job) {
+void run_apply(Job& job) {
   const ModelSource model = job.path("MODEL");
   const std::filesystem::path& output = job.output();
   if (output.empty()) throw Error(ErrorKind::input, "name the file to write with -o");
@@ -27,7 +27,7 @@ void run(Job& job) {
                 with_member(to_json(result.report()), "output", json_string(utf8(output))));
 }
 
-Subcommand describe() {
+Subcommand describe_apply() {
   Parameter data = data_parameter();
   data.help = "Samples to check the result on. Nothing is calibrated.";
   return {.name = "apply",
@@ -40,10 +40,10 @@ Subcommand describe() {
                          data,
                          output_parameter("Where to save the result: .onnx, or .xml for OpenVINO IR."),
                          {"--no-verify", "", "Do not load, compare or time the result."}},
-          .run = run};
+          .run = run_apply};
 }
 
-const Registration kRegistration(describe);
+const Registration kApplyCommand(describe_apply);
 
 }  // namespace
 }  // namespace octile::cli

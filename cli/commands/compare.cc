@@ -6,7 +6,7 @@
 namespace octile::cli {
 namespace {
 
-void run(Job& job) {
+void run_compare(Job& job) {
   const std::vector read = {job.path("FLOAT"), job.path("QUANTIZED"), job.data().path, job.path("--config")};
   if (job.has("--html")) check_side_output("--html", job.path("--html"), read);
   const Comparison comparison = compare(read[0], read[1], job.data(), job.options(), job.control());
@@ -18,7 +18,7 @@ void run(Job& job) {
   job.answer(comparison);
 }
 
-Subcommand describe() {
+Subcommand describe_compare() {
   return {.name = "compare",
           .summary = "Find where a quantized model's error comes from, and where its time goes.",
           .example = "compare model.onnx model.int8.onnx --data samples/ --html report.html",
@@ -28,10 +28,10 @@ Subcommand describe() {
                          {"QUANTIZED", "", "Its quantized form, made by any tool."},
                          data_parameter(),
                          {"--html", "FILE", "Also write a report: one page that works offline."}},
-          .run = run};
+          .run = run_compare};
 }
 
-const Registration kRegistration(describe);
+const Registration kCompareCommand(describe_compare);
 
 }  // namespace
 }  // namespace octile::cli

@@ -15,7 +15,7 @@ int depth_of(const std::string& word) {
   throw Error(ErrorKind::input, "--depth: expected a whole number, not '" + word + "'");
 }
 
-void run(Job& job) {
+void run_draw(Job& job) {
   const std::filesystem::path model = job.path("MODEL");
   const std::filesystem::path output = job.output().empty() ? model.stem().concat(".svg") : job.output();
   DrawOptions options{.around = job.word("--around")};
@@ -26,7 +26,7 @@ void run(Job& job) {
   job.summarise("Saved " + utf8(output), "{\"output\": " + json_string(utf8(output)) + "}");
 }
 
-Subcommand describe() {
+Subcommand describe_draw() {
   return {.name = "draw",
           .summary = "Draw a model with its quantizers, whole or around one node.",
           .example = "draw model.int8.onnx --around /layer1/0/Add -o block.svg",
@@ -36,10 +36,10 @@ Subcommand describe() {
                                           "model's name with .svg, in the current folder."),
                          {"--around", "NAME", "Draw only the neighbours of this node or tensor."},
                          {"--depth", "N", "How many links from it to go. Default: 3."}},
-          .run = run};
+          .run = run_draw};
 }
 
-const Registration kRegistration(describe);
+const Registration kDrawCommand(describe_draw);
 
 }  // namespace
 }  // namespace octile::cli

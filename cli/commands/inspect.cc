@@ -17,7 +17,7 @@ std::size_t quantizer_number(const std::string& word) {
   throw Error(ErrorKind::input, "--quantizer: expected a number such as 12 or Q12, not '" + word + "'");
 }
 
-void run(Job& job) {
+void run_inspect(Job& job) {
   for (const std::string flag : {"--at", "--target"}) {
     if (job.has(flag) && job.word(flag).empty()) throw Error(ErrorKind::input, flag + ": expected a name");
   }
@@ -26,7 +26,7 @@ void run(Job& job) {
   job.answer(inspect(job.path("MODEL"), options, job.control()));
 }
 
-Subcommand describe() {
+Subcommand describe_inspect() {
   return {.name = "inspect",
           .summary = "Show what is quantized in a model, what shares a scale, and why.",
           .example = "inspect model.int8.onnx --at /layer1/0/conv3/Conv_output_0",
@@ -37,10 +37,10 @@ Subcommand describe() {
                          {"--target", "NAME",
                           "Check the model against the rules of a built-in target or a target file, and list what "
                           "will not fuse."}},
-          .run = run};
+          .run = run_inspect};
 }
 
-const Registration kRegistration(describe);
+const Registration kInspectCommand(describe_inspect);
 
 }  // namespace
 }  // namespace octile::cli

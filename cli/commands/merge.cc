@@ -5,7 +5,7 @@
 namespace octile::cli {
 namespace {
 
-void run(Job& job) {
+void run_merge(Job& job) {
   check_writable(job.output());
   const Statistics statistics = merge_files(job.paths("STATS"), job.control());
   job.begin_writing();
@@ -14,7 +14,7 @@ void run(Job& job) {
                 with_member(to_json(statistics), "output", json_string(utf8(job.output()))));
 }
 
-Subcommand describe() {
+Subcommand describe_merge() {
   Parameter output = output_parameter("Where to save the merged statistics.");
   output.required = true;
   return {.name = "merge",
@@ -23,10 +23,10 @@ Subcommand describe() {
           .rank = 11,
           .parameters = {{.name = "STATS", .help = "Files from 'octile calibrate' or 'octile merge'.", .repeats = true},
                          output},
-          .run = run};
+          .run = run_merge};
 }
 
-const Registration kRegistration(describe);
+const Registration kMergeCommand(describe_merge);
 
 }  // namespace
 }  // namespace octile::cli

@@ -34,7 +34,7 @@ void check_side_outputs(const Job& job, const Options& options, const std::files
   }
 }
 
-void run(Job& job) {
+void run_quantize(Job& job) {
   const ModelSource model = job.path("MODEL");
   Options options = job.options();
   const std::filesystem::path output = job.output().empty() ? default_output(model.path, options) : job.output();
@@ -65,7 +65,7 @@ void run(Job& job) {
                 with_member(to_json(result.report()), "output", json_string(utf8(output))));
 }
 
-Subcommand describe() {
+Subcommand describe_quantize() {
   return {
       .name = "quantize",
       .summary = "Quantize a model, then compare it with the float one and time both.",
@@ -79,10 +79,10 @@ Subcommand describe() {
                      {"--html", "FILE", "Also measure each layer, and write a report: one page that works offline."},
                      {"--save-plan", "FILE", "Also write the plan, to edit and give to 'octile apply'."},
                      {"--dry-run", "", "Show what each rule matches, the plan and the memory needed, and stop."}},
-      .run = run};
+      .run = run_quantize};
 }
 
-const Registration kRegistration(describe);
+const Registration kQuantizeCommand(describe_quantize);
 
 }  // namespace
 }  // namespace octile::cli

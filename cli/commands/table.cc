@@ -13,7 +13,7 @@ TableOutput output_of(const Job& job) {
   return output;
 }
 
-void run(Job& job) {
+void run_table(Job& job) {
   const std::filesystem::path model = job.path("MODEL");
   Options options = job.options();
   const TableOutput output = output_of(job);
@@ -35,7 +35,7 @@ void run(Job& job) {
   job.summarise(to_text(table) + "\nSaved " + names, with_member(to_json(table), "files", "[" + json_names + "]"));
 }
 
-Subcommand describe() {
+Subcommand describe_table() {
   return {.name = "table",
           .summary = "Write a calibration table for TensorRT or ONNX Runtime.",
           .example = "table model.onnx --stats all.stats --format tensorrt -o calibration.cache",
@@ -51,10 +51,10 @@ Subcommand describe() {
                          {"--header", "LINE",
                           "The first line of TensorRT's cache, which must fit its version and calibrator. Default: "
                           "TRT-100300-EntropyCalibration2."}},
-          .run = run};
+          .run = run_table};
 }
 
-const Registration kRegistration(describe);
+const Registration kTableCommand(describe_table);
 
 }  // namespace
 }  // namespace octile::cli

@@ -22,19 +22,19 @@ nb::tuple summary(const Comparison& comparison) {
   return nb::make_tuple(to_message(to_text(comparison)), to_message(to_json(comparison)));
 }
 
-nb::str html(const Comparison& comparison) {
+nb::str comparison_html(const Comparison& comparison) {
   return to_str(Call(nb::none()).run([&](const Control&) { return to_html(comparison); }));
 }
 
-void bind(nb::module_& module) {
-  nb::class_<Comparison>(module, "Comparison").def("summary", summary).def("html", html);
+void bind_compare(nb::module_& module) {
+  nb::class_<Comparison>(module, "Comparison").def("summary", summary).def("html", comparison_html);
   module.def("check_html", [](nb::handle path) { check_side_output("the report", to_path(path)); });
   module.def("save_html", [](nb::handle page, nb::handle path) { save_html(to_string(page), to_path(path)); });
   module.def("compare", run_compare, nb::arg("float_model"), nb::arg("quantized_model"), nb::arg("data").none(),
              nb::arg("options"), nb::arg("observer"));
 }
 
-const Binding kBinding("compare", bind);
+const Binding kCompareBinding("compare", bind_compare);
 
 }  // namespace
 }  // namespace octile::python

@@ -92,7 +92,7 @@ Result run_apply(nb::handle model, const SharedSavedPlan& shared, const nb::dict
   return call.run([&](const Control& control) { return apply(source, plan, samples, settings, control); });
 }
 
-void bind(nb::module_& module) {
+void bind_inspect(nb::module_& module) {
   using V = const SharedInspection&;
   const auto indices = [](const std::vector<std::size_t>& all) { return to_list(all, std::identity()); };
   nb::class_<SharedInspection>(module, "Inspection")
@@ -122,7 +122,7 @@ void bind(nb::module_& module) {
              nb::arg("data").none(), nb::arg("options"), nb::arg("observer"));
 }
 
-const Binding kBinding("inspect", bind);
+const Binding kInspectBinding("inspect", bind_inspect);
 
 }  // namespace
 }  // namespace octile::python

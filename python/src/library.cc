@@ -38,7 +38,7 @@ nb::list inputs_of(nb::handle model, nb::handle options) {
   });
 }
 
-void bind(nb::module_& module) {
+void bind_library(nb::module_& module) {
   module.def("version", [] { return to_str(version()); });
   module.def("set_runtime_folder",
              [](nb::handle runtime, nb::handle folder) { set_runtime_folder(to_string(runtime), to_path(folder)); });
@@ -46,7 +46,7 @@ void bind(nb::module_& module) {
   module.def("inputs_to_feed", inputs_of);
 }
 
-const Binding kBinding("library", bind);
+const Binding kLibraryBinding("library", bind_library);
 
 }  // namespace
 }  // namespace octile::python

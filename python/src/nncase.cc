@@ -39,7 +39,7 @@ NncaseOptions to_nncase(nb::handle fields) {
           .std = to_numbers<float>(fields["std"])};
 }
 
-nb::list inputs_of(nb::handle model, nb::handle fields) {
+nb::list kmodel_inputs_of(nb::handle model, nb::handle fields) {
   const ModelSource source = to_model(model);
   const NncaseOptions nncase = to_nncase(fields);
   const auto inputs =
@@ -50,7 +50,7 @@ nb::list inputs_of(nb::handle model, nb::handle fields) {
   });
 }
 
-Result run_quantize(nb::handle model, nb::handle data, nb::handle fields, nb::handle options, nb::handle observer) {
+Result run_kmodel(nb::handle model, nb::handle data, nb::handle fields, nb::handle options, nb::handle observer) {
   const Call call(observer);
   const ModelSource source = to_model(model);
   const Data samples = call.data(data);
@@ -60,12 +60,12 @@ Result run_quantize(nb::handle model, nb::handle data, nb::handle fields, nb::ha
       [&](const Control& control) { return quantize_for_nncase(source, samples, nncase, settings, control); });
 }
 
-void bind(nb::module_& module) {
-  module.def("kmodel_inputs", inputs_of);
-  module.def("quantize", run_quantize);
+void bind_nncase(nb::module_& module) {
+  module.def("kmodel_inputs", kmodel_inputs_of);
+  module.def("quantize", run_kmodel);
 }
 
-const Binding kBinding("nncase", bind);
+const Binding kNncaseBinding("nncase", bind_nncase);
 
 }  // namespace
 }  // namespace octile::python

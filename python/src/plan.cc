@@ -100,13 +100,13 @@ void bind_decision(nb::module_& module) {
       });
 }
 
-nb::dict ranges_of(const SharedPlan& shared) {
+nb::dict plan_ranges(const SharedPlan& shared) {
   nb::dict result;
   for (const auto& [name, range] : shared.plan->ranges) result[to_str(name)] = nb::make_tuple(range.low, range.high);
   return result;
 }
 
-void bind(nb::module_& module) {
+void bind_plan(nb::module_& module) {
   bind_site(module);
   bind_quantizer(module);
   bind_decision(module);
@@ -116,7 +116,7 @@ void bind(nb::module_& module) {
       .def_prop_ro("decisions", [](V self) { return views_of(self.plan, self.plan->decisions); })
       .def_prop_ro("sites", [](V self) { return views_of(self.plan, self.plan->sites); })
       .def_prop_ro("quantizers", [](V self) { return views_of(self.plan, self.plan->quantizers); })
-      .def_prop_ro("ranges", ranges_of)
+      .def_prop_ro("ranges", plan_ranges)
       .def(
           "quantizer_at",
           [](V self, const nb::str& name) { return view_of(self.plan, self.plan->quantizer_at(to_string(name))); },
@@ -132,7 +132,7 @@ void bind(nb::module_& module) {
       });
 }
 
-const Binding kBinding("plan", bind);
+const Binding kPlanBinding("plan", bind_plan);
 
 }  // namespace
 }  // namespace octile::python

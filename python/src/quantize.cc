@@ -48,7 +48,7 @@ SharedPlan plan_of(const Result& result) {
   return {std::shared_ptr<const Plan>(owner, &owner->plan())};
 }
 
-void bind(nb::module_& module) {
+void bind_quantize(nb::module_& module) {
   nb::class_<Result>(module, "Result")
       .def("report", [](const Result& result) { return text_and_json(result.report()); })
       .def("plan", plan_of)
@@ -60,7 +60,7 @@ void bind(nb::module_& module) {
   module.def("dry_run", run_dry);
 }
 
-const Binding kBinding("quantize", bind);
+const Binding kQuantizeBinding("quantize", bind_quantize);
 
 }  // namespace
 }  // namespace octile::python

@@ -26,14 +26,14 @@ nb::dict counts_of(const Statistics& statistics) {
   return result;
 }
 
-nb::dict ranges_of(const Statistics& statistics, nb::handle options, bool symmetric) {
+nb::dict statistics_ranges(const Statistics& statistics, nb::handle options, bool symmetric) {
   const Call call{nb::none()};
   const Options settings = call.options(options);
   const RangeRule rule{settings.method, settings.percentile, symmetric};
   return from_ranges(call.run([&](const Control& control) { return statistics.ranges(rule, control); }));
 }
 
-nb::bytes to_bytes(const Statistics& statistics) {
+nb::bytes statistics_bytes(const Statistics& statistics) {
   const std::string bytes = quietly([&] { return statistics.bytes(); });
   return nb::bytes(bytes.data(), bytes.size());
 }
@@ -43,7 +43,7 @@ Statistics from_bytes(const nb::bytes& bytes) {
   return quietly([&] { return Statistics::from_bytes(view); });
 }
 
-void save(const Statistics& statistics, nb::handle path) {
+void save_statistics_to(const Statistics& statistics, nb::handle path) {
   quietly([&, file = to_path(path)] { statistics.save(file); });
 }
 
@@ -96,7 +96,7 @@ nb::list run_save_table(const nb::dict& ranges, nb::handle options, nb::handle f
   return to_list(quietly([&] { return save_table(table, output); }), from_path);
 }
 
-void bind(nb::module_& module) {
+void bind_statistics(nb::module_& module) {
   set_runtime_is_shared(true);
   nb::class_<Statistics>(module, "Statistics")
       .def("samples", &Statistics::samples)
@@ -104,9 +104,9 @@ void bind(nb::module_& module) {
       .def("preprocessing", [](const Statistics& self) { return to_str(self.preprocessing()); })
       .def("summary", [](const Statistics& self) { return to_message(to_text(self)); })
       .def("counts", counts_of)
-      .def("ranges", ranges_of)
-      .def("to_bytes", to_bytes)
-      .def("save", save);
+      .def("ranges", statistics_ranges)
+      .def("to_bytes", statistics_bytes)
+      .def("save", save_statistics_to);
   module.def("load", load);
   module.def("from_bytes", from_bytes);
   module.def("calibrate", run_calibrate, nb::arg("model"), nb::arg("data").none(), nb::arg("options"),
@@ -120,7 +120,7 @@ void bind(nb::module_& module) {
   module.def("is_accelerator", [](nb::handle provider) { return is_accelerator(to_string(provider)); });
 }
 
-const Binding kBinding("statistics", bind);
+const Binding kStatisticsBinding("statistics", bind_statistics);
 
 }  // namespace
 }  // namespace octile::python

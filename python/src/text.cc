@@ -11,7 +11,7 @@ nb::object to_size(const DeclaredInput::Size& size) {
   return nb::int_(std::get<std::int64_t>(size));
 }
 
-nb::list inputs_of(nb::handle model) {
+nb::list declared_inputs_of(nb::handle model) {
   const Call call{nb::none()};
   const ModelSource source = to_model(model);
   const auto inputs = call.run([&](const Control& control) { return declared_inputs(source, control); });
@@ -21,9 +21,9 @@ nb::list inputs_of(nb::handle model) {
   });
 }
 
-void bind(nb::module_& module) { module.def("declared_inputs", inputs_of); }
+void bind_text(nb::module_& module) { module.def("declared_inputs", declared_inputs_of); }
 
-const Binding kBinding("text", bind);
+const Binding kTextBinding("text", bind_text);
 
 }  // namespace
 }  // namespace octile::python

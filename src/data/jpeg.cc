@@ -19,9 +19,9 @@ constexpr double kLeastOversampling = 1.5;
 constexpr int kMostReduction = 8;
 
 /// libjpeg reports errors by a callback that must not return. `call` turns that into an exception.
-class Decoder {
+class JpegDecoder {
  public:
-  Decoder() {
+  JpegDecoder() {
     info.err = jpeg_std_error(&errors_);
     info.client_data = this;
     errors_.error_exit = give_up;
@@ -38,9 +38,9 @@ class Decoder {
     call([&] { jpeg_create_decompress(&info); });
     info.progress = &progress_;
   }
-  Decoder(const Decoder&) = delete;
-  Decoder& operator=(const Decoder&) = delete;
-  ~Decoder() { jpeg_destroy_decompress(&info); }
+  JpegDecoder(const JpegDecoder&) = delete;
+  JpegDecoder& operator=(const JpegDecoder&) = delete;
+  ~JpegDecoder() { jpeg_destroy_decompress(&info); }
 
   /// `step` must hold nothing that has a destructor.
   template <typename Step>
@@ -53,7 +53,7 @@ class Decoder {
 
  private:
   [[noreturn]] static void give_up(j_common_ptr common) {
-    auto* self = static_cast<Decoder*>(common->client_data);
+    auto* self = static_cast<JpegDecoder*>(common->client_data);
     common->err->format_message(common, self->message_);
     std::longjmp(self->escape_, 1);
   }
@@ -98,7 +98,7 @@ void rgb_from_cmyk(const std::vector<std::uint8_t>& inks, std::uint8_t* out) {
   }
 }
 
-void read_rows(Decoder& decoder, Image& image) {
+void read_rows(JpegDecoder& decoder, Image& image) {
   const bool cmyk = decoder.info.out_color_space == JCS_CMYK;
   std::vector<std::uint8_t> inks(cmyk ? std::size_t{decoder.info.output_width} * 4 : 0);
   decoder.call([&] {
@@ -113,7 +113,7 @@ void read_rows(Decoder& decoder, Image& image) {
 }  // namespace
 
 Image decode_jpeg(Bytes file, const WindowChooser& choose) {
-  Decoder decoder;
+  JpegDecoder decoder;
   jpeg_decompress_struct& info = decoder.info;
   decoder.call([&] {
     jpeg_mem_src(&info, reinterpret_cast<const unsigned char*>(file.data()), file.size());

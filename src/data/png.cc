@@ -11,18 +11,18 @@ namespace octile {
 namespace {
 
 /// libpng reports errors by a callback that must not return. `call` turns that into an exception.
-class Decoder {
+class PngDecoder {
  public:
-  explicit Decoder(Bytes file)
+  explicit PngDecoder(Bytes file)
       : png(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, give_up, [](png_structp, png_const_charp) {})),
         info(png_create_info_struct(png)),
         rest_(file) {
     if (info == nullptr) throw std::bad_alloc();
     png_set_read_fn(png, this, read);
   }
-  Decoder(const Decoder&) = delete;
-  Decoder& operator=(const Decoder&) = delete;
-  ~Decoder() { png_destroy_read_struct(&png, &info, nullptr); }
+  PngDecoder(const PngDecoder&) = delete;
+  PngDecoder& operator=(const PngDecoder&) = delete;
+  ~PngDecoder() { png_destroy_read_struct(&png, &info, nullptr); }
 
   /// `step` must hold nothing that has a destructor.
   template <typename Step>
@@ -41,13 +41,13 @@ class Decoder {
 
  private:
   [[noreturn]] static void give_up(png_structp png, png_const_charp message) {
-    auto* self = static_cast<Decoder*>(png_get_error_ptr(png));
+    auto* self = static_cast<PngDecoder*>(png_get_error_ptr(png));
     std::snprintf(self->message_, sizeof self->message_, "%s", message);
     png_longjmp(png, 1);
   }
 
   static void read(png_structp png, png_bytep out, std::size_t count) {
-    Bytes& rest = static_cast<Decoder*>(png_get_io_ptr(png))->rest_;
+    Bytes& rest = static_cast<PngDecoder*>(png_get_io_ptr(png))->rest_;
     if (count > rest.size()) png_error(png, "the file is cut short");
     std::ranges::copy(rest.first(count), reinterpret_cast<std::byte*>(out));
     rest = rest.subspan(count);
@@ -60,7 +60,7 @@ class Decoder {
 }  // namespace
 
 Image decode_png(Bytes file) {
-  Decoder decoder(file);
+  PngDecoder decoder(file);
   png_structp png = decoder.png;
   png_infop info = decoder.info;
   decoder.call([&] { png_read_info(png, info); });

@@ -10,7 +10,6 @@
 namespace octile {
 namespace {
 
-constexpr DataType kFloat = DataType::float32;
 // Inputs are rounded to 8 bits for each block at run time, which is the only level that has fast kernels.
 constexpr std::int64_t kIntegerAccuracy = 4;
 
@@ -54,7 +53,7 @@ class PackedWriter {
     std::vector<ValueId> inputs = {layer.input(0), codes_, scales_, zero_points_};
     std::erase(inputs, kNone);
     const ValueId bias = layer.input(2);
-    const ValueId product = bias == kNone ? layer.output() : graph_.add_value(name_ + "_product", kFloat);
+    const ValueId product = bias == kNone ? layer.output() : graph_.add_value(name_ + "_product", DataType::float32);
     graph_.add_node(block_, name_, "MatMulNBits", inputs, {product},
                     {{"K", signed_size(rows_.width)},
                      {"N", signed_size(rows_.rows)},
@@ -99,7 +98,7 @@ class PackedWriter {
     return node;
   }
 
-  ValueId op(const std::string& type, const std::vector<ValueId>& inputs, DataType result = kFloat,
+  ValueId op(const std::string& type, const std::vector<ValueId>& inputs, DataType result = DataType::float32,
              Attributes attributes = {}) {
     return graph_.add_op(block_, name_ + "_" + type, type, inputs, result, std::move(attributes));
   }
@@ -110,12 +109,12 @@ class PackedWriter {
 
   /// The codes in order, as floats, in a shape that is left to the caller to set.
   ValueId unpacked(ValueId bytes) {
-    const ValueId both = op("Cast", {bytes}, kFloat, {{"to", static_cast<std::int64_t>(kFloat)}});
+    const ValueId both = op("Cast", {bytes}, DataType::float32, {{"to", static_cast<std::int64_t>(DataType::float32)}});
     if (rows_.bits == 8) return both;
     const ValueId column = op("Reshape", {both, integers({-1, 1})});
     const ValueId high = op("Floor", {op("Mul", {column, number(1.0F / 16)})});
     const ValueId low = op("Sub", {column, op("Mul", {high, number(16)})});
-    return op("Concat", {low, high}, kFloat, {{"axis", std::int64_t{1}}});
+    return op("Concat", {low, high}, DataType::float32, {{"axis", std::int64_t{1}}});
   }
 
   /// Drops the padding of the second axis.

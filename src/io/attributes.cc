@@ -7,9 +7,11 @@
 namespace octile {
 namespace {
 
-namespace f = field::attribute;
+namespace attribute_field = field::attribute;
 
-bool holds_value(std::int64_t number) { return number >= f::kFloat && number <= f::kStrings; }
+bool holds_value(std::int64_t number) {
+  return number >= attribute_field::kFloat && number <= attribute_field::kStrings;
+}
 
 std::vector<float> floats_in(std::string_view message, int number) {
   std::vector<float> values;
@@ -26,27 +28,28 @@ std::vector<float> floats_in(std::string_view message, int number) {
 /// Writes the value and returns the number of its field.
 int put_value(wire::Message& message, const Attribute& attribute) {
   if (const auto* value = std::get_if<std::int64_t>(&attribute)) {
-    message.integer(f::kInt, *value);
-    return f::kInt;
+    message.integer(attribute_field::kInt, *value);
+    return attribute_field::kInt;
   }
   if (const auto* value = std::get_if<float>(&attribute)) {
-    message.real(f::kFloat, *value);
-    return f::kFloat;
+    message.real(attribute_field::kFloat, *value);
+    return attribute_field::kFloat;
   }
   if (const auto* value = std::get_if<std::string>(&attribute)) {
-    message.bytes(f::kString, *value);
-    return f::kString;
+    message.bytes(attribute_field::kString, *value);
+    return attribute_field::kString;
   }
   if (const auto* values = std::get_if<std::vector<std::int64_t>>(&attribute)) {
-    for (const std::int64_t value : *values) message.integer(f::kInts, value);
-    return f::kInts;
+    for (const std::int64_t value : *values) message.integer(attribute_field::kInts, value);
+    return attribute_field::kInts;
   }
   if (const auto* values = std::get_if<std::vector<float>>(&attribute)) {
-    for (const float value : *values) message.real(f::kFloats, value);
-    return f::kFloats;
+    for (const float value : *values) message.real(attribute_field::kFloats, value);
+    return attribute_field::kFloats;
   }
-  for (const std::string& value : std::get<std::vector<std::string>>(attribute)) message.bytes(f::kStrings, value);
-  return f::kStrings;
+  for (const std::string& value : std::get<std::vector<std::string>>(attribute))
+    message.bytes(attribute_field::kStrings, value);
+  return attribute_field::kStrings;
 }
 
 }  // namespace
@@ -55,37 +58,37 @@ int value_field_of(std::string_view message) {
   int present = 0;
   std::int64_t type = 0;
   for (const wire::Field& field : wire::Fields(message)) {
-    if (field.number == f::kType) type = field.integer;
+    if (field.number == attribute_field::kType) type = field.integer;
     if (holds_value(field.number)) present = field.number;
   }
   if (type == 0) return present;
-  const int number = static_cast<std::uint8_t>(type) + f::kTypeOffset;
+  const int number = static_cast<std::uint8_t>(type) + attribute_field::kTypeOffset;
   return holds_value(number) ? number : 0;
 }
 
 Attribute parse_plain_attribute(std::string_view message) {
   switch (value_field_of(message)) {
-    case f::kInt:
-      return wire::find(message, f::kInt).integer;
-    case f::kFloat: {
-      const std::vector<float> values = floats_in(message, f::kFloat);
+    case attribute_field::kInt:
+      return wire::find(message, attribute_field::kInt).integer;
+    case attribute_field::kFloat: {
+      const std::vector<float> values = floats_in(message, attribute_field::kFloat);
       return values.empty() ? 0.0F : values.back();
     }
-    case f::kString:
-      return std::string(wire::find(message, f::kString).bytes);
-    case f::kFloats:
-      return floats_in(message, f::kFloats);
-    case f::kInts: {
+    case attribute_field::kString:
+      return std::string(wire::find(message, attribute_field::kString).bytes);
+    case attribute_field::kFloats:
+      return floats_in(message, attribute_field::kFloats);
+    case attribute_field::kInts: {
       std::vector<std::int64_t> values;
       for (const wire::Field& field : wire::Fields(message)) {
-        if (field.number == f::kInts) wire::append_integers(field, values);
+        if (field.number == attribute_field::kInts) wire::append_integers(field, values);
       }
       return values;
     }
-    case f::kStrings: {
+    case attribute_field::kStrings: {
       std::vector<std::string> values;
       for (const wire::Field& field : wire::Fields(message)) {
-        if (field.number == f::kStrings) values.emplace_back(field.bytes);
+        if (field.number == attribute_field::kStrings) values.emplace_back(field.bytes);
       }
       return values;
     }
@@ -96,21 +99,23 @@ Attribute parse_plain_attribute(std::string_view message) {
 
 wire::Message encode_plain_attribute(std::string_view name, const Attribute& attribute) {
   wire::Message message;
-  message.bytes(f::kName, name);
+  message.bytes(attribute_field::kName, name);
   if (const auto* opaque = std::get_if<OpaqueAttribute>(&attribute)) {
     for (const wire::Field& field : wire::Fields(opaque->bytes)) {
-      if (field.number != f::kName) message.fields(field.whole);
+      if (field.number != attribute_field::kName) message.fields(field.whole);
     }
     return message;
   }
   const int number = put_value(message, attribute);
-  message.integer(f::kType, number - f::kTypeOffset);
+  message.integer(attribute_field::kType, number - attribute_field::kTypeOffset);
   return message;
 }
 
 wire::Message encode_attribute(std::string_view name, int number, const wire::Message& value) {
   wire::Message message;
-  message.bytes(f::kName, name).message(number, value).integer(f::kType, number - f::kTypeOffset);
+  message.bytes(attribute_field::kName, name)
+      .message(number, value)
+      .integer(attribute_field::kType, number - attribute_field::kTypeOffset);
   return message;
 }
 

@@ -7,45 +7,46 @@
 namespace octile {
 namespace {
 
-namespace f = field::type;
+namespace type_field = field::type;
 
 wire::Message encode_type(const Value& value, bool with_symbols) {
   wire::Message tensor;
-  tensor.integer(f::kElement, static_cast<std::int64_t>(value.type));
+  tensor.integer(type_field::kElement, static_cast<std::int64_t>(value.type));
   if (value.shape) {
     wire::Message shape;
     for (const Dimension& dimension : *value.shape) {
       wire::Message one;
       if (dimension.known()) {
-        one.integer(f::kSize, dimension.size);
+        one.integer(type_field::kSize, dimension.size);
       } else if (with_symbols && !dimension.symbol.empty()) {
-        one.bytes(f::kSymbol, dimension.symbol);
+        one.bytes(type_field::kSymbol, dimension.symbol);
       }
-      shape.message(f::kDimension, one);
+      shape.message(type_field::kDimension, one);
     }
-    tensor.message(f::kShape, shape);
+    tensor.message(type_field::kShape, shape);
   }
-  return wire::Message().message(f::kTensor, tensor);
+  return wire::Message().message(type_field::kTensor, tensor);
 }
 
 }  // namespace
 
 Declared parse_declaration(std::string_view message) {
-  const std::string_view tensor = wire::find(wire::find(message, field::value_info::kType).bytes, f::kTensor).bytes;
-  Declared declared{.type = static_cast<DataType>(wire::find(tensor, f::kElement).integer)};
-  const wire::Field shape = wire::find(tensor, f::kShape);
+  const std::string_view tensor =
+      wire::find(wire::find(message, field::value_info::kType).bytes, type_field::kTensor).bytes;
+  Declared declared{.type = static_cast<DataType>(wire::find(tensor, type_field::kElement).integer)};
+  const wire::Field shape = wire::find(tensor, type_field::kShape);
   if (shape.number == 0) return declared;
   Dimensions& dimensions = declared.shape.emplace();
   for (const wire::Field& field : wire::Fields(shape.bytes)) {
-    if (field.number != f::kDimension) continue;
+    if (field.number != type_field::kDimension) continue;
     if (dimensions.size() == kMostRank) {
       fail_limit("the value '{}' has more than {} dimensions, which is the limit",
                  wire::find(message, field::value_info::kName).bytes, kMostRank);
     }
-    const wire::Field size = wire::find(field.bytes, f::kSize);
+    const wire::Field size = wire::find(field.bytes, type_field::kSize);
     declared.has_zero |= size.number != 0 && size.integer == 0;
     dimensions.push_back(
-        {size.integer > 0 ? size.integer : -1, std::string(wire::find(field.bytes, f::kSymbol).bytes)});
+        {size.integer > 0 ? size.integer : -1, std::string(wire::find(field.bytes, type_field::kSymbol).bytes)});
   }
   return declared;
 }

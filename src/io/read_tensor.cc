@@ -15,7 +15,7 @@
 namespace octile {
 namespace {
 
-namespace f = field::tensor;
+namespace tensor_field = field::tensor;
 
 struct Header {
   std::string_view name;
@@ -32,12 +32,12 @@ Header header_of(std::string_view message) {
   std::string_view listed;
   int lists = 0;
   for (const wire::Field& field : wire::Fields(message)) {
-    if (field.number == f::kDims) wire::append_integers(field, header.shape);
-    if (field.number == f::kType) header.type = static_cast<DataType>(field.integer);
-    if (field.number == f::kName) header.name = field.bytes;
-    if (field.number == f::kLocation) header.external = field.integer == 1;
-    if (field.number == f::kRaw && !field.bytes.empty()) header.contiguous = field.bytes;
-    if (field.number == f::kFloats || field.number == f::kDoubles) {
+    if (field.number == tensor_field::kDims) wire::append_integers(field, header.shape);
+    if (field.number == tensor_field::kType) header.type = static_cast<DataType>(field.integer);
+    if (field.number == tensor_field::kName) header.name = field.bytes;
+    if (field.number == tensor_field::kLocation) header.external = field.integer == 1;
+    if (field.number == tensor_field::kRaw && !field.bytes.empty()) header.contiguous = field.bytes;
+    if (field.number == tensor_field::kFloats || field.number == tensor_field::kDoubles) {
       listed = field.bytes;
       ++lists;
     }
@@ -73,8 +73,10 @@ std::string listed_bytes(std::string_view message, DataType type) {
   const auto width = static_cast<std::size_t>(std::clamp(bits_of(type) / 8, 1, 8));
   std::string bytes;
   for (const wire::Field& field : wire::Fields(message)) {
-    if (field.number == f::kFloats || field.number == f::kDoubles) bytes.append(field.bytes);
-    if (field.number != f::kInt32s && field.number != f::kInt64s && field.number != f::kUint64s) continue;
+    if (field.number == tensor_field::kFloats || field.number == tensor_field::kDoubles) bytes.append(field.bytes);
+    if (field.number != tensor_field::kInt32s && field.number != tensor_field::kInt64s &&
+        field.number != tensor_field::kUint64s)
+      continue;
     for (std::string_view rest = field.bytes; !rest.empty();) {
       const std::uint64_t value = wire::take_varint(rest);
       bytes.append(reinterpret_cast<const char*>(&value), width);
@@ -97,7 +99,7 @@ Tensor external_tensor(ModelFiles& files, const Header& header, std::string_view
   std::uint64_t offset = 0;
   std::uint64_t length = 0;
   for (const wire::Field& field : wire::Fields(message)) {
-    if (field.number != f::kExternal) continue;
+    if (field.number != tensor_field::kExternal) continue;
     const std::string_view key = wire::find(field.bytes, field::entry::kKey).bytes;
     const std::string_view value = wire::find(field.bytes, field::entry::kValue).bytes;
     if (key == "location") location = value;

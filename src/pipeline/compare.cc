@@ -25,8 +25,6 @@ constexpr std::size_t kMostKept = 32;
 constexpr std::size_t kMostKeptBytes = 64'000'000;
 constexpr double kTimingSeconds = 0.4;
 constexpr int kMostTimings = 500;
-constexpr double kPoorDb = 15;
-constexpr double kPoorPartDb = 8;
 
 std::vector<std::string> names_of(const Graph& graph, const std::vector<ValueId>& values) {
   std::vector<std::string> names;

@@ -30,7 +30,7 @@ struct Codes {
 };
 
 /// The quantizer after a result, and the clips on the way to it.
-struct Ending {
+struct QuantizedEnd {
   Codes codes;
   NodeId quantizer = kNone;
   std::optional<Range> bounds;
@@ -82,8 +82,8 @@ class Rewriter {
     return integer ? std::optional(maker->input(0)) : std::nullopt;
   }
 
-  std::optional<Ending> ending_of(ValueId result, DataType type) const {
-    Ending ending;
+  std::optional<QuantizedEnd> ending_of(ValueId result, DataType type) const {
+    QuantizedEnd ending;
     const BlockId block = graph_.block_of(result);
     for (NodeId id = graph_.sole_reader(result); id != kNone; id = graph_.sole_reader(result)) {
       const Node& node = graph_.node(id);
@@ -113,7 +113,7 @@ class Rewriter {
 
   /// Without an ending, the new node writes the float result.
   void replace(NodeId id, std::string op, std::string_view domain, std::vector<ValueId> inputs,
-               const std::optional<Ending>& ending) {
+               const std::optional<QuantizedEnd>& ending) {
     Node old = graph_.node(id);
     graph_.remove_node(id);
     ValueId result = old.output();
@@ -142,7 +142,7 @@ class Rewriter {
     const Node& node = graph_.node(id);
     const std::optional<Codes> x = codes_of(node.input(0)), w = weights_of(node.input(1));
     const std::optional<ValueId> bias = bias_of(node);
-    const std::optional<Ending> y = x ? ending_of(node.output(), type_of(*x)) : std::nullopt;
+    const std::optional<QuantizedEnd> y = x ? ending_of(node.output(), type_of(*x)) : std::nullopt;
     if (!x || !w || !bias || !y) return;
     replace(id, "QLinearConv", "",
             {x->values, x->scale, x->zero_point, w->values, w->scale, w->zero_point, y->codes.scale,
@@ -156,7 +156,7 @@ class Rewriter {
     const std::optional<ValueId> bias = bias_of(node);
     if (!a || !b || !bias) return;
     if (*bias != kNone && (node.get("alpha", 1.0F) != 1 || node.get("beta", 1.0F) != 1)) return;
-    const std::optional<Ending> y = ending_of(node.output(), type_of(*a));
+    const std::optional<QuantizedEnd> y = ending_of(node.output(), type_of(*a));
     const Codes out = y ? y->codes : Codes{};
     replace(id, "QGemm", kMicrosoft,
             {a->values, a->scale, a->zero_point, b->values, b->scale, b->zero_point, *bias, out.scale, out.zero_point},
@@ -167,7 +167,7 @@ class Rewriter {
     const Node& node = graph_.node(id);
     const std::optional<Codes> a = codes_of(node.input(0)), b = weights_of(node.input(1));
     if (!a || !b || (!per_tensor(*b) && graph_.value(b->values).rank() != 2)) return;
-    if (const std::optional<Ending> y = ending_of(node.output(), type_of(*a))) {
+    if (const std::optional<QuantizedEnd> y = ending_of(node.output(), type_of(*a))) {
       replace(
           id, "QLinearMatMul", "",
           {a->values, a->scale, a->zero_point, b->values, b->scale, b->zero_point, y->codes.scale, y->codes.zero_point},
@@ -190,7 +190,7 @@ class Rewriter {
       type = type_of(*codes);
       inputs.insert(inputs.end(), {codes->values, codes->scale, codes->zero_point});
     }
-    const std::optional<Ending> y = ending_of(node.output(), type);
+    const std::optional<QuantizedEnd> y = ending_of(node.output(), type);
     if (!y) return;
     inputs.insert(node.is("Concat") ? inputs.begin() : inputs.end(), {y->codes.scale, y->codes.zero_point});
     replace(id, "QLinear" + node.op, kMicrosoft, std::move(inputs), y);
@@ -207,9 +207,9 @@ class Rewriter {
       if (!codes || !codes->same_grid(*first)) return false;
       inputs.emplace_back(index, codes->values);
     }
-    std::vector<Ending> endings;
+    std::vector<QuantizedEnd> endings;
     for (const ValueId output : node.outputs()) {
-      const std::optional<Ending> ending = output != kNone ? ending_of(output, type_of(*first)) : std::nullopt;
+      const std::optional<QuantizedEnd> ending = output != kNone ? ending_of(output, type_of(*first)) : std::nullopt;
       if (!ending || ending->bounds || !ending->codes.same_grid(*first)) return false;
       endings.push_back(*ending);
     }

@@ -9,9 +9,9 @@
 namespace octile {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-std::string dumped(const Json& json) { return json.dump(2, ' ', false, Json::error_handler_t::replace); }
+std::string dumped(const nlohmann::ordered_json& json) {
+  return json.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace);
+}
 
 std::string with_notes(std::string summary, std::span<const std::string> notes) {
   for (const std::string& note : notes) summary += "\nNote: " + note;
@@ -31,12 +31,13 @@ std::string to_text(const Statistics& statistics) {
 
 std::string to_json(const Statistics& statistics) {
   const StatisticsState& state = statistics.state();
-  return dumped({{"model", state.data.model},
-                 {"preprocessing", state.data.preprocessing},
-                 {"tensors", state.data.values.size()},
-                 {"samples", state.data.samples},
-                 {"samples_available", state.available ? Json(*state.available) : Json()},
-                 {"notes", state.notes}});
+  return dumped(
+      {{"model", state.data.model},
+       {"preprocessing", state.data.preprocessing},
+       {"tensors", state.data.values.size()},
+       {"samples", state.data.samples},
+       {"samples_available", state.available ? nlohmann::ordered_json(*state.available) : nlohmann::ordered_json()},
+       {"notes", state.notes}});
 }
 
 std::string to_text(const CalibrationTable& table) {

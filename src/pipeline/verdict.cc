@@ -7,13 +7,12 @@
 #include "base/platform.h"
 #include "base/text.h"
 #include "io/onnx.h"
+#include "verify/fidelity.h"
 #include "verify/rules.h"
 
 namespace octile {
 namespace {
 
-constexpr double kPoorDb = 15;
-constexpr double kPoorPartDb = 8;
 constexpr double kPoorDivergence = 0.5;
 
 /// The commonest reason among the float layers.

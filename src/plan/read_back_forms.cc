@@ -5,11 +5,11 @@
 
 #include "graph/convert.h"
 #include "plan/read_back_parts.h"
+#include "plan/scales.h"
 
 namespace octile {
 namespace {
 
-constexpr std::int32_t kFloat8Limit = 448;
 constexpr std::int32_t kWideFloat8Limit = 57344;
 
 bool keeps_numbers(const Node& node) {

@@ -8,7 +8,6 @@
 namespace octile {
 namespace {
 
-constexpr std::int32_t kFloat8Limit = 448;
 // For a channel of zeros any scale is exact. This one is fine enough for the bias, and is a normal float16.
 constexpr float kScaleOfZeros = 0x1p-14F;
 // Half of the accumulator is left for the products.

@@ -11,6 +11,8 @@
 
 namespace octile {
 
+inline constexpr std::int32_t kFloat8Limit = 448;
+
 inline Range covering(Range a, Range b) { return {std::min(a.low, b.low), std::max(a.high, b.high)}; }
 
 /// Where `range` lies within `bounds`, so does every value that the quantizer can give.

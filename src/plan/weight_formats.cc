@@ -57,9 +57,9 @@ Precision precision_of(const StorageFormat& format) {
   return format.bits == 4 ? Precision::weights4 : Precision::weights8;
 }
 
-class Chooser {
+class FormatChooser {
  public:
-  Chooser(const Graph& graph, const Target& target, const Options& options, std::size_t block)
+  FormatChooser(const Graph& graph, const Target& target, const Options& options, std::size_t block)
       : graph_(graph), target_(target), options_(options), rules_(rules_of(target)), block_(block) {}
 
   WeightChoices choose(const Scopes& scopes) && {
@@ -277,14 +277,14 @@ WeightChoices choose_weights(const Graph& graph, const Target& target, const Opt
   const BlockRules rules = rules_of(target);
   std::size_t block = options.block_size ? static_cast<std::size_t>(*options.block_size)
                                          : std::max(guided ? kUsualBlock : kSmallBlock, rules.least);
-  WeightChoices chosen = Chooser(graph, target, options, block).choose(scopes);
+  WeightChoices chosen = FormatChooser(graph, target, options, block).choose(scopes);
   while (options.max_bits && average_bits(chosen.weights) > *options.max_bits) {
     if (options.block_size || block >= rules.most) {
       fail_limit("--max-bits {} cannot be met: the weights take {:.2f} bits with their scales. Raise it{}",
                  *options.max_bits, std::ceil(100 * average_bits(chosen.weights)) / 100,
                  options.block_size ? ", or --block-size" : "");
     }
-    chosen = Chooser(graph, target, options, block *= 2).choose(scopes);
+    chosen = FormatChooser(graph, target, options, block *= 2).choose(scopes);
   }
   const auto blocked = [](const StoredWeight& weight) { return weight.format.granularity == Granularity::block; };
   if ((options.block_size || options.symmetric_weights) && std::ranges::none_of(chosen.weights, blocked)) {

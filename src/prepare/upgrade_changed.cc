@@ -147,7 +147,7 @@ void mean_variance_9(Upgrade& up) {
   if (up.take<std::int64_t>("across_channels") != 0) up.node().attributes["axes"] = Integers{0, 1, 2, 3};
 }
 
-constexpr auto kAdapters = std::to_array<Adapter>({
+constexpr auto kChangedAdapters = std::to_array<Adapter>({
     {"BatchNormalization", 9, batch_norm_9},
     {"BatchNormalization", 14, batch_norm_14},
     {"Clip", 11, clip_11},
@@ -184,6 +184,6 @@ constexpr auto kAdapters = std::to_array<Adapter>({
 
 }  // namespace
 
-std::span<const Adapter> changed_operators() { return kAdapters; }
+std::span<const Adapter> changed_operators() { return kChangedAdapters; }
 
 }  // namespace octile

@@ -51,7 +51,7 @@ void crop(Upgrade& up) {
                       up.integers("axes", {2, 3})});
 }
 
-constexpr auto kAdapters = std::to_array<Adapter>({
+constexpr auto kRemovedAdapters = std::to_array<Adapter>({
     {"Affine", 13, affine},
     {"Crop", 13, crop},
     {"DynamicSlice", 13, [](Upgrade& up) { up.node().op = "Slice"; }},
@@ -65,6 +65,6 @@ constexpr auto kAdapters = std::to_array<Adapter>({
 
 }  // namespace
 
-std::span<const Adapter> removed_operators() { return kAdapters; }
+std::span<const Adapter> removed_operators() { return kRemovedAdapters; }
 
 }  // namespace octile

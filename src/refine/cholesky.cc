@@ -7,7 +7,7 @@
 namespace octile {
 namespace {
 
-constexpr std::size_t kBatch = 16;
+constexpr std::size_t kColumnBatch = 16;
 constexpr float kLeastPivot = 1e-6F;  // of the diagonal entry that it came from
 
 /// Takes from `count` rows of a panel what rows [from, row) of the factor explain.
@@ -22,8 +22,8 @@ bool factor_panel(Triangle matrix, std::size_t panel) {
   std::array<float, kPanel> diagonal{};
   for (std::size_t i = 0; i < columns; ++i) diagonal[i] = matrix.at(panel + i, panel + i);
 
-  for (std::size_t top = 0; top < rows; top += kBatch) {
-    const std::size_t bottom = std::min(top + kBatch, rows);
+  for (std::size_t top = 0; top < rows; top += kColumnBatch) {
+    const std::size_t bottom = std::min(top + kColumnBatch, rows);
     eliminate(matrix, panel, top, bottom - top, 0);
     for (std::size_t row = top; row < bottom; ++row) {
       eliminate(matrix, panel, row, 1, top);

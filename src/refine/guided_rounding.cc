@@ -37,7 +37,7 @@ std::size_t products_of(const StoredWeight& weight) {
 
 /// Layers that read one value in one part. A weight that several layers share has a group of its own, for all their
 /// inputs together.
-struct Group {
+struct InputGroup {
   std::vector<std::size_t> weights;
   std::vector<Use> readers;
   std::size_t waiting = 0;  ///< readers that have not run yet
@@ -84,7 +84,7 @@ class Guide {
 
  private:
   void form_groups() {
-    std::map<std::pair<const Part*, std::size_t>, Group*> known;
+    std::map<std::pair<const Part*, std::size_t>, InputGroup*> known;
     for (const Part& part : parts_) {
       for (const Use reader : part.readers) {
         const std::size_t index = weight_of_[reader.node];
@@ -92,7 +92,7 @@ class Guide {
         const ValueId input = graph_.node(reader.node).input(0);
         if (graph_.value(input).is_constant()) continue;
         const bool shared = products_of(weights_[index]) > 1;
-        Group*& group = known[{shared ? nullptr : &part, shared ? index : static_cast<std::size_t>(input)}];
+        InputGroup*& group = known[{shared ? nullptr : &part, shared ? index : static_cast<std::size_t>(input)}];
         if (group == nullptr) group = &groups_.emplace_back();
         if (!shared || group->weights.empty()) group->weights.push_back(index);
         group->readers.push_back(reader);
@@ -102,7 +102,7 @@ class Guide {
     }
   }
 
-  void start(Group& group) {
+  void start(InputGroup& group) {
     std::vector<const StoredWeight*> scaled;
     for (const std::size_t index : group.weights) scaled.push_back(&weights_[index]);
     const std::size_t width = scaled.front()->matrix->width();
@@ -112,9 +112,9 @@ class Guide {
   }
 
   void work_through(const Part& part) {
-    std::vector<Group*> groups;
+    std::vector<InputGroup*> groups;
     for (const Use reader : part.readers) {
-      Group* group = group_of_[reader.node];
+      InputGroup* group = group_of_[reader.node];
       if (group == nullptr) continue;
       if (!group->inputs) start(*group);
       if (std::ranges::count(groups, group) == 0) groups.push_back(group);
@@ -124,7 +124,7 @@ class Guide {
     input_types_.clear();
     for (const ValueId id : part.inputs) input_types_.push_back(samples_.front().at(graph_.value(id).name()).type());
     observe(part, groups);
-    std::erase_if(groups, [](const Group* group) { return group->waiting > 0; });
+    std::erase_if(groups, [](const InputGroup* group) { return group->waiting > 0; });
     round(groups);
     if (!probed.empty()) probe(part, probed);
     for (const NodeId id : part.nodes) {
@@ -160,7 +160,7 @@ class Guide {
   using Tapped = std::vector<std::vector<float>>;  // rows, for each of the part's groups
 
   /// Each tap adds to the `Tapped` that its run was given. Also keeps the inputs among `cut`'s outputs tapped.
-  std::vector<Tap> taps_for(const Part& part, const std::vector<Group*>& groups, Graph& cut) const {
+  std::vector<Tap> taps_for(const Part& part, const std::vector<InputGroup*>& groups, Graph& cut) const {
     std::set<std::pair<ValueId, std::size_t>> wanted;
     for (const Use reader : part.readers) {
       const auto found = std::ranges::find(groups, group_of_[reader.node]);
@@ -186,7 +186,7 @@ class Guide {
   }
 
   /// Runs the part on every sample. The first runs alone, and shows how many fit in memory side by side.
-  void observe(const Part& part, const std::vector<Group*>& groups) {
+  void observe(const Part& part, const std::vector<InputGroup*>& groups) {
     const std::vector<ValueId> outputs = outputs_to_observe(part);
     if (outputs.empty()) return;
     Graph cut = graph_of(graph_, part, input_types_, outputs);
@@ -228,9 +228,9 @@ class Guide {
     }
   }
 
-  void round(const std::vector<Group*>& groups) {
+  void round(const std::vector<InputGroup*>& groups) {
     std::vector<std::pair<std::size_t, InputKnowledge>> work;
-    for (Group* group : groups) {
+    for (InputGroup* group : groups) {
       const InputKnowledge known = group->inputs->finish();
       for (const std::size_t index : group->weights) {
         work.emplace_back(index, known);
@@ -244,7 +244,7 @@ class Guide {
       const auto& [index, known] = work[i];
       result_.weights[index] = round_weight(graph_, weights_[index], settings_.rounding, known, monitor_);
     });
-    for (Group* group : groups) group->inputs.reset();
+    for (InputGroup* group : groups) group->inputs.reset();
   }
 
   std::vector<Sample> samples_to_probe(const Part& part) const {
@@ -309,10 +309,10 @@ class Guide {
   const GuidedSettings& settings_;
   Monitor& monitor_;
   std::vector<Part> parts_;
-  std::deque<Group> groups_;
+  std::deque<InputGroup> groups_;
   // By node.
   std::vector<std::size_t> weight_of_;
-  std::vector<Group*> group_of_;
+  std::vector<InputGroup*> group_of_;
   std::vector<double> gains_;
   std::vector<bool> follows_layer_;
 

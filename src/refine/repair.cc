@@ -14,7 +14,6 @@ namespace octile {
 namespace {
 
 constexpr double kFairDb = 20;
-constexpr double kPoorDb = 15;
 constexpr double kRuinedDb = 10;
 // The share of the result's time that repair may add to a poor result, and to any other.
 constexpr double kPoorTime = 0.08;

@@ -8,7 +8,7 @@
 namespace octile {
 namespace {
 
-constexpr std::size_t kMostLayers = 10;
+constexpr std::size_t kMostComparedLayers = 10;
 constexpr std::size_t kMostClipped = 5;
 constexpr std::size_t kMostOperators = 10;
 
@@ -18,7 +18,7 @@ void add_layers(std::string& page, const Comparison& comparison) {
   if (comparison.worst_layers.empty()) return;
   page += "\nThe most harmful layers, in dB of signal over error (lower is worse):\n";
   page += "  at the outputs   alone   accumulated\n";
-  for (std::size_t i = 0; i < std::min(comparison.worst_layers.size(), kMostLayers); ++i) {
+  for (std::size_t i = 0; i < std::min(comparison.worst_layers.size(), kMostComparedLayers); ++i) {
     const auto layer = std::ranges::find(comparison.layers, comparison.worst_layers[i].node, &LayerError::node);
     if (layer == comparison.layers.end()) continue;
     page += text("  {:>14}  {:>6}  {:>12}   {} ({})\n", decibel_text(layer->effect_db), decibel_text(layer->alone_db),

@@ -11,6 +11,9 @@
 
 namespace octile {
 
+/// Below these, an output or a part of one is called poor.
+inline constexpr double kPoorDb = 15, kPoorPartDb = 8;
+
 using Outputs = std::vector<Tensor>;
 
 inline constexpr double kUnchangedDb = 100;

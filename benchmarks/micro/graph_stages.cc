@@ -1,9 +1,13 @@
 // Every graph stage on residual chains of 10,000 and 100,000 nodes. Linear work takes ten times as long on the larger.
+// With "cold:1" every run starts as a real one does, with no cached graph and no spare heap. With "cold:0" the runs
+// follow each other, which favours the graph that fits the caches.
 
 #include <benchmark/benchmark.h>
 
+#include <algorithm>
 #include <map>
 
+#include "base/platform.h"
 #include "emit/emit.h"
 #include "io/onnx.h"
 #include "plan/draft.h"
@@ -65,17 +69,35 @@ struct Stages {
   Plan plan;
 };
 
+void forget_the_last_run() {
+  static std::vector<std::uint64_t> larger_than_any_cache(1 << 25);
+  for (std::uint64_t& word : larger_than_any_cache) ++word;
+  benchmark::ClobberMemory();
+  platform::trim_heap();
+}
+
 template <typename Work>
 void stage(benchmark::State& state, Work work) {
   static std::map<std::int64_t, Stages> made;
   Stages& stages = made.try_emplace(state.range(0), state.range(0)).first->second;
-  for ([[maybe_unused]] auto step : state) benchmark::DoNotOptimize(work(stages));
+  for ([[maybe_unused]] auto step : state) {
+    state.PauseTiming();
+    if (state.range(1) != 0) forget_the_last_run();
+    state.ResumeTiming();
+    benchmark::DoNotOptimize(work(stages));
+  }
 }
+
+double fastest(const std::vector<double>& times) { return std::ranges::min(times); }
 
 #define OCTILE_STAGE(name, work)                                 \
   BENCHMARK_CAPTURE(stage, name, [](Stages& s) { return work; }) \
-      ->Arg(10'000)                                              \
-      ->Arg(100'000)                                             \
+      ->ArgNames({"nodes", "cold"})                              \
+      ->ArgsProduct({{10'000, 100'000}, {1, 0}})                 \
+      ->Iterations(1)                                            \
+      ->Repetitions(7)                                           \
+      ->ComputeStatistics("best", fastest)                       \
+      ->DisplayAggregatesOnly()                                  \
       ->Unit(benchmark::kMillisecond)
 
 OCTILE_STAGE(read, read_onnx(ModelSource::from_bytes(s.bytes), s.monitor));

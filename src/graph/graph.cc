@@ -19,17 +19,9 @@ std::vector<BlockId> Node::bodies() const {
   return blocks;
 }
 
-std::string Graph::Names::claim(const std::string& wanted, std::int32_t id) {
-  std::string name = wanted;
-  while (name.empty() || !ids_.try_emplace(name, id).second)
-    name = wanted + "_" + std::to_string(++last_suffix_[wanted]);
-  return name;
-}
+ValueId Graph::find_value(const std::string& name) const { return value_names_.find(name, values_); }
 
-std::int32_t Graph::Names::find(const std::string& name) const {
-  const auto found = ids_.find(name);
-  return found == ids_.end() ? kNone : found->second;
-}
+NodeId Graph::find_node(const std::string& name) const { return node_names_.find(name, nodes_); }
 
 std::int64_t Graph::opset() const {
   const auto found = facts.opsets.find("");
@@ -57,7 +49,7 @@ BlockId Graph::block_of(ValueId id) const {
 
 ValueId Graph::add_value(const std::string& name, DataType type) {
   const auto id = static_cast<ValueId>(values_.size());
-  std::string unique = value_names_.claim(name, id);
+  std::string unique = value_names_.claim(name, values_);
   Value& added = values_.emplace_back();
   added.name_ = std::move(unique);
   added.type = type;
@@ -87,7 +79,7 @@ void Graph::set_constant(ValueId id, Tensor tensor) {
 NodeId Graph::add_node(BlockId block, const std::string& name, std::string op, const std::vector<ValueId>& inputs,
                        std::vector<ValueId> outputs, Attributes attributes, std::string domain) {
   const auto id = static_cast<NodeId>(nodes_.size());
-  std::string unique = node_names_.claim(name.empty() ? op : name, id);
+  std::string unique = node_names_.claim(name.empty() ? op : name, nodes_);
   Node& added = nodes_.emplace_back();
   added.name_ = std::move(unique);
   added.op = std::move(op);
@@ -182,14 +174,13 @@ void Graph::remove_node(NodeId id) {
   }
   for (std::size_t i = 0; i < removed.inputs_.size(); ++i) set_input(id, i, kNone);
   for (std::size_t i = 0; i < removed.outputs_.size(); ++i) set_output(id, i, kNone);
-  node_names_.release(removed.name_);
+  node_names_.release(id, nodes_);
   removed.block_ = kNone;
 }
 
 void Graph::swap_names(ValueId a, ValueId b) {
+  value_names_.swap(a, b, values_);
   std::swap(value(a).name_, value(b).name_);
-  value_names_.assign(value(a).name_, a);
-  value_names_.assign(value(b).name_, b);
 }
 
 }  // namespace octile

@@ -6,10 +6,10 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <variant>
 #include <vector>
 
+#include "graph/name_index.h"
 #include "octile/tensor.h"
 
 namespace octile {
@@ -164,8 +164,8 @@ class Graph {
   const std::vector<ValueId>& inputs() const { return block(kMainBlock).inputs(); }
   const std::vector<ValueId>& outputs() const { return block(kMainBlock).outputs(); }
   /// kNone if there is none.
-  ValueId find_value(const std::string& name) const { return value_names_.find(name); }
-  NodeId find_node(const std::string& name) const { return node_names_.find(name); }
+  ValueId find_value(const std::string& name) const;
+  NodeId find_node(const std::string& name) const;
   /// Null for kNone and for a value that is computed.
   const Tensor* constant(ValueId id) const;
   /// Null for kNone, an input or a constant.
@@ -206,23 +206,11 @@ class Graph {
   void swap_names(ValueId a, ValueId b);
 
  private:
-  class Names {
-   public:
-    std::string claim(const std::string& wanted, std::int32_t id);
-    void assign(const std::string& name, std::int32_t id) { ids_[name] = id; }
-    void release(const std::string& name) { ids_.erase(name); }
-    std::int32_t find(const std::string& name) const;
-
-   private:
-    std::unordered_map<std::string, std::int32_t> ids_;
-    std::unordered_map<std::string, int> last_suffix_;
-  };
-
   std::deque<Value> values_;
   std::deque<Node> nodes_;
   std::deque<Block> blocks_;
   std::vector<std::vector<NodeId>> members_{1};  // every node ever added to each block
-  Names value_names_, node_names_;
+  NameIndex value_names_, node_names_;
 };
 
 }  // namespace octile

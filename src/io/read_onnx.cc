@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <set>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/fail.h"
 #include "graph/order.h"
@@ -190,15 +191,21 @@ class Reader {
     if (scope.call != nullptr) graph_.node(id).origins = scope.call->origins;
   }
 
+  /// Most models name every node once, and never ask.
+  bool is_given(std::string_view name) {
+    if (given_set_.empty()) given_set_.insert(given_names_.begin(), given_names_.end());
+    return given_set_.contains(name);
+  }
+
   /// A name that is made up never takes one that the model gives to a later node.
   std::string node_name(std::string_view given, std::string_view op, const Scope& scope) {
     const std::string stem = scope.prefixed(given.empty() ? op : given);
     std::string name = stem;
     const bool own = !given.empty() && scope.call == nullptr;
-    bool taken = given.empty() || graph_.find_node(name) != kNone || (!own && given_names_.contains(name));
+    bool taken = given.empty() || graph_.find_node(name) != kNone || (!own && is_given(name));
     while (taken) {
       name = stem + "_" + std::to_string(next_suffix_[stem]++);
-      taken = graph_.find_node(name) != kNone || given_names_.contains(name);
+      taken = graph_.find_node(name) != kNone || is_given(name);
     }
     return name;
   }
@@ -281,7 +288,8 @@ class Reader {
   TensorReader tensors_;
   const ModelMessage& model_;
   Monitor& monitor_;
-  std::unordered_set<std::string_view> given_names_;
+  Views given_names_;
+  std::unordered_set<std::string_view> given_set_;
   std::unordered_map<std::string, int> next_suffix_;
   std::size_t nodes_read_ = 0;
 };

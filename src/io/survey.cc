@@ -49,11 +49,11 @@ class Survey {
     return total;
   }
 
-  std::unordered_set<std::string_view> names;
+  Views names;
 
  private:
   std::size_t count_inside(const NodeMessage& node, int depth) {
-    if (!node.name.empty()) names.insert(node.name);
+    if (!node.name.empty()) names.push_back(node.name);
     std::size_t total = 0;
     for (const std::string_view attribute : node.attributes) {
       const wire::Field body = wire::find(attribute, field::attribute::kGraph);
@@ -84,7 +84,7 @@ void refuse_other_formats(std::string_view bytes, const std::string& label) {
   }
 }
 
-std::unordered_set<std::string_view> survey_nodes(const ModelMessage& model) {
+Views survey_nodes(const ModelMessage& model) {
   Survey survey(model);
   const Views nodes = split_graph(model.graph).nodes;
   survey.names.reserve(std::min(nodes.size(), kMostNodes));

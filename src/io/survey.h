@@ -4,7 +4,6 @@
 
 #include <string>
 #include <string_view>
-#include <unordered_set>
 
 #include "io/messages.h"
 
@@ -15,7 +14,7 @@ void refuse_other_formats(std::string_view bytes, const std::string& label);
 
 /// Throws if the model would be over the limit on nodes or nesting, without expanding its functions.
 /// Returns the names that it gives to nodes.
-std::unordered_set<std::string_view> survey_nodes(const ModelMessage& model);
+Views survey_nodes(const ModelMessage& model);
 
 [[noreturn]] void fail_too_many_nodes(const std::string& label);
 [[noreturn]] void fail_too_deep(const std::string& label);

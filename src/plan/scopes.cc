@@ -73,7 +73,8 @@ Scopes::Overridden resolve(const Graph& graph, const Selector& selector, const O
 bool Scopes::Overridden::covers(const Node& node) const { return find_name_or_origin(nodes, node) != nodes.end(); }
 
 std::string Scopes::exclusion_of(const Node& node) const {
-  if (const auto found = excluded.find(node.name()); found != excluded.end()) return "excluded by " + found->second;
+  if (const auto found = excluded.find(node.name()); found != excluded.end())
+    return "excluded by " + rules[found->second].rule;
   if (node.frozen) return "made from an excluded node";
   return included.empty() || find_name_or_origin(included, node) != included.end() ? ""
                                                                                    : "no --include rule matches it";
@@ -86,13 +87,13 @@ Scopes resolve_scopes(const Graph& original, const Options& options) {
        resolve(selector, {"--exclude", options.exclude, options.exclude_glob, options.exclude_regex,
                           options.exclude_type, options.exclude_between})) {
     if (scopes.excluded.empty()) scopes.excluded.reserve(rule.nodes.size());
-    for (const std::string& name : rule.nodes) scopes.excluded.try_emplace(name, rule.rule);
+    for (const std::string& name : rule.nodes) scopes.excluded.try_emplace(name, scopes.rules.size());
     scopes.rules.push_back(std::move(rule));
   }
   const auto check_not_all_excluded = [&](const Preview::Rule& rule) {
     if (std::ranges::all_of(rule.nodes, [&](const std::string& name) { return scopes.excluded.contains(name); })) {
       fail_input("{} has no effect, because {} excludes what it matches. Drop one of them", rule.rule,
-                 scopes.excluded.at(rule.nodes.front()));
+                 scopes.rules[scopes.excluded.at(rule.nodes.front())].rule);
     }
   };
   for (Preview::Rule& rule :

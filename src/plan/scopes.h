@@ -22,7 +22,7 @@ struct Scopes {
   };
 
   std::vector<Preview::Rule> rules;
-  std::unordered_map<std::string, std::string> excluded;  ///< node name to the rule that excludes it
+  std::unordered_map<std::string, std::size_t> excluded;  ///< node name to the place of its rule in `rules`
   std::unordered_set<std::string> included;               ///< empty if no rule limits what is included
   std::vector<Overridden> overrides;
 

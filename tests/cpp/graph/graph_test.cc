@@ -29,6 +29,22 @@ TEST(Graph, RepeatedNamesBecomeUnique) {
   EXPECT_EQ(graph.value(graph.add_value("b")).name(), "b_2");
 }
 
+TEST(Graph, NamesAreFoundAfterRemovalsAndSwaps) {
+  Graph graph;
+  const ValueId x = graph.add_value("x");
+  constexpr NodeId kCount = 1000;
+  for (NodeId id = 0; id < kCount; ++id) {
+    unary(graph, std::to_string(id), x);
+    if (id % 3 == 0) graph.remove_node(id);
+  }
+  for (NodeId id = 0; id < kCount; ++id) EXPECT_EQ(graph.find_node(std::to_string(id)), id % 3 == 0 ? kNone : id);
+  const ValueId again = unary(graph, "3", x);
+  EXPECT_EQ(graph.producer(again)->name(), "3");
+  graph.swap_names(x, again);
+  EXPECT_EQ(graph.find_value("x"), again);
+  EXPECT_EQ(graph.find_value(graph.value(x).name()), x);
+}
+
 TEST(Graph, UsesFollowEdits) {
   Graph graph;
   const ValueId x = graph.add_value("x");

@@ -6,11 +6,11 @@
 #include "emit/blocks.h"
 #include "emit/codes.h"
 #include "emit/lookup.h"
-#include "emit/metadata.h"
 #include "emit/writer.h"
 #include "graph/convert.h"
 #include "graph/layers.h"
 #include "graph/order.h"
+#include "plan/metadata.h"
 
 namespace octile {
 

@@ -2,8 +2,8 @@
 
 #include "base/fail.h"
 #include "emit/emit.h"
-#include "emit/metadata.h"
 #include "graph/convert.h"
+#include "plan/metadata.h"
 
 namespace octile {
 namespace {

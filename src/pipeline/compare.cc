@@ -10,11 +10,11 @@
 #include "base/text.h"
 #include "data/plausibility.h"
 #include "data/source.h"
-#include "emit/metadata.h"
 #include "graph/order.h"
 #include "io/onnx.h"
 #include "pipeline/job.h"
 #include "pipeline/options_check.h"
+#include "plan/metadata.h"
 #include "verify/fidelity.h"
 #include "verify/latency.h"
 
@@ -129,24 +129,36 @@ double milliseconds_of(const Session& session, const Sample& sample) {
   return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
 }
 
+/// Whether octile made it for other hardware, whose sums do not saturate as those of x86 without VNNI do.
+bool is_for_other_hardware(const Graph& quantized) {
+  const std::string target = stored_decisions(quantized).target;
+  if (target.empty()) return false;
+  if (std::ranges::count(builtin_targets(), target) == 0) return true;
+  const Target::Runtime runtime = load_target(target).runtime;
+  return runtime != Target::Runtime::onnxruntime && runtime != Target::Runtime::openvino;
+}
+
 /// Streams every sample through both models as they really run, then times them in turns.
 Verification compare_outputs(Job& job, const Graph& quantized, Feeds& feeds, Spread& kept,
                              const SessionSettings& settings) {
   Stage stage(job.monitor, "Comparing", feeds.source().chosen().value_or(0), "sample");
   const Session exact(job.original, settings);
-  const Session rounded(quantized, settings);
+  SessionSettings faithful = settings;
+  faithful.literal = is_for_other_hardware(quantized);
+  std::optional<Session> rounded(std::in_place, quantized, faithful);
   Fidelity fidelity(job.graph());
   for (std::size_t shown = 0; const Sample* sample = feeds.current(); feeds.advance()) {
-    fidelity.add(exact.run(*sample), rounded.run(*sample));
+    fidelity.add(exact.run(*sample), rounded->run(*sample));
     kept.offer(*sample);
     stage.advance(feeds.samples_read() - std::exchange(shown, feeds.samples_read()));
   }
+  if (faithful.literal) rounded.emplace(quantized, settings);
   double float_ms = INFINITY;
   double quantized_ms = INFINITY;
   for (int i = 0; i == 0 || (i < kMostTimings && (float_ms + quantized_ms) * i < 1000 * kTimingSeconds); ++i) {
     job.monitor.check();
     float_ms = std::min(float_ms, milliseconds_of(exact, kept.samples().front()));
-    quantized_ms = std::min(quantized_ms, milliseconds_of(rounded, kept.samples().front()));
+    quantized_ms = std::min(quantized_ms, milliseconds_of(*rounded, kept.samples().front()));
   }
   return {.runtime = "ONNX Runtime " + onnxruntime_version(),
           .samples = feeds.samples_read(),

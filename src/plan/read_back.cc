@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <set>
 
-#include "emit/metadata.h"
 #include "graph/convert.h"
 #include "graph/elementwise.h"
 #include "graph/layers.h"
 #include "graph/operators.h"
+#include "plan/metadata.h"
 #include "plan/read_back_parts.h"
 
 namespace octile {

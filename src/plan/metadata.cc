@@ -1,4 +1,4 @@
-#include "emit/metadata.h"
+#include "plan/metadata.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -8,8 +8,8 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr const char* kKey = "octile.decisions";
-constexpr int kVersion = 1;
+constexpr const char* kDecisionsKey = "octile.decisions";
+constexpr int kDecisionsVersion = 1;
 
 template <typename Enum>
 Enum parsed(const std::string& word, Enum last) {
@@ -45,14 +45,16 @@ void store_decisions(Graph& quantized, const Plan& plan) {
     if (decision.writes != decision.output || quantized.find_node(decision.node) == kNone)
       fused.push_back({decision.node, decision.op, decision.writes, decision.output});
   }
-  const Json all = {
-      {"version", kVersion}, {"target", plan.target}, {"decisions", std::move(groups)}, {"fused", std::move(fused)}};
-  set_metadata(quantized, kKey, all.dump(-1, ' ', false, Json::error_handler_t::replace));
+  const Json all = {{"version", kDecisionsVersion},
+                    {"target", plan.target},
+                    {"decisions", std::move(groups)},
+                    {"fused", std::move(fused)}};
+  set_metadata(quantized, kDecisionsKey, all.dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
 StoredDecisions stored_decisions(const Graph& quantized) {
   const auto& metadata = quantized.facts.metadata;
-  const auto entry = std::ranges::find(metadata, kKey, &std::pair<std::string, std::string>::first);
+  const auto entry = std::ranges::find(metadata, kDecisionsKey, &std::pair<std::string, std::string>::first);
   if (entry == metadata.end()) return {};
   try {
     const Json all = Json::parse(entry->second);

@@ -8,7 +8,8 @@ namespace fs = std::filesystem;
 
 Checkpoint::Checkpoint(Options& options, const Data& data, const fs::path& output)
     : is_ours_(options.checkpoint.empty() || options.resume) {
-  if (options.checkpoint.empty() && (!data.empty() || options.resume)) {
+  const bool calibrates = options.mode != Mode::weights4 && options.mode != Mode::weights8;
+  if (calibrates && options.checkpoint.empty() && (!data.empty() || options.resume)) {
     options.checkpoint = fs::path(output).concat(".checkpoint");
   }
   path_ = options.checkpoint;

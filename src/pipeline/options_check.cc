@@ -158,6 +158,10 @@ void check_mode(const Options& options) {
            text("has no effect with --mode {}, which fixes no activation's range; leave it out or use --mode static",
                 mode));
   }
+  if (weights_only) {
+    refuse(options, {"resume", "checkpoint"},
+           text("has no effect with --mode {}, which has no calibration pass to save; leave it out", mode));
+  }
   if (weights_only && !fixes_ranges) {
     refuse(options, {"full_range_weights"}, text("has no effect with --mode {}, where nothing saturates", mode));
   }

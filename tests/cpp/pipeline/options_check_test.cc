@@ -38,6 +38,7 @@ TEST(OptionsCheck, RefusesWhatConflictsOrHasNoEffect) {
       {R"("no_verify": true, "min_speedup": 2)", "--min-speedup needs the check"},
       {R"("effort": "quick", "without": "rounding")", "already skips"},
       {R"("resume": true)", "needs --checkpoint"},
+      {R"("mode": "weights4", "checkpoint": "a")", "no calibration pass to save"},
       {R"("samples": 0)", "at least 1"},
       {R"("threads": 0)", "--threads must be"},
       {R"("input": "w")", "NAME=VALUE"},

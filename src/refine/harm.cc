@@ -22,7 +22,7 @@ struct Run {
   double loss = 0;
 };
 
-void measure(const Simulator& simulator, std::span<Run> runs, Stage& stage) {
+void measure(Simulator& simulator, std::span<Run> runs, Stage& stage) {
   std::vector<std::vector<Switch>> trials;
   for (const Run& run : runs) {
     std::vector<Switch>& trial = trials.emplace_back();
@@ -33,7 +33,7 @@ void measure(const Simulator& simulator, std::span<Run> runs, Stage& stage) {
 }
 
 /// Runs that cover all sources, short where the harm is great.
-std::vector<Run> bisect(const Simulator& simulator, std::size_t trials, Stage& stage) {
+std::vector<Run> bisect(Simulator& simulator, std::size_t trials, Stage& stage) {
   const std::size_t sources = simulator.sources().size();
   const std::size_t at_first = trials >= sources ? sources : std::max<std::size_t>(2, trials / 4);
   std::vector<Run> runs;
@@ -84,9 +84,8 @@ Ranges unclipped_ranges(const Draft& draft, const Group& group, const Statistics
 }
 
 /// Undoes the clipping of those of the most harmful quantizers that clearly do better without it.
-void unclip(const Simulator& simulator, const Placement& placement, std::span<const Run> by_harm,
-            std::size_t most_trials, const StatisticsData& statistics, const RefineSettings& settings, Survey& survey,
-            Stage& stage) {
+void unclip(Simulator& simulator, const Placement& placement, std::span<const Run> by_harm, std::size_t most_trials,
+            const StatisticsData& statistics, const RefineSettings& settings, Survey& survey, Stage& stage) {
   constexpr double kLeastGainDb = 1;
   const double negligible = survey.harm.total(placement) / 100;
   std::vector<std::pair<Run, Ranges>> tried;
@@ -150,12 +149,11 @@ std::optional<Survey> survey_harm(const Draft& draft, const StatisticsData& stat
   const Placement placement = place(graph, settings.target, draft.choices);
   const std::size_t samples =
       samples_for_each_trial(graph, statistics, allowance, 1 + placement.groups.size() + draft.corrections.size());
-  const bool demanded = settings.options.min_sqnr || settings.options.metric;
-  const std::size_t trials = std::max(allowance.probe_runs / samples, demanded ? 2 * kFewestTrials : 0);
+  const std::size_t trials = std::max(allowance.probe_runs / samples, allowance.fewest_trials);
   if (trials < kFewestTrials) return std::nullopt;
 
   Stage stage(monitor, "Finding harm", trials, "trial");
-  const Simulator simulator(draft, placement, std::span(allowance.fit).first(samples), settings);
+  Simulator simulator(draft, placement, std::span(allowance.fit).first(samples), settings);
   Survey survey{{std::vector<double>(graph.value_limit()), std::vector<double>(graph.node_limit())}, draft};
   std::vector<Run> runs =
       simulator.sources().empty() ? std::vector<Run>() : bisect(simulator, trials - trials / 6, stage);

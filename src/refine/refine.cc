@@ -218,6 +218,13 @@ class Refiner {
   }
 
   void search_for_harm() {
+    // A poor result is worth a few times the usual work, and a useless one whatever it takes.
+    constexpr double kUselessDb = 6;
+    constexpr std::size_t kNeededTrials = 16;
+    const bool within_reach = 5 * allowance_.probe_runs >= kNeededTrials;
+    if (settings_.options.min_sqnr || settings_.options.metric ||
+        score_.sqnr_db < (within_reach ? kPoorDb : kUselessDb))
+      allowance_.fewest_trials = kNeededTrials;
     std::optional<Survey> survey = survey_harm(draft_, statistics_, allowance_, settings_, monitor_);
     if (!survey)
       return monitor_.note("the model is too large for repair at this effort; --effort thorough searches it");

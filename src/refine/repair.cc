@@ -19,12 +19,18 @@ constexpr double kRuinedDb = 10;
 constexpr double kPoorTime = 0.08;
 constexpr double kUsualTime = 0.04;
 constexpr double kUsualGrowth = 0.25;
+constexpr double kSlightGrowthBytes = 500'000;
 // A lift must gain this much for the whole of the result's time, or of its size.
 constexpr double kDbForTime = 25;
 constexpr double kDbForSize = 4;
 constexpr double kDbForLift = 0.1;
 // A gain in speed below this is not worth a poor result.
 constexpr double kWorthwhileSpeedup = 1.1;
+// Past those shares, a result that is not yet good takes only a leap: a whole bit or more, at this price for its time.
+constexpr double kGoodDb = 25;
+constexpr double kLeapDb = 6;
+constexpr double kLeapDbForTime = 70;
+constexpr double kPoorLeapDbForTime = 20;
 // Needs are checked on other samples than those that steer here.
 constexpr double kMarginDb = 1;
 
@@ -40,7 +46,8 @@ std::size_t knee_of(const std::vector<Rung>& ladder, double sqnr_db, double floa
     const double growth = ladder[i].bytes / start.bytes - 1;
     const bool little_to_lose = float_time < kWorthwhileSpeedup * start.time;
     const bool forced = before < kRuinedDb || (before < kFairDb + 2 * kMarginDb && little_to_lose);
-    if (!forced && (before < kPoorDb ? slowdown > kPoorTime : slowdown > kUsualTime || growth > kUsualGrowth)) break;
+    const bool too_large = growth > kUsualGrowth && ladder[i].bytes - start.bytes > kSlightGrowthBytes;
+    if (!forced && (before < kPoorDb ? slowdown > kPoorTime : slowdown > kUsualTime || too_large)) break;
     const double merit =
         db_at(ladder[i]) - sqnr_db - kDbForTime * slowdown - kDbForSize * growth - kDbForLift * static_cast<double>(i);
     if (forced || before < kPoorDb || merit > best_merit) {
@@ -49,6 +56,25 @@ std::size_t knee_of(const std::vector<Rung>& ladder, double sqnr_db, double floa
     }
   }
   return best + 1;
+}
+
+/// The rungs of the best leap from `count` rungs on, or `count` if there is none.
+std::size_t leap_from(const std::vector<Rung>& ladder, std::size_t count, double sqnr_db, double float_time) {
+  const Rung& start = ladder[count - 1];
+  if (sqnr_db >= kGoodDb) return count;
+  const double price = sqnr_db < kPoorDb ? kPoorLeapDbForTime : kLeapDbForTime;
+  double best_merit = 0;
+  for (std::size_t i = count; i < ladder.size() && float_time >= kWorthwhileSpeedup * ladder[i].time; ++i) {
+    const double gain = decibels(start.loss, ladder[i].loss);
+    const double merit =
+        gain - price * (ladder[i].time / start.time - 1) - kDbForSize * (ladder[i].bytes / start.bytes - 1);
+    if (gain >= kLeapDb && merit > best_merit) {
+      count = i + 1;
+      best_merit = merit;
+    }
+    if (sqnr_db + gain >= kGoodDb) break;
+  }
+  return count;
 }
 
 /// The fewest rungs from `least` on that satisfy, found by bisection; the whole ladder if none does.
@@ -113,6 +139,10 @@ RefinementOutcome repair(Draft& draft, Score& score, const Harm& harm, const Spe
     }
     return scores[count];
   };
+  // Lifting only removes error, so either measure may show it: one close call can hide it from the pooled one.
+  const auto gain_at = [&](std::size_t count, std::size_t over) {
+    return std::max(score_at(count).gain_over(score_at(over)), score_at(count).typical_db - score_at(over).typical_db);
+  };
 
   std::size_t count = knee_of(ladder, score.sqnr_db, speed.float_time());
   std::string steered;
@@ -131,8 +161,15 @@ RefinementOutcome repair(Draft& draft, Score& score, const Harm& harm, const Spe
           *options.max_drop, drops[count]);
     }
     steered = text("; the metric falls by {:.4g}", drops[count]);
-  } else if (score_at(count).loss >= score.loss) {
-    count = 1;
+  } else {
+    if (gain_at(count, 1) <= 0) count = 1;
+    const std::size_t leap = leap_from(ladder, count, score_at(count).sqnr_db, speed.float_time());
+    if (gain_at(leap, count) >= kLeapDb / 2) count = leap;
+    // Errors that ruin an output do not add up as the ladder assumes, so only trials can find where they end.
+    if (score_at(count).sqnr_db < kRuinedDb && score_at(ladder.size()).sqnr_db >= kRuinedDb) {
+      const double wanted = std::min(kFairDb, score_at(ladder.size()).sqnr_db - kMarginDb);
+      count = fewest_rungs(count, ladder.size(), [&](std::size_t rungs) { return score_at(rungs).sqnr_db >= wanted; });
+    }
   }
   if (options.min_sqnr) {
     count = fewest_rungs(count, ladder.size(),
@@ -140,14 +177,14 @@ RefinementOutcome repair(Draft& draft, Score& score, const Harm& harm, const Spe
   }
   if (count == 1) return {"repair", false, "no layer is worth its cost in speed" + steered};
 
-  const Score before = std::exchange(score, score_at(count));
+  const double gain = gain_at(count, 1);
+  score = score_at(count);
   draft = at(count);
   std::size_t layers = 0;
   for (NodeId id = 0; id < std::ssize(draft.choices); ++id) {
     if (draft.choices[id] && draft.choices[id]->cause == Cause::sensitive && layer_of(draft.graph, id)) ++layers;
   }
-  return {"repair", true,
-          text("{:+.1f} dB from {} lifted{}", score.gain_over(before), counted(layers, "layer"), steered)};
+  return {"repair", true, text("{:+.1f} dB from {} lifted{}", gain, counted(layers, "layer"), steered)};
 }
 
 }  // namespace octile

@@ -35,8 +35,9 @@ class Simulator {
   const std::vector<ErrorSource>& sources() const { return sources_; }
   /// The source as the draft has it.
   const Switch& as_drafted(std::size_t source) const { return drafted_[source]; }
-  /// The loss for each trial. Trials run side by side.
-  std::vector<double> losses(const std::vector<std::vector<Switch>>& trials, Stage& stage) const;
+  /// The loss for each trial. Trials run side by side. A Softmax's error hangs on one or two close calls, so for a
+  /// model that ends in one this is the loss of its logits, scaled to match the outputs' over the first call's trials.
+  std::vector<double> losses(const std::vector<std::vector<Switch>>& trials, Stage& stage);
 
  private:
   std::vector<Tap> make_taps(const Draft& draft, const Placement& placement, const Target& target);
@@ -44,6 +45,8 @@ class Simulator {
   std::span<const Sample> samples_;
   int workers_;
   Fidelity blank_;
+  std::vector<ValueId> logits_;  // one for each output, or none
+  std::optional<double> loss_for_logit_loss_;
   std::vector<ErrorSource> sources_;
   std::vector<Switch> drafted_;
   Session session_;

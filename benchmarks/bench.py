@@ -28,6 +28,7 @@ class Tool:
 
     name: str
     flags: tuple[str, ...] | None = None
+    takes_data: bool = True
 
 
 @dataclass
@@ -101,7 +102,8 @@ class Bench:
         model, output = self.model(case), self.fresh_output()
         command: list[str | Path] = [sys.executable, HERE / "peers.py", tool.name, model, data, output]
         if tool.flags is not None:
-            command = [self.octile, "quantize", model, "--data", data, "--samples", "all", "-o", output, *tool.flags]
+            command = [self.octile, "quantize", model, "-o", output, *tool.flags]
+            command += ["--data", data, "--samples", "all"] if tool.takes_data else []
         return self.measure(f"{label} {case} {tool.name}", command), output
 
     def judge(self, label: str, runtime: str, case: str, quantized: Path, held_out: Path) -> Row:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import lookalikes
 import onnx
-from samples import Images, Text
+from samples import Images, Passages, Text
 
 HOME = Path(os.environ.get("BENCHMARK_HOME", Path.home() / ".cache/octile/benchmarks")).absolute()
 
@@ -20,7 +20,7 @@ _Maker = Callable[[Path], None]
 @dataclass(frozen=True)
 class Case:
     make: _Maker
-    inputs: Images | Text
+    inputs: Images | Text | Passages
     cost_samples: int
     quality_samples: int = 128
 
@@ -59,6 +59,7 @@ def _exported(kind: str, name: str) -> _Maker:
 _IMAGENET = Images(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225), preset="imagenet")
 _SIGNED = Images(mean=(0.5,) * 3, std=(0.5,) * 3)
 _MINILM = "Xenova/all-MiniLM-L6-v2"
+_SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
 CASES = {
@@ -67,6 +68,7 @@ CASES = {
     "vit_base": Case(_exported("image-classifier", "google/vit-base-patch16-224"), _SIGNED, 32, 32),
     "minilm": Case(_downloaded(_MINILM), Text(_MINILM), 512),
     "distilbert_sst2": Case(_exported("text-classifier", _SST2), Text(_MINILM), 512),  # they share BERT's vocabulary
+    "smollm2": Case(_exported("decoder", _SMOLLM2), Passages(_SMOLLM2), 32, 32),
     "detector640": Case(_built(lookalikes.detector), Images(), 256, 32),
     "restorer512": Case(_built(lookalikes.restorer), _SIGNED, 4, 4),
     "deep_residual": Case(_built(lookalikes.deep_residual), Images(), 32, 32),

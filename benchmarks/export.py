@@ -7,12 +7,29 @@ import timm
 import torch
 import transformers
 
+_PASSAGE_TOKENS = 256
+
+
+class _Decoder(torch.nn.Module):  # type: ignore[misc]
+    """Scores a whole passage at once, with no cache."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.inner = transformers.AutoModelForCausalLM.from_pretrained(name, attn_implementation="eager").float()
+        later = torch.ones(1, 1, _PASSAGE_TOKENS, _PASSAGE_TOKENS).triu(diagonal=1)
+        self.mask = later * torch.finfo(torch.float32).min
+
+    def forward(self, passage: Any) -> Any:
+        return self.inner(passage, attention_mask=self.mask, use_cache=False).logits
+
 
 def _load(kind: str, name: str) -> tuple[Any, dict[str, Any]]:
     """The model and an example of its inputs."""
     image = torch.zeros(1, 3, 224, 224)
     if kind == "timm":
         return timm.create_model(name, pretrained=True), {"image": image}
+    if kind == "decoder":
+        return _Decoder(name), {"passage": torch.ones(1, _PASSAGE_TOKENS, dtype=torch.int64)}
     plain = {"attn_implementation": "eager"}
     if kind == "image-classifier":
         return transformers.AutoModelForImageClassification.from_pretrained(name, **plain), {"image": image}
@@ -30,7 +47,7 @@ def main(kind: str, name: str, output: str) -> None:
         output,
         input_names=list(example),
         output_names=["logits"],
-        dynamic_axes={key: {1: "tokens"} for key in example if key != "image"},
+        dynamic_axes={key: {1: "tokens"} for key in example if key not in ("image", "passage")},
         opset_version=17,
         dynamo=False,
     )

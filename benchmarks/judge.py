@@ -19,6 +19,7 @@ Runner = Callable[[Feed], list[Any]]
 
 _UNCHANGED_DB = 100.0
 _TIMING_SECONDS = 2.0
+_LEAST_VOCABULARY = 8192
 
 
 def _on_onnxruntime(path: str) -> Runner:
@@ -53,6 +54,21 @@ def worst_sqnr(reference: Runner, quantized: Runner, samples: Samples) -> float:
     return min([*ratios, _UNCHANGED_DB])
 
 
+def perplexity(model: Runner, samples: Samples) -> float:
+    surprises = []
+    for feed in samples:
+        (tokens,), (scores,) = next(iter(feed.values())), model(feed)[0]
+        scores = scores[:-1] - scores[:-1].max(axis=1, keepdims=True)
+        chosen = np.take_along_axis(scores, tokens[1:, None], axis=1)[:, 0]
+        surprises.append(np.mean(np.log(np.exp(scores).sum(axis=1)) - chosen))
+    return math.exp(np.mean(surprises))
+
+
+def _predicts_tokens(model: Runner, feed: Feed) -> bool:
+    tokens, scores = next(iter(feed.values())), model(feed)[0]
+    return tokens.dtype.kind == "i" and scores.shape[:-1] == tokens.shape and scores.shape[-1] >= _LEAST_VOCABULARY
+
+
 def speedup(reference: Runner, quantized: Runner, feed: Feed) -> float:
     """The best time of each, taken in turns so that a busy moment hits both."""
     best, rounds, end = [math.inf, math.inf], 0, time.perf_counter() + _TIMING_SECONDS
@@ -72,6 +88,8 @@ def main(runtime: str, float_path: str, quantized_path: str, folder: str, output
         "sqnr_db": worst_sqnr(reference, quantized, samples),
         "speedup": speedup(reference, quantized, next(iter(samples))),
     }
+    if _predicts_tokens(reference, next(iter(samples))):
+        verdict |= {"float_perplexity": perplexity(reference, samples), "perplexity": perplexity(quantized, samples)}
     Path(output).write_text(json.dumps(verdict))
 
 

@@ -25,14 +25,14 @@ class Samples:
                 yield dict(arrays)
 
 
-def _load(path: Path) -> Any:
-    """Both peers need opset 13 for a scale in each channel."""
+def _load(path: Path, opset: int = 13) -> Any:
+    """Both peers need opset 13 for a scale in each channel, and NNCF 21 for blocks."""
     import onnx
 
     model = onnx.load(path)
-    if any(entry.version < 13 for entry in model.opset_import if entry.domain in ("", "ai.onnx")):
-        model = onnx.version_converter.convert_version(model, 13)
-        model.ir_version = max(model.ir_version, 7)
+    if any(entry.version < opset for entry in model.opset_import if entry.domain in ("", "ai.onnx")):
+        model = onnx.version_converter.convert_version(model, opset)
+        model.ir_version = max(model.ir_version, onnx.helper.find_min_ir_version_for(model.opset_import))
     return model
 
 
@@ -87,12 +87,41 @@ def nncf_default(model: Path, samples: Samples, output: Path) -> None:
     onnx.save(nncf.quantize(loaded, nncf.Dataset(samples), subset_size=len(samples), model_type=kind), output)
 
 
+def onnx_runtime_dynamic(model: Path, samples: Samples, output: Path) -> None:
+    from onnxruntime import quantization
+
+    quantization.quantize_dynamic(model, output, ["Gemm", "MatMul"], per_channel=True, reduce_range=True)
+
+
+def onnx_runtime_4_bits(model: Path, samples: Samples, output: Path) -> None:
+    from onnxruntime.quantization import matmul_nbits_quantizer
+
+    in_int8 = 4  # its fast kernel
+    quantizer = matmul_nbits_quantizer.MatMulNBitsQuantizer(str(model), block_size=32, accuracy_level=in_int8)
+    quantizer.process()
+    quantizer.model.save_model_to_file(str(output))
+
+
+def nncf_4_bits(model: Path, samples: Samples, output: Path) -> None:
+    import nncf
+    import onnx
+
+    loaded = _load(model, opset=21)
+    settings = {"mode": nncf.CompressWeightsMode.INT4_ASYM, "group_size": 32, "awq": True, "scale_estimation": True}
+    rotary = nncf.IgnoredScope(patterns=[".*rotary.*"], validate=False)  # its one column cannot form a group
+    data = {"dataset": nncf.Dataset(samples), "subset_size": len(samples)}
+    onnx.save(nncf.compress_weights(loaded, ignored_scope=rotary, **settings, **data), output)
+
+
 PEERS: dict[str, Callable[[Path, Samples, Path], None]] = {
     "inference": inference,
     "ort-minmax": functools.partial(onnx_runtime, "MinMax"),
     "ort-percentile": functools.partial(onnx_runtime, "Percentile"),
     "ort-entropy": functools.partial(onnx_runtime, "Entropy"),
+    "ort-dynamic": onnx_runtime_dynamic,
+    "ort-int4": onnx_runtime_4_bits,
     "nncf": nncf_default,
+    "nncf-int4": nncf_4_bits,
 }
 
 if __name__ == "__main__":

@@ -51,11 +51,7 @@ class Text:
     tokenizer: str
 
     def feeds(self, inputs: Sequence[onnx.ValueInfoProto], material: Material) -> Iterator[Feed]:
-        from huggingface_hub import hf_hub_download
-        from tokenizers import Tokenizer
-
-        tokenizer = Tokenizer.from_file(hf_hub_download(self.tokenizer, "tokenizer.json"))
-        tokenizer.no_padding()
+        tokenizer = _tokenizer(self.tokenizer)
         tokenizer.enable_truncation(128)
         text = " ".join(" ".join(path.read_text(encoding="utf-8").split()) for path in material.text)
         for sentence in dict.fromkeys(re.findall(r"[A-Z][^.!?|`#]{30,}[.!?]", text)):
@@ -64,11 +60,37 @@ class Text:
             yield {each.name: np.array([rows[each.name]], _dtype(each)) for each in inputs}
 
 
+@dataclass(frozen=True)
+class Passages:
+    """Runs of the text, as long as the model's input."""
+
+    tokenizer: str
+
+    def feeds(self, inputs: Sequence[onnx.ValueInfoProto], material: Material) -> Iterator[Feed]:
+        (tokens,) = inputs
+        length = tokens.type.tensor_type.shape.dim[1].dim_value
+        ids = _tokenizer(self.tokenizer).encode("\n".join(path.read_text("utf-8") for path in material.text)).ids
+        for end in range(length, len(ids) + 1, length):
+            yield {tokens.name: np.array([ids[end - length : end]], _dtype(tokens))}
+
+
+def _tokenizer(repository: str) -> Any:
+    from huggingface_hub import hf_hub_download
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer
+
+
 def _dtype(value: onnx.ValueInfoProto) -> Any:
     return onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
 
 
-def write_samples(recipe: Images | Text, model: Path, material: Material, most: int, folder: Path) -> list[Path]:
+def write_samples(
+    recipe: Images | Text | Passages, model: Path, material: Material, most: int, folder: Path
+) -> list[Path]:
     graph = onnx.load(model, load_external_data=False).graph
     weights = {tensor.name for tensor in graph.initializer}
     inputs = [value for value in graph.input if value.name not in weights]

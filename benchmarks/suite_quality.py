@@ -34,6 +34,19 @@ def quality(bench: Bench) -> Iterator[Row]:
         yield from _judged(bench, "quality", case, _ON_EACH_RUNTIME)
 
 
+def weights(bench: Bench) -> Iterator[Row]:
+    tools = [
+        Tool("octile weights4", ("--mode", "weights4")),
+        Tool("nncf-int4"),
+        Tool("octile weights4, no data", ("--mode", "weights4"), takes_data=False),
+        Tool("ort-int4"),
+        Tool("octile dynamic, no data", ("--mode", "dynamic"), takes_data=False),
+        Tool("ort-dynamic"),
+    ]
+    for case in bench.cases("smollm2", "distilbert_sst2"):
+        yield from _judged(bench, "weights", case, [("onnxruntime", tool) for tool in tools])
+
+
 def refinements(bench: Bench) -> Iterator[Row]:
     tools = [
         _DEFAULT,

@@ -23,6 +23,8 @@ _COLUMNS = {
     "memory_ratio": ("Over inference", "{:.2f}×"),
     "sqnr_db": ("SQNR", "{:.1f} dB"),
     "sqnr_change": ("Against the default", "{:+.1f} dB"),
+    "float_perplexity": ("Float's perplexity", "{:.2f}"),
+    "perplexity": ("Perplexity", "{:.2f}"),
     "speedup": ("Speed over float", "{:.2f}×"),
     "size": ("Size", "{:.0%}"),
     "failure": ("Outcome", "{}"),

@@ -47,3 +47,10 @@ def test_the_judge_agrees_with_an_independent_measure(run, command, conv_model, 
 def test_a_run_is_stopped_at_the_memory_limit(run):
     (row,) = run("cost", "--tool", "ort-entropy", "--memory-limit", "1")
     assert row["failure"] == "stopped at 0.001 GB"
+
+
+def test_a_tool_that_takes_no_data_is_given_none(run, tmp_path):
+    (row,) = run("weights", "--tool", "octile weights4, no data")
+    assert row["failure"] is None
+    assert row["sqnr_db"] > 15
+    assert "random" in (tmp_path / "out/logs/weights-toy-octile-weights4-no-data.log").read_text()

@@ -150,7 +150,10 @@ Choices first_choices(const Graph& graph, const Target& target, const Options& o
     if (counts_as_layer(graph, graph.node(id))) choices[id] = chooser.by_default(id);
   }
   spare_attention_masks(graph, order, choices);
-  if (!options.quantize_all) spare_residual_streams(graph, order, choices);
+  if (!options.quantize_all) {
+    spare_residual_streams(graph, order, choices);
+    spare_what_decides_sizes(graph, order, choices);
+  }
 
   for (const Scopes::Overridden& overridden : scopes.overrides) {
     const Override& settings = overridden.settings;

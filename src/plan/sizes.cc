@@ -1,6 +1,8 @@
 #include "plan/sizes.h"
 
 #include <algorithm>
+#include <array>
+#include <limits>
 
 #include "graph/convert.h"
 #include "graph/layers.h"
@@ -9,6 +11,10 @@
 
 namespace octile {
 namespace {
+
+constexpr double kUnknown = std::numeric_limits<double>::infinity();
+// No guess exceeds the largest activation that is known by more than this, so wrong ones cannot multiply without end.
+constexpr double kMostGrowth = 1024;
 
 double known_elements(const Value& value) {
   double count = 1;
@@ -25,12 +31,25 @@ double product(const std::vector<T>& numbers) {
   return result;
 }
 
-double guess(const Graph& graph, NodeId id, const Sizes& sizes) {
+/// The pixels or tokens of the nearest layer before the node, or infinity. A slice of unknown width hides how many
+/// channels are left, so a layer's size taken from its input's alone would double with every gated block.
+double positions_before(const Node& node, const Sizes& positions) {
+  constexpr std::array kRearranging = {"Reshape", "DepthToSpace", "Resize", "Tile", "Expand", "MatMul", "Einsum"};
+  if (std::ranges::count(kRearranging, node.op) > 0) return kUnknown;
+  double most = 0;
+  for (const ValueId input : node.inputs()) {
+    if (input != kNone && positions[input] != kUnknown) most = std::max(most, positions[input]);
+  }
+  return most > 0 ? most : kUnknown;
+}
+
+double guess(const Graph& graph, NodeId id, const Sizes& sizes, const Sizes& positions) {
   const Node& node = graph.node(id);
   if (reads_only_shape(node)) return 1;
   const double stride = std::max(1.0, product(node.get<std::vector<std::int64_t>>("strides")));
   if (const std::optional<Layer> layer = layer_of(graph, id)) {
-    const double size = sizes[node.input(0)] * static_cast<double>(layer->outputs) / static_cast<double>(layer->inputs);
+    const double read = std::min(sizes[node.input(0)] / static_cast<double>(layer->inputs), positions[node.input(0)]);
+    const double size = read * static_cast<double>(layer->outputs);
     return layer->kind == Layer::Kind::conv_transpose ? size * stride : size / stride;
   }
   if (is_embedding(graph, node))
@@ -50,15 +69,23 @@ double guess(const Graph& graph, NodeId id, const Sizes& sizes) {
 Sizes estimate_sizes(const Graph& graph, const std::function<std::optional<double>(ValueId)>& measured) {
   Sizes sizes(graph.value_limit());
   std::vector<bool> settled(graph.value_limit());
+  double largest = 1;
   for (ValueId id = 0; id < static_cast<ValueId>(graph.value_limit()); ++id) {
     const bool fixed = graph.value(id).fixed_shape().has_value();
     const std::optional<double> seen = measured && !fixed ? measured(id) : std::nullopt;
     sizes[id] = seen.value_or(known_elements(graph.value(id)));
     settled[id] = fixed || seen;
+    if (!graph.value(id).is_constant()) largest = std::max(largest, sizes[id]);
   }
+  Sizes positions(graph.value_limit(), kUnknown);
   for (const NodeId id : ordered_nodes(graph)) {
+    const std::optional<Layer> layer = layer_of(graph, id);
     for (const ValueId output : graph.node(id).outputs()) {
-      if (output != kNone && !settled[output]) sizes[output] = std::max(sizes[output], guess(graph, id, sizes));
+      if (output == kNone || (settled[output] && !layer)) continue;
+      if (!settled[output])
+        sizes[output] = std::clamp(guess(graph, id, sizes, positions), sizes[output], kMostGrowth * largest);
+      positions[output] =
+          layer ? sizes[output] / static_cast<double>(layer->outputs) : positions_before(graph.node(id), positions);
     }
   }
   return sizes;

@@ -1,7 +1,9 @@
 #include "plan/structure.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
+#include <ranges>
 
 #include "graph/layers.h"
 #include "graph/operators.h"
@@ -73,6 +75,33 @@ void spare_residual_streams(const Graph& graph, std::span<const NodeId> order, C
                             [&](Use use) { return is_layer_norm(graph.node(use.node)); })) {
       spare(choices, id, "a transformer's residual stream, where a few channels dwarf the rest");
     }
+  }
+}
+
+void spare_what_decides_sizes(const Graph& graph, std::span<const NodeId> order, Choices& choices) {
+  // A detector's objects come through these, and one more or fewer shifts none of the others' values.
+  constexpr std::array kSelecting = {"NonMaxSuppression", "NonZero", "TopK", "ArgMax", "ArgMin", "Compress", "Unique"};
+  std::vector<bool> decides(graph.value_limit());
+  std::vector<NodeId> deciding;
+  bool others = false;
+  for (const NodeId id : std::views::reverse(order)) {
+    const Node& node = graph.node(id);
+    const bool passes_on =
+        !reads_only_shape(node) && std::ranges::count(kSelecting, node.op) == 0 &&
+        std::ranges::any_of(node.outputs(), [&](ValueId output) { return output != kNone && decides[output]; });
+    const bool all_are_sizes = node.is("Range") || node.is("ConstantOfShape");
+    const bool second_is_size = node.is("Expand") || node.is("Tile") || node.is("Reshape");
+    for (std::size_t i = 0; i < node.inputs().size(); ++i) {
+      if (node.input(i) != kNone && (passes_on || all_are_sizes || (second_is_size && i == 1)))
+        decides[node.input(i)] = true;
+    }
+    if (!choices[id] || !choices[id]->negotiable()) continue;
+    if (passes_on) deciding.push_back(id);
+    others = others || !passes_on;
+  }
+  for (const NodeId id : others ? deciding : std::vector<NodeId>()) {
+    choices[id] = Choice{Precision::floating, Cause::structure,
+                         "it decides a tensor's size, such as a sound's length, where a small error shifts all"};
   }
 }
 

@@ -18,6 +18,9 @@ void spare_attention_masks(const Graph& graph, std::span<const NodeId> order, Ch
 /// Sums that a layer norm reads, where a few channels are far larger than the rest.
 void spare_residual_streams(const Graph& graph, std::span<const NodeId> order, Choices& choices);
 
+/// Layers whose values become a size, as a speech model's durations do, unless that leaves no layer.
+void spare_what_decides_sizes(const Graph& graph, std::span<const NodeId> order, Choices& choices);
+
 /// A Concat after the last layer whose inputs differ widely in range, such as boxes and scores, and what follows it.
 void spare_unlike_ranges(const Graph& graph, const std::function<std::optional<Range>(ValueId)>& range_of,
                          Choices& choices);

@@ -1,8 +1,11 @@
 #include <algorithm>
 #include <set>
+#include <unordered_map>
 #include <unordered_set>
 
+#include "base/hash.h"
 #include "graph/convert.h"
+#include "graph/layers.h"
 #include "graph/order.h"
 #include "io/inference.h"
 #include "prepare/edits.h"
@@ -162,15 +165,40 @@ class Folder {
   bool progressed_ = false;
 };
 
+/// Two branches that cut one weight alike would otherwise each store their own copy. Layers keep theirs, since a weight
+/// that several share is rounded less well.
+void merge_equal_results(Graph& graph, const std::vector<ValueId>& computed) {
+  constexpr std::size_t kLeastBytes = 4096;
+  std::unordered_map<std::uint64_t, ValueId> firsts;
+  for (const ValueId id : computed) {
+    const Value& value = graph.value(id);
+    const auto is_layer = [&](Use use) { return layer_of(graph, use.node) || graph.node(use.node).frozen; };
+    if (value.constant.bytes().size() < kLeastBytes || value.is_output() || std::ranges::any_of(value.uses(), is_layer))
+      continue;
+    const ValueId first = firsts.try_emplace(hash_bytes(value.constant.bytes().first(kLeastBytes)), id).first->second;
+    const Tensor& kept = graph.value(first).constant;
+    if (first == id || kept.type() != value.constant.type() || kept.shape() != value.constant.shape() ||
+        !std::ranges::equal(kept.bytes(), value.constant.bytes()))
+      continue;
+    graph.replace_uses(id, first);
+    graph.value(id).constant = {};
+  }
+}
+
 }  // namespace
 
 void fold_constants(Graph& graph, const SessionSettings& settings, Monitor& monitor) {
+  std::vector<ValueId> computed;
+  for (ValueId id = 0; id < static_cast<ValueId>(graph.value_limit()); ++id) {
+    if (graph.producer(id) != nullptr && !graph.producer(id)->is("Constant")) computed.push_back(id);
+  }
   Folder folder(graph, settings, monitor);
   for (int round = 0; round < kMostRounds; ++round) {
     const bool progressed = folder.round();
     remove_unused(graph);
     if (!progressed) break;
   }
+  merge_equal_results(graph, computed);
 }
 
 }  // namespace octile

@@ -8,6 +8,7 @@
 #include "base/platform.h"
 #include "base/text.h"
 #include "graph/convert.h"
+#include "runtime/fixed_noise.h"
 #include "runtime/openvino_api.h"
 
 namespace octile {
@@ -92,7 +93,8 @@ struct OpenVinoRunner::State {
   std::mutex mutex;
 
   void compile(const Graph& graph, int threads) {
-    const std::string path = utf8(openvino::write_mappable_model(graph, folder.path()));
+    const std::optional<Graph> repeatable = with_fixed_noise(graph);
+    const std::string path = utf8(openvino::write_mappable_model(repeatable ? *repeatable : graph, folder.path()));
     throw_if_stopped(stop);
     const std::string thread_count = std::to_string(std::max(threads, 1));
     openvino::CompiledModel* compiled = nullptr;

@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "io/onnx.h"
+#include "runtime/fixed_noise.h"
 #include "runtime/ort.h"
 #include "runtime/tap_operator.h"
 
@@ -151,12 +152,16 @@ Session::Session(const Graph& graph, const SessionSettings& settings, std::vecto
   OrtSessionOptions* options = state.options.get();
 
   const bool from_files = ort::minor_version() >= kMapsWeightsSince && settings.optimised_model.empty();
+  const auto hand_over = [&](const Graph& loaded) {
+    const std::optional<Graph> repeatable = with_fixed_noise(loaded);
+    state.model = serialise_for_runtime(repeatable ? *repeatable : loaded, from_files);
+  };
   if (taps.empty()) {
-    state.model = serialise_for_runtime(graph, from_files);
+    hand_over(graph);
   } else {
     Graph tapped = graph;
     insert_taps(tapped, taps);
-    state.model = serialise_for_runtime(tapped, from_files);
+    hand_over(tapped);
     check(api().AddCustomOpDomain(options, state.taps.emplace(std::move(taps)).domain()));
   }
   state.weights = add_weights(options, state.model);

@@ -302,3 +302,50 @@ def test_functions_are_quantized_at_each_call():
         Dense <slope> (x, w) => (y) { p = MatMul(x, w)  y = LeakyRelu<alpha: float = @slope>(p) }
     """)
     check(model, integer=2)
+
+
+@pytest.mark.parametrize("op", ["RandomNormalLike", "RandomUniformLike"])
+def test_a_model_that_draws_noise_is_judged_on_equal_noise(op):
+    builder = Builder()
+    x = builder.conv(image(builder), 8, 8)
+    model = builder.model(builder.conv(builder.node("Add", x, builder.node(op, x)), 8, 8))
+    first, second = (checks.quantize(model, builders.samples(model, 8), effort="standard") for _ in range(2))
+    assert first.report.sqnr_db > 28
+    assert len(checks.nodes_of(first.to_onnx(), op)) == 1
+    assert first.to_onnx() == second.to_onnx()
+
+
+def test_gated_blocks_of_unknown_shape_do_not_inflate_the_memory_estimate():
+    builder = Builder()
+    x = image(builder)
+    kept = builder.node("Reshape", builder.node("ReduceMax", x), builder.constant([1]))
+    width = builder.node(
+        "Cast", builder.node("Clip", kept, *[builder.constant(np.float32(8))] * 2), to=TensorProto.INT64
+    )
+    for _ in range(48):
+        doubled = builder.conv(x, 8, 16, kernel=1)
+        x = builder.node("Tanh", builder.node("Slice", doubled, builder.constant([0]), width, builder.constant([1])))
+    model = builder.model(x)
+    assert checks.quantize(model, builders.samples(model, 2), max_memory="200MB").report.layers.integer == 48
+
+
+def test_layers_that_decide_a_length_stay_float():
+    builder = Builder()
+    hidden = builder.conv(image(builder), 8, 32, name="encoder")
+    total = builder.node("ReduceSum", builder.node("Abs", builder.conv(hidden, 32, 1, name="duration")), keepdims=0)
+    length = builder.node("Cast", builder.node("Ceil", total), to=TensorProto.INT64)
+    frames = builder.node("Range", builder.constant(0), length, builder.constant(1))
+    stretched = builder.node("Gather", hidden, builder.node("Mod", frames, builder.constant(6)), axis=3)
+    model = builder.model(builder.conv(builder.conv(stretched, 32, 64, name="decoder"), 64, 64))
+    result = octile.quantize(model, builders.samples(model, 8), effort="quick")
+    precisions = {decision.node: decision.precision for decision in result.plan.decisions}
+    assert [precisions[name] for name in ("encoder", "duration", "decoder")] == ["float", "float", "int8"]
+    assert result.report.sqnr_db > 28
+
+
+def test_equal_results_of_folding_are_stored_once():
+    builder = Builder()
+    x, table = builder.input("x", [64, 64]), builder.weight(64, 64)
+    added = builder.node("Add", x, builder.node("Transpose", table))
+    model = builder.model(builder.dense(builder.node("Mul", added, builder.node("Transpose", table)), 64, 8))
+    assert check(model).to_onnx().ByteSize() < model.ByteSize() * 1.2

@@ -54,19 +54,26 @@ def worst_sqnr(reference: Runner, quantized: Runner, samples: Samples) -> float:
     return min([*ratios, _UNCHANGED_DB])
 
 
-def perplexity(model: Runner, samples: Samples) -> float:
-    surprises = []
-    for feed in samples:
-        (tokens,), (scores,) = next(iter(feed.values())), model(feed)[0]
-        scores = scores[:-1] - scores[:-1].max(axis=1, keepdims=True)
-        chosen = np.take_along_axis(scores, tokens[1:, None], axis=1)[:, 0]
-        surprises.append(np.mean(np.log(np.exp(scores).sum(axis=1)) - chosen))
-    return math.exp(np.mean(surprises))
+def _surprise(feed: Feed, scores: Any) -> float | None:
+    """A language model's mean loss on each next token. None for any other model."""
+    tokens = next(iter(feed.values()))
+    if tokens.dtype.kind != "i" or tokens.ndim != 2 or scores.shape[:-1] != tokens.shape:
+        return None
+    if scores.shape[-1] < _LEAST_VOCABULARY:
+        return None
+    scores = scores[:, :-1] - scores[:, :-1].max(axis=2, keepdims=True)
+    chosen = np.take_along_axis(scores, tokens[:, 1:, None], axis=2)[..., 0]
+    return float(np.mean(np.log(np.exp(scores).sum(axis=2)) - chosen))
 
 
-def _predicts_tokens(model: Runner, feed: Feed) -> bool:
-    tokens, scores = next(iter(feed.values())), model(feed)[0]
-    return tokens.dtype.kind == "i" and scores.shape[:-1] == tokens.shape and scores.shape[-1] >= _LEAST_VOCABULARY
+def _noting_surprises(model: Runner, surprises: list[float]) -> Runner:
+    def run(feed: Feed) -> list[Any]:
+        outputs = model(feed)
+        if (surprise := _surprise(feed, outputs[0])) is not None:
+            surprises.append(surprise)
+        return outputs
+
+    return run
 
 
 def speedup(reference: Runner, quantized: Runner, feed: Feed) -> float:
@@ -84,12 +91,14 @@ def speedup(reference: Runner, quantized: Runner, feed: Feed) -> float:
 def main(runtime: str, float_path: str, quantized_path: str, folder: str, output: str) -> None:
     load = {"onnxruntime": _on_onnxruntime, "openvino": _on_openvino}[runtime]
     reference, quantized, samples = load(float_path), load(quantized_path), Samples(Path(folder))
+    before: list[float] = []
+    after: list[float] = []
     verdict = {
-        "sqnr_db": worst_sqnr(reference, quantized, samples),
+        "sqnr_db": worst_sqnr(_noting_surprises(reference, before), _noting_surprises(quantized, after), samples),
         "speedup": speedup(reference, quantized, next(iter(samples))),
     }
-    if _predicts_tokens(reference, next(iter(samples))):
-        verdict |= {"float_perplexity": perplexity(reference, samples), "perplexity": perplexity(quantized, samples)}
+    if before:
+        verdict |= {"float_perplexity": math.exp(np.mean(before)), "perplexity": math.exp(np.mean(after))}
     Path(output).write_text(json.dumps(verdict))
 
 

@@ -72,9 +72,13 @@ Scopes::Overridden resolve(const Graph& graph, const Selector& selector, const O
 
 bool Scopes::Overridden::covers(const Node& node) const { return find_name_or_origin(nodes, node) != nodes.end(); }
 
+const std::string* Scopes::excluding_rule(const std::string& node) const {
+  const std::int32_t place = excluded_names.find(node, excluded);
+  return place < 0 ? nullptr : &rules[excluded[place].rule].rule;
+}
+
 std::string Scopes::exclusion_of(const Node& node) const {
-  if (const auto found = excluded.find(node.name()); found != excluded.end())
-    return "excluded by " + rules[found->second].rule;
+  if (const std::string* rule = excluding_rule(node.name())) return "excluded by " + *rule;
   if (node.frozen) return "made from an excluded node";
   return included.empty() || find_name_or_origin(included, node) != included.end() ? ""
                                                                                    : "no --include rule matches it";
@@ -87,13 +91,17 @@ Scopes resolve_scopes(const Graph& original, const Options& options) {
        resolve(selector, {"--exclude", options.exclude, options.exclude_glob, options.exclude_regex,
                           options.exclude_type, options.exclude_between})) {
     if (scopes.excluded.empty()) scopes.excluded.reserve(rule.nodes.size());
-    for (const std::string& name : rule.nodes) scopes.excluded.try_emplace(name, scopes.rules.size());
+    for (const std::string& name : rule.nodes) {
+      if (scopes.excluded_names.find(name, scopes.excluded) < 0)
+        scopes.excluded.push_back({scopes.excluded_names.claim(name, scopes.excluded), scopes.rules.size()});
+    }
     scopes.rules.push_back(std::move(rule));
   }
   const auto check_not_all_excluded = [&](const Preview::Rule& rule) {
-    if (std::ranges::all_of(rule.nodes, [&](const std::string& name) { return scopes.excluded.contains(name); })) {
+    if (std::ranges::all_of(rule.nodes,
+                            [&](const std::string& name) { return scopes.excluding_rule(name) != nullptr; })) {
       fail_input("{} has no effect, because {} excludes what it matches. Drop one of them", rule.rule,
-                 scopes.rules[scopes.excluded.at(rule.nodes.front())].rule);
+                 *scopes.excluding_rule(rule.nodes.front()));
     }
   };
   for (Preview::Rule& rule :
@@ -120,7 +128,7 @@ void freeze_excluded(Graph& original, const Scopes& scopes) {
                   if (input == kNone || original.value(input).is_constant()) return true;
                   return original.value(input).producer() != kNone && folds[original.value(input).producer()];
                 });
-    node.frozen = !folds[id] && scopes.excluded.contains(node.name());
+    node.frozen = !folds[id] && scopes.excluding_rule(node.name()) != nullptr;
   }
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
@@ -21,11 +20,21 @@ struct Scopes {
     bool covers(const Node& node) const;
   };
 
+  struct Exclusion {
+    std::string node;
+    std::size_t rule = 0;  ///< into `rules`
+
+    const std::string& name() const { return node; }
+  };
+
   std::vector<Preview::Rule> rules;
-  std::unordered_map<std::string, std::size_t> excluded;  ///< node name to the place of its rule in `rules`
-  std::unordered_set<std::string> included;               ///< empty if no rule limits what is included
+  std::vector<Exclusion> excluded;
+  NameIndex excluded_names;
+  std::unordered_set<std::string> included;  ///< empty if no rule limits what is included
   std::vector<Overridden> overrides;
 
+  /// The rule that excludes the node of that name, or null.
+  const std::string* excluding_rule(const std::string& node) const;
   /// Why the node must stay float, or empty.
   std::string exclusion_of(const Node& node) const;
 };

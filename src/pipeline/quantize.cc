@@ -144,7 +144,8 @@ Result quantize_job(Job& job, const Data& data) {
   std::optional<Verifier> verifier = compiled ? std::nullopt : start_verifier(job, statistics, checked, products);
 
   Draft draft = first_draft(job, std::move(choices), chooser, statistics, sizes);
-  const RefineSettings settings{job.target, options, chooser, job.resources, job.reference(), checked, !fed.empty()};
+  const RefineSettings settings{job.target,      options, chooser,      job.resources,
+                                job.reference(), checked, !fed.empty(), !invented.empty()};
   const Refined refined = refine(draft, statistics, settings, job.monitor);
 
   const Placement placement = place_measured(draft, job.target);

@@ -57,7 +57,8 @@ class Refiner {
     if (wants(Refinement::ranges)) try_clipping();
     // nncase chooses for itself which layers are integer.
     const bool compiled = settings_.target.runtime == Target::Runtime::nncase;
-    const bool ample = score_.sqnr_db >= kAmpleDb && !settings_.options.min_sqnr && !settings_.options.metric;
+    const bool ample = score_.sqnr_db >= (settings_.invented ? kPoorDb : kAmpleDb) && !settings_.options.min_sqnr &&
+                       !settings_.options.metric;
     if (!compiled && !ample && (wants(Refinement::ranges) || wants(Refinement::repair))) search_for_harm();
     // A new input scale can change a weight's, where its bias is what limits that.
     round_the_rest(draft_, channels_);

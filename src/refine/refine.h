@@ -19,6 +19,7 @@ struct RefineSettings {
   const Graph& reference;    ///< the float model that a user's metric is first taken on
   std::size_t reserved = 0;  ///< the first kept samples belong to the final check
   bool has_data = false;     ///< without it, only what needs no further pass is done
+  bool invented = false;     ///< the data is random, which says too little of a layer's harm to search for that
 };
 
 struct Refined {

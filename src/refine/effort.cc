@@ -17,6 +17,8 @@ constexpr double kProductsForEachWeight = 6000;
 constexpr double kThoroughFactor = 15;
 // Beyond a second copy of the weights: small Gram matrices, outputs to compare and a second model's own needs.
 constexpr std::uint64_t kLeastRoom = 48'000'000;
+// The float model, the first draft and two refinements are each judged once, and layers are measured once.
+constexpr double kFewestRuns = 5;
 // Starting a node takes about as long as this many multiply-adds.
 constexpr double kNodeProducts = 1e5;
 
@@ -43,6 +45,7 @@ Allowance allowance_for(const Graph& graph, const StatisticsData& statistics, co
   const std::uint64_t spare = settings.resources.spare;
   const auto weight_bytes = static_cast<std::uint64_t>(weights) * sizeof(float);
   Allowance allowance{.fits = spare >= weight_bytes + kLeastRoom,
+                      .affordable = runs >= kFewestRuns || settings.options.min_sqnr || settings.options.metric,
                       .held_out = statistics.kept.size() > settings.reserved,
                       .probe_runs = share(0.4, 0, thorough ? 20000 : 1500),
                       .gram_rows = thorough ? 16384U : 4096U,

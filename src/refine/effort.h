@@ -11,6 +11,7 @@ namespace octile {
 /// How much work refining may do. It is counted in multiply-adds, never in seconds, so that every run gives one result.
 struct Allowance {
   bool fits = false;              ///< in the memory allowed
+  bool affordable = false;        ///< the work allowed covers one trial of each refinement
   std::vector<Sample> fit;        ///< shape the refinements
   std::vector<Sample> judge;      ///< decide which are kept
   bool held_out = false;          ///< the final check's samples are in neither

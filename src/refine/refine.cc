@@ -47,6 +47,12 @@ class Refiner {
       return std::move(refined_);
     }
     refined_.held_out = allowance_.held_out;
+    if (!allowance_.affordable) {
+      monitor_.note(
+          "refining a model this slow would take longer than calibrating on so few samples, so only biases were "
+          "corrected; give more samples, or use --effort thorough");
+      return std::move(refined_);
+    }
     {
       const Stage stage(monitor_, "Judging");
       score_ = judge_.emplace(draft_.graph, allowance_.judge, settings_, monitor_).score(draft_);

@@ -19,7 +19,7 @@ octile_embed(octile_sources ${octile_resources})
 # Tests link this archive, since the shared library hides everything but the public interface.
 add_library(octile_core STATIC ${octile_sources})
 # One gives fmt formatters that its neighbours must not see, and one names OpenVINO's calls as they name ONNX Runtime's.
-set_source_files_properties(src/base/text.cc src/runtime/openvino.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(src/base/text.cc src/backends/openvino/runner.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 octile_unity(octile_core)
 target_include_directories(octile_core PUBLIC include src)
 target_include_directories(octile_core SYSTEM PUBLIC "${OCTILE_DEPS_ROOT}/include" "${OCTILE_ORT_INCLUDE}")

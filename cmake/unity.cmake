@@ -8,8 +8,14 @@ function(octile_unity target)
   set(batch_size 16)  # larger batches save little more, and leave cores idle
   get_target_property(sources ${target} SOURCES)
   foreach(source IN LISTS sources)
-    cmake_path(GET source PARENT_PATH folder)
-    cmake_path(GET folder FILENAME folder)
+    # A folder of src/ is batched together with the folders below it.
+    string(REPLACE "${PROJECT_SOURCE_DIR}/src/" "" folder "${source}")
+    if(folder STREQUAL source)
+      cmake_path(GET source PARENT_PATH folder)
+      cmake_path(GET folder FILENAME folder)
+    else()
+      string(REGEX REPLACE "/.*" "" folder "${folder}")
+    endif()
     # Highway includes a kernel's file once for each instruction set, and system headers define macros freely.
     if(folder MATCHES "^(kernels|generated)$" OR source MATCHES "(_windows|_posix)\\.cc$")
       continue()

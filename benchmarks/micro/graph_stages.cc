@@ -7,11 +7,11 @@
 #include <algorithm>
 #include <map>
 
-#include "base/platform.h"
+#include "base/platform/system.h"
 #include "emit/emit.h"
 #include "io/onnx.h"
 #include "plan/draft.h"
-#include "plan/scopes.h"
+#include "plan/scopes/scopes.h"
 #include "prepare/prepare.h"
 
 namespace octile {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "kernels/matrix.h"
-#include "refine/compensate.h"
+#include "refine/round/gptq.h"
 #include "targets.h"
 
 namespace octile {

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "base/fail.h"
-#include "base/platform.h"
+#include "base/platform/system.h"
 #include "base/text.h"
 
 namespace octile {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/fail.h"
-#include "base/platform.h"
+#include "base/platform/system.h"
 #include "base/text.h"
 #include "graph/order.h"
 #include "io/sample_shapes.h"

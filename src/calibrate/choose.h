@@ -8,7 +8,7 @@
 #include "calibrate/ranges.h"
 #include "calibrate/statistics.h"
 #include "plan/draft.h"
-#include "plan/scopes.h"
+#include "plan/scopes/scopes.h"
 #include "plan/sizes.h"
 
 namespace octile {

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/fail.h"
-#include "calibrate/methods.h"
+#include "calibrate/methods/methods.h"
 
 namespace octile {
 namespace {

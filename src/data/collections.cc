@@ -6,7 +6,7 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/text.h"
-#include "data/array_file.h"
+#include "data/arrays/array_file.h"
 #include "data/limits.h"
 
 namespace octile {

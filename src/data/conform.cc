@@ -4,7 +4,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
-#include "data/image_feed.h"
+#include "data/images/feed.h"
 #include "data/rebatch.h"
 #include "data/values.h"
 #include "graph/convert.h"

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "data/bytes.h"
+#include "data/images/preprocessing.h"
 #include "data/model_inputs.h"
-#include "data/preprocessing.h"
 
 namespace octile {
 

@@ -8,11 +8,11 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/text.h"
-#include "data/image.h"
+#include "data/arrays/npy.h"
+#include "data/arrays/zip.h"
+#include "data/images/image.h"
 #include "data/limits.h"
 #include "data/list_file.h"
-#include "data/npy.h"
-#include "data/zip.h"
 
 namespace octile {
 namespace {

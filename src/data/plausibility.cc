@@ -8,7 +8,7 @@
 #include <numeric>
 
 #include "base/fail.h"
-#include "data/preprocessing.h"
+#include "data/images/preprocessing.h"
 #include "graph/convert.h"
 
 namespace octile {

@@ -5,8 +5,8 @@
 #include <random>
 
 #include "base/text.h"
+#include "data/images/preprocessing.h"
 #include "data/model_inputs.h"
-#include "data/preprocessing.h"
 #include "data/source.h"
 #include "data/values.h"
 #include "graph/convert.h"

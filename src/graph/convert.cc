@@ -7,7 +7,7 @@
 #include <limits>
 
 #include "base/fail.h"
-#include "base/platform.h"
+#include "base/platform/system.h"
 
 namespace octile {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "base/fail.h"
 #include "base/files.h"
-#include "base/platform.h"
+#include "base/platform/system.h"
 #include "base/text.h"
 
 namespace octile {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/platform.h"
+#include "base/platform/system.h"
 #include "io/limits.h"
 
 namespace octile::wire {

@@ -6,7 +6,7 @@
 
 #include "graph/graph.h"
 #include "octile/options.h"
-#include "plan/scopes.h"
+#include "plan/scopes/scopes.h"
 #include "targets/target.h"
 
 namespace octile {

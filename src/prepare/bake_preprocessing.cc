@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/fail.h"
-#include "data/preprocessing.h"
+#include "data/images/preprocessing.h"
 #include "graph/convert.h"
 #include "graph/layers.h"
 #include "graph/order.h"

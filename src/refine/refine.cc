@@ -6,11 +6,11 @@
 #include "base/parallel.h"
 #include "base/text.h"
 #include "plan/scales.h"
-#include "refine/bias.h"
-#include "refine/equalise.h"
-#include "refine/repair.h"
-#include "refine/rounding.h"
-#include "refine/streams.h"
+#include "refine/equalise/smoothquant.h"
+#include "refine/equalise/streams.h"
+#include "refine/repair/repair.h"
+#include "refine/round/bias_correction.h"
+#include "refine/round/rounding.h"
 
 namespace octile {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "graph/graph.h"
 #include "octile/compare.h"
-#include "plan/read_back.h"
+#include "plan/read_back/read_back.h"
 
 namespace octile {
 

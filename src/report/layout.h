@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "plan/read_back.h"
+#include "plan/read_back/read_back.h"
 
 namespace octile {
 

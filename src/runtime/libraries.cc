@@ -5,7 +5,7 @@
 #include <set>
 
 #include "base/fail.h"
-#include "base/platform.h"
+#include "base/platform/system.h"
 #include "base/text.h"
 #include "octile/quantize.h"
 

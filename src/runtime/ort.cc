@@ -3,7 +3,7 @@
 #include <string>
 
 #include "base/fail.h"
-#include "base/platform.h"
+#include "base/platform/system.h"
 #include "base/text.h"
 #include "runtime/libraries.h"
 

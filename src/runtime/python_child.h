@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/platform_process.h"
+#include "base/platform/process.h"
 
 namespace octile {
 
@@ -17,7 +17,7 @@ std::filesystem::path default_python();
 
 struct PythonCall {
   std::filesystem::path interpreter;
-  std::string_view script;  ///< a resource, such as "runtime/openvino_ir.py"
+  std::string_view script;  ///< a resource, such as "backends/openvino/write_ir.py"
   std::vector<std::string> arguments;
   double seconds = 600;
   std::stop_token stop;

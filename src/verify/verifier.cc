@@ -4,9 +4,9 @@
 #include <chrono>
 #include <limits>
 
+#include "backends/openvino/runner.h"
 #include "base/fail.h"
-#include "base/platform.h"
-#include "runtime/openvino.h"
+#include "base/platform/system.h"
 
 namespace octile {
 namespace {

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "base/monitor.h"
+#include "judge/fidelity.h"
 #include "runtime/session.h"
 #include "targets/target.h"
-#include "verify/fidelity.h"
 
 namespace octile {
 

@@ -19,10 +19,10 @@ endforeach()
 # The parsers' seeded fuzz tests once more, under the sanitizers. Only the parsers are compiled again: the linker takes
 # these copies first, and the rest from the ordinary library.
 if(LINUX AND NOT OCTILE_SANITIZE)
-  set(parsers calibrate/sketch calibrate/statistics_file data/array_file data/bmp data/exif data/list_file data/npy
-    data/values data/zip graph/tensor pipeline/config pipeline/option_values)
+  set(parsers calibrate/sketch calibrate/statistics_file data/arrays/array_file data/arrays/npy data/arrays/zip
+    data/images/bmp data/images/exif data/list_file data/values graph/tensor options/config options/values)
   list(TRANSFORM parsers REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0.cc")
-  file(GLOB fuzz_tests CONFIGURE_DEPENDS */*mutation_test.cc pipeline/option_config_test.cc calibrate/statistics*_test.cc)
+  file(GLOB fuzz_tests CONFIGURE_DEPENDS */*mutation_test.cc options/config_test.cc calibrate/statistics*_test.cc)
   add_executable(sanitized_parsers ${parsers} ${fuzz_tests})
   octile_unity(sanitized_parsers)
   target_include_directories(sanitized_parsers PRIVATE .)

@@ -50,7 +50,7 @@ endfunction()
 cross_test(kernels SOURCES src/kernels/*.cc TESTS tests/cpp/kernels/*_test.cc)
 if(WIN32)
   cross_test(platform
-    SOURCES src/base/platform*_windows.cc src/base/files.cc src/base/text.cc
+    SOURCES src/base/platform/*_windows.cc src/base/files.cc src/base/text.cc
     TESTS tests/cpp/base/platform_test.cc tests/cpp/base/files_test.cc tests/cross/windows_test.cc)
   add_executable(child child.cc "${root}/cli/console_windows.cc")
   target_include_directories(child PRIVATE "${root}")

@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "base/platform_process.h"
+#include "base/platform/process.h"
 
 namespace octile::platform {
 namespace {

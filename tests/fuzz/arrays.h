@@ -2,7 +2,7 @@
 
 #include <sstream>
 
-#include "data/array_file.h"
+#include "data/arrays/array_file.h"
 #include "fuzz.h"
 
 namespace octile::fuzz {

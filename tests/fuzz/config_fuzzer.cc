@@ -4,8 +4,8 @@
 #include <string_view>
 
 #include "octile/error.h"
-#include "pipeline/config.h"
-#include "pipeline/options_check.h"
+#include "options/check.h"
+#include "options/config.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   try {

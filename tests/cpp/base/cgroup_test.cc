@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "base/files.h"
-#include "base/platform_cgroup.h"
+#include "base/platform/cgroup.h"
 
 namespace octile::platform {
 namespace {

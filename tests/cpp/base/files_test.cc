@@ -1,6 +1,6 @@
 #include "base/files.h"
 
-#include "base/platform.h"
+#include "base/platform/system.h"
 #include "base/text.h"
 #include "support/errors.h"
 

@@ -1,4 +1,4 @@
-#include "base/platform.h"
+#include "base/platform/system.h"
 
 #ifdef _WIN32
 #include <windows.h>
@@ -14,7 +14,7 @@
 #include <thread>
 
 #include "base/files.h"
-#include "base/platform_cgroup.h"
+#include "base/platform/cgroup.h"
 #include "base/text.h"
 #include "support/errors.h"
 

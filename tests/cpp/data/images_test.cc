@@ -6,7 +6,7 @@
 // clang-format on
 
 #include "data/fixtures.h"
-#include "data/image.h"
+#include "data/images/image.h"
 
 namespace octile {
 namespace {

@@ -1,4 +1,4 @@
-#include "emit/table.h"
+#include "emit/tables/table.h"
 
 #include <limits>
 #include <random>

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "base/platform.h"
+#include "base/platform/system.h"
 #include "io/fields.h"
 #include "io/wire.h"
 #include "runtime/session.h"

@@ -1,4 +1,4 @@
-#include "refine/patches.h"
+#include "refine/measure/patches.h"
 
 #include <gtest/gtest.h>
 

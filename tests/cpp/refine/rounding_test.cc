@@ -7,7 +7,7 @@
 #include <numeric>
 #include <random>
 
-#include "refine/compensate.h"
+#include "refine/round/gptq.h"
 #include "support/errors.h"
 
 namespace octile {

@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "base/files.h"
-#include "base/platform_process.h"
+#include "base/platform/process.h"
 #include "runtime/python_child.h"
 #include "support/errors.h"
 

@@ -1,4 +1,4 @@
-#include "verify/layer_error.h"
+#include "verify/compare/layer_error.h"
 
 #include <gtest/gtest.h>
 

@@ -1,0 +1,115 @@
+// What `compare` and the report of a fresh result have in common.
+
+#include <algorithm>
+#include <cmath>
+#include <sstream>
+
+#include "api/compare.h"
+#include "base/fail.h"
+#include "graph/convert.h"
+#include "graph/order.h"
+#include "io/onnx.h"
+#include "io/sample_shapes.h"
+#include "plan/sizes.h"
+#include "prepare/rewrites.h"
+#include "verify/compare/layer_error.h"
+
+namespace octile {
+namespace {
+
+std::optional<float> stored_number(const Graph& graph, const std::string& key) {
+  for (const auto& [name, value] : graph.facts.metadata) {
+    if (name != key) continue;
+    std::istringstream stream(value);
+    stream.imbue(std::locale::classic());
+    if (float number = 0; stream >> number) return number;
+  }
+  return std::nullopt;
+}
+
+/// The scale and zero point of an integer input or output, as new constants. Empty if the model lists none.
+std::vector<ValueId> stored_parameters(Graph& graph, ValueId end) {
+  const Value& value = graph.value(end);
+  const std::optional<float> scale = stored_number(graph, "octile.scale:" + value.name());
+  const std::optional<float> zero = stored_number(graph, "octile.zero_point:" + value.name());
+  if (!scale || !zero || is_float(value.type) || std::abs(*zero) > 65535) return {};
+  const std::vector<std::int32_t> code = {static_cast<std::int32_t>(*zero)};
+  return {graph.add_constant(value.name() + "_scale", Tensor::scalar(*scale)),
+          graph.add_constant(value.name() + "_zero_point", from_integers(value.type, {}, code))};
+}
+
+void make_float(Value& value) {
+  value.type = DataType::float32;
+  value.declaration.clear();
+}
+
+std::uint64_t weight_bytes(const Graph& graph) {
+  std::uint64_t bytes = 0;
+  for (ValueId id = 0; id < static_cast<ValueId>(graph.value_limit()); ++id)
+    bytes += graph.value(id).constant.bytes().size();
+  return bytes;
+}
+
+}  // namespace
+
+Graph with_float_ends(Graph quantized) {
+  Graph& graph = quantized;
+  for (const ValueId end : graph.inputs()) {
+    const std::vector<ValueId> parameters = stored_parameters(graph, end);
+    if (parameters.empty()) continue;
+    const std::string name = graph.value(end).name();
+    const ValueId codes = graph.add_value_like(end, name + "_q");
+    graph.replace_uses(end, codes);
+    graph.add_node(kMainBlock, name + "_Q", "QuantizeLinear", {end, parameters[0], parameters[1]}, {codes});
+    make_float(graph.value(end));
+  }
+  for (const ValueId end : graph.outputs()) {
+    const std::vector<ValueId> parameters = stored_parameters(graph, end);
+    if (parameters.empty() || graph.producer(end) == nullptr) continue;
+    const std::string name = graph.value(end).name();
+    const ValueId codes = graph.detach_producer(end, name + "_q");
+    graph.replace_uses(end, codes);
+    graph.add_node(kMainBlock, name + "_DQ", "DequantizeLinear", {codes, parameters[0], parameters[1]}, {end});
+    make_float(graph.value(end));
+  }
+  return quantized;
+}
+
+std::size_t affordable_runs(const Graph& prepared, const Sample& sample, Effort effort) {
+  // In multiply-adds.
+  constexpr double kEachElement = 30;
+  constexpr double kEachNode = 5e5;
+  constexpr double kEachWeightByte = 2;
+  const bool quick = effort == Effort::quick;
+  const Graph graph = with_shapes_of(prepared, sample);
+  const Sizes sizes = estimate_sizes(graph);
+  double work = count_products(graph, sizes) + kEachWeightByte * static_cast<double>(weight_bytes(graph)) + kEachNode;
+  for (const NodeId id : ordered_nodes(graph)) {
+    const ValueId output = graph.node(id).output();
+    work += kEachNode + (output == kNone ? 0 : kEachElement * sizes[output]);
+  }
+  return static_cast<std::size_t>(std::clamp((quick ? 2.5e11 : 6e11) / work, quick ? 12.0 : 24.0, 2048.0));
+}
+
+void study_layers(Graph prepared, Graph quantized, std::span<const Sample> samples, Effort effort, Equalised equalised,
+                  const Resources& resources, Monitor& monitor, Comparison& comparison) {
+  LayerSettings settings{resources.session, affordable_runs(prepared, samples.front(), effort)};
+  settings.session.threads = resources.threads;
+  // Where equalisation is not known of, only a gross misfit counts, or a real error of gain would be hidden.
+  if (equalised != Equalised::no) settings.rescaling_gain_db = equalised == Equalised::likely ? 3 : 12;
+  // The optimiser keeps a float copy of every quantized weight.
+  settings.session.optimise = resources.spare > 3 * weight_bytes(prepared);
+  infer_shapes(quantized);
+  const std::int64_t opset = std::max(prepared.opset(), quantized.opset());
+  try {
+    for (Graph* graph : {&prepared, &quantized}) {
+      if (convert_opset(*graph, opset, monitor)) infer_shapes(*graph);
+    }
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::input) throw;
+    return monitor.warn(text("the two models cannot share an opset, so layers were not compared. {}", error.what()));
+  }
+  measure_layers(prepared, quantized, samples, settings, monitor, comparison);
+}
+
+}  // namespace octile

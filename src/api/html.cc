@@ -1,0 +1,102 @@
+#include "octile/html.h"
+
+#include <unordered_map>
+
+#include "api/compare.h"
+#include "api/result.h"
+#include "base/fail.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "io/onnx.h"
+#include "report/html.h"
+#include "verify/compare/latency.h"
+
+namespace octile {
+namespace {
+
+Reading read_with_shapes(Graph& graph) {
+  infer_shapes(graph);
+  return read_model(graph, BlockScales::skip);
+}
+
+/// A compiled model's graph is still float, and only the plan knows what the compiler made of each node.
+void take_decisions(const Plan& plan, Reading& reading) {
+  std::unordered_map<std::string_view, const Decision*> by_node;
+  for (const Decision& decision : plan.decisions) by_node[decision.node] = &decision;
+  for (Decision& decision : reading.plan.decisions) {
+    if (const auto found = by_node.find(decision.node); found != by_node.end()) decision = *found->second;
+  }
+}
+
+void measure(const ResultState& result, Monitor& monitor, Comparison& comparison) {
+  if (!result.kmodel.empty()) return monitor.note("nncase places the quantizers itself, so layers were not measured");
+  std::vector<Sample> samples;
+  for (const KeptSample& kept : result.statistics.kept) samples.push_back(kept.sample);
+  if (samples.empty()) return monitor.note("there were no samples, so layers were not measured");
+  const Options& options = result.options;
+  const MemoryNeeds needs = estimate_memory(result.prepared, &samples.front(), 2 * result.report.bytes);
+  if (needs.least() > allowed_memory(options)) {
+    return monitor.warn(text("the report has no figures for layers: measuring them needs about {} of memory",
+                             size_text(needs.least())));
+  }
+  const Resources resources = choose_resources(needs, options, monitor.stop_token());
+  Graph quantized = with_float_ends(result.quantized);
+  if (result.target.runtime == Target::Runtime::onnxruntime) {
+    SessionSettings settings = resources.session;
+    settings.threads = resources.threads;
+    comparison.operators = time_operators(result.prepared, quantized, samples.front(), settings, monitor);
+  }
+  study_layers(result.prepared, std::move(quantized), samples, options.effort,
+               result.plan.equalisation.empty() ? Equalised::no : Equalised::likely, resources, monitor, comparison);
+}
+
+bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
+  std::error_code failed;
+  if (std::filesystem::equivalent(a, b, failed)) return true;
+  const auto resolved = [&](const std::filesystem::path& path) {
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, failed), failed);
+  };
+  return !b.empty() && !resolved(a).empty() && resolved(a) == resolved(b);
+}
+
+}  // namespace
+
+std::string to_html(const Result& result, const Control& control) {
+  const ResultState& state = result.state();
+  Monitor monitor(control);
+  Comparison comparison;
+  measure(state, monitor, comparison);
+  comparison.notes = monitor.notes();
+  comparison.warnings = monitor.warnings();
+  Graph graph = state.quantized;
+  Reading reading = read_with_shapes(graph);
+  if (!state.kmodel.empty()) take_decisions(state.plan, reading);
+  return html_page(graph, reading, comparison, &state.report);
+}
+
+std::string to_html(const Comparison& comparison) {
+  if (comparison.state == nullptr) fail_input("this comparison holds no model. Pass one that `compare` returned");
+  Graph graph = comparison.state->quantized;
+  const Reading reading = read_with_shapes(graph);
+  return html_page(graph, reading, comparison, nullptr);
+}
+
+void save_html(std::string_view page, const std::filesystem::path& path) {
+  check_side_output("the report", path);
+  write_file(path, page);
+}
+
+void check_side_output(std::string_view option, const std::filesystem::path& path,
+                       std::span<const std::filesystem::path> others) {
+  if (path.empty()) fail_input("{} needs the name of a file", option);
+  std::error_code absent;
+  if (std::filesystem::exists(path, absent) && !std::filesystem::is_regular_file(path, absent))
+    fail_input("{}: '{}' is not a regular file. Name the file to write", option, utf8(path));
+  for (const std::filesystem::path& other : others) {
+    if (is_same_file(path, other))
+      fail_input("{}: this run also reads or writes '{}', which would be lost. Name another file", option, utf8(path));
+  }
+  const AtomicFile trial(path);
+}
+
+}  // namespace octile

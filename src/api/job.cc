@@ -1,0 +1,69 @@
+#include "api/job.h"
+
+#include <algorithm>
+
+#include "base/platform/system.h"
+#include "data/source.h"
+#include "io/onnx.h"
+#include "prepare/bake_preprocessing.h"
+
+namespace octile {
+namespace {
+
+/// The first opset whose QuantizeLinear has the types and granularities asked for.
+std::int64_t least_opset(const Options& options) {
+  const bool wide =
+      options.activations == Activations::int16 ||
+      std::ranges::any_of(options.overrides, [](const Override& each) { return each.precision == Precision::int16; });
+  if (wide) return 21;
+  return options.activations == Activations::fp8 ? 19 : 13;
+}
+
+}  // namespace
+
+Job::Job(const ModelSource& model, Options checked, const Control& control, bool fuse)
+    : options(std::move(checked)), monitor(control), target(target_for(options)) {
+  const Stage stage(monitor, "Preparing");
+  resources.threads = allowed_threads(options);
+  resources.session = {.threads = resources.threads, .op_libraries = options.op_library, .stop = control.stop};
+  original = read_onnx(model, monitor);
+  scopes = resolve_scopes(original, options);
+  freeze_excluded(original, scopes);
+  prepared_ =
+      prepare(original, {.least_opset = least_opset(options), .fuse = fuse, .session = resources.session}, monitor);
+  if (prepared_.widened)
+    monitor.note("the model's 16-bit floats are computed in float32; its inputs and outputs keep their types");
+  // nncase bakes preprocessing in by itself.
+  if (options.bake_preprocessing && target.runtime != Target::Runtime::nncase) {
+    bake_preprocessing(baked_.emplace(prepared_.graph), options);
+  }
+}
+
+Options Job::data_options() const {
+  Options adjusted = options;
+  if (!baked_) {
+    adjusted.bake_preprocessing.reset();
+    adjusted.input_size.reset();
+  }
+  return adjusted;
+}
+
+const std::string& Job::fingerprint() {
+  if (fingerprint_.empty()) fingerprint_ = octile::fingerprint(original);
+  return fingerprint_;
+}
+
+void Job::fit_in_memory(const Sample* sample, std::uint64_t statistics_bytes) {
+  needs = estimate_memory(graph(), sample, statistics_bytes);
+  resources = choose_resources(needs, options, monitor.stop_token());
+}
+
+void Job::check_preparation(const Sample& sample) {
+  if (!prepared_.rewritten) return;
+  const Stage stage(monitor, "Preparing");
+  const Options plain{.input = options.input, .image_size = options.image_size};
+  check_prepared(original, prepared_, baked_ ? synthetic_sample(original, plain, 0) : sample, resources.session);
+  platform::trim_heap();
+}
+
+}  // namespace octile

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/monitor.h"
+#include "calibrate/budget.h"
+#include "octile/inputs.h"
+#include "octile/options.h"
+#include "octile/quantize.h"
+#include "plan/scopes/scopes.h"
+#include "prepare/prepare.h"
+#include "targets/target.h"
+
+namespace octile {
+
+struct KendryteExtras;
+
+/// What every stage of one call works from: checked options, and the model read, scoped and prepared.
+class Job {
+ public:
+  /// `fuse` is as in PrepareSettings.
+  Job(const ModelSource& model, Options checked, const Control& control, bool fuse = true);
+
+  /// The prepared model, with preprocessing baked in if that was asked for.
+  const Graph& graph() const { return baked_ ? *baked_ : prepared_.graph; }
+  /// What results are compared with: the user's own model, unless the result takes other inputs.
+  const Graph& reference() const { return baked_ ? *baked_ : original; }
+  /// The options as the data source must read them for `graph()`.
+  Options data_options() const;
+  /// Of the user's model. Reads every weight the first time.
+  const std::string& fingerprint();
+
+  /// Chooses `resources`, or throws a limit error. `sample` sizes open dimensions, and may be null.
+  void fit_in_memory(const Sample* sample, std::uint64_t statistics_bytes);
+  /// Throws if preparing changed what the model computes.
+  void check_preparation(const Sample& sample);
+
+  const Options options;
+  Monitor monitor;
+  const Target target;
+  Graph original;
+  Scopes scopes;
+  MemoryNeeds needs;
+  Resources resources;
+  const KendryteExtras* kendryte = nullptr;  ///< nncase's own settings, where the caller gave them
+
+ private:
+  Prepared prepared_;
+  std::optional<Graph> baked_;
+  std::string fingerprint_;
+};
+
+/// Every stage after reading and preparing.
+Result quantize_job(Job& job, const Data& data);
+
+}  // namespace octile

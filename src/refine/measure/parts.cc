@@ -1,0 +1,158 @@
+#include "refine/measure/parts.h"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "graph/order.h"
+
+namespace octile {
+namespace {
+
+constexpr std::size_t kLeastLayers = 6, kMostParts = 128;
+/// Counts as more than any number of tensors, so that no cut goes through it.
+constexpr std::int64_t kUncuttable = std::int64_t{1} << 32;
+
+bool may_be_no_tensor(const Graph& graph, ValueId id) {
+  const Node* maker = graph.producer(id);
+  if (maker == nullptr) return false;
+  if (graph.value(id).type != DataType::undefined) return bits_of(graph.value(id).type) < 8;
+  return !maker->bodies().empty() || maker->is("Identity") || maker->domain == "ai.onnx.ml" ||
+         maker->op.find("Sequence") != std::string::npos || maker->op.starts_with("Optional");
+}
+
+/// Places in the order of the main graph's nodes.
+class Timeline {
+ public:
+  explicit Timeline(const Graph& graph)
+      : order(block_orders(graph)[kMainBlock]), graph_(graph), places_(graph.node_limit()) {
+    for (std::size_t i = 0; i < order.size(); ++i) places_[order[i]] = i;
+  }
+
+  std::size_t place_of(NodeId id) const { return places_[outermost(graph_, id)]; }
+
+  /// The values that the main graph takes or computes, and some node reads.
+  std::vector<ValueId> values() const {
+    std::vector<ValueId> all = graph_.inputs();
+    for (const NodeId id : order)
+      all.insert(all.end(), graph_.node(id).outputs().begin(), graph_.node(id).outputs().end());
+    std::erase_if(all, [&](ValueId id) { return id == kNone || readers_of(id).empty(); });
+    return all;
+  }
+
+  /// Ascending.
+  std::vector<std::size_t> readers_of(ValueId id) const {
+    std::vector<std::size_t> places;
+    for (const Use use : graph_.value(id).uses()) places.push_back(place_of(use.node));
+    if (const auto found = handed_on_.find(id); found != handed_on_.end())
+      places.insert(places.end(), found->second.begin(), found->second.end());
+    std::ranges::sort(places);
+    return places;
+  }
+
+  /// A body may give an outer value as its output, without a node that reads it.
+  void note_body_outputs() {
+    for (const NodeId id : ordered_nodes(graph_)) {
+      for (const BlockId body : graph_.node(id).bodies()) {
+        for (const ValueId output : graph_.block(body).outputs()) handed_on_[output].push_back(place_of(id));
+      }
+    }
+  }
+
+  const std::vector<NodeId> order;
+
+ private:
+  const Graph& graph_;
+  std::vector<std::size_t> places_;
+  std::map<ValueId, std::vector<std::size_t>> handed_on_;
+};
+
+/// For each place: how many computed values a cut just before it would cross.
+std::vector<std::int64_t> crossings(const Graph& graph, const Timeline& timeline) {
+  std::vector<std::int64_t> changes(timeline.order.size() + 1);
+  for (const ValueId id : timeline.values()) {
+    if (graph.value(id).producer() == kNone) continue;
+    const std::int64_t weight = may_be_no_tensor(graph, id) ? kUncuttable : 1;
+    changes[timeline.place_of(graph.value(id).producer()) + 1] += weight;
+    changes[timeline.readers_of(id).back() + 1] -= weight;
+  }
+  std::partial_sum(changes.begin(), changes.end(), changes.begin());
+  return changes;
+}
+
+/// The places at which parts start. `layers` are ascending places.
+std::vector<std::size_t> starts_of_parts(const std::vector<std::int64_t>& crossed,
+                                         const std::vector<std::size_t>& layers) {
+  const std::size_t least = std::max(kLeastLayers, layers.size() / kMostParts);
+  std::vector<std::size_t> starts = {0};
+  for (std::size_t done = 0; done + least < layers.size();) {
+    // Between the last layer that the part must have and the last that it may have.
+    const std::size_t last = std::min(done + (2 * least), layers.size() - 1);
+    std::size_t best = 0;
+    for (std::size_t place = layers[done + least - 1] + 1; place <= layers[last]; ++place) {
+      if (crossed[place] < (best == 0 ? kUncuttable : crossed[best])) best = place;
+    }
+    if (best != 0) starts.push_back(best);
+    done = best == 0 ? last : static_cast<std::size_t>(std::ranges::lower_bound(layers, best) - layers.begin());
+  }
+  return starts;
+}
+
+}  // namespace
+
+NodeId outermost(const Graph& graph, NodeId id) {
+  while (graph.node(id).block() != kMainBlock) id = graph.block(graph.node(id).block()).owner();
+  return id;
+}
+
+std::vector<Part> cut_into_parts(const Graph& graph, std::span<const Use> readers) {
+  Timeline timeline(graph);
+  timeline.note_body_outputs();
+  std::vector<std::size_t> layers;
+  for (const Use reader : readers) layers.push_back(timeline.place_of(reader.node));
+  std::ranges::sort(layers);
+  const std::vector<std::size_t> starts = starts_of_parts(crossings(graph, timeline), layers);
+
+  std::vector<Part> parts(starts.size());
+  const auto part_at = [&](std::size_t place) {
+    return &parts[std::ranges::upper_bound(starts, place) - starts.begin() - 1];
+  };
+  for (std::size_t place = 0; place < timeline.order.size(); ++place)
+    part_at(place)->nodes.push_back(timeline.order[place]);
+  for (const Use reader : readers) part_at(timeline.place_of(reader.node))->readers.push_back(reader);
+  for (const ValueId id : timeline.values()) {
+    const NodeId maker = graph.value(id).producer();
+    Part* const home = maker == kNone ? nullptr : part_at(timeline.place_of(maker));
+    Part* last = home;
+    for (const std::size_t place : timeline.readers_of(id)) {
+      if (part_at(place) != last) (last = part_at(place))->inputs.push_back(id);
+    }
+    if (last == home) continue;
+    last->spent.push_back(id);
+    if (home != nullptr) home->outputs.push_back(id);
+  }
+  return parts;
+}
+
+Graph graph_of(const Graph& graph, const Part& part, std::span<const DataType> input_types,
+               std::vector<ValueId> outputs) {
+  Graph cut = graph;
+  std::vector<bool> inside(graph.node_limit());
+  for (const NodeId id : part.nodes) inside[id] = true;
+  cut.set_outputs(kMainBlock, std::move(outputs));
+  for (NodeId id = 0; id < static_cast<NodeId>(cut.node_limit()); ++id) {
+    if (cut.node(id).block() == kMainBlock && !inside[id]) cut.remove_node(id);
+  }
+  for (std::size_t i = 0; i < part.inputs.size(); ++i) {
+    if (graph.value(part.inputs[i]).is_input()) continue;
+    Value& input = cut.value(part.inputs[i]);
+    input.type = input_types[i];
+    input.shape.reset();
+    input.declaration.clear();
+  }
+  cut.set_inputs(kMainBlock, part.inputs);
+  remove_unused(cut);
+  return cut;
+}
+
+}  // namespace octile

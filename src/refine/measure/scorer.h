@@ -1,0 +1,40 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "judge/fidelity.h"
+#include "refine/refine.h"
+
+namespace octile {
+
+struct Score {
+  double loss = 0;  ///< as Fidelity::loss
+  double sqnr_db = 0;
+  double typical_db = 0;  ///< the mean over samples, which one close call between two classes cannot sway
+
+  double gain_over(const Score& other) const { return decibels(other.loss, loss); }
+};
+
+/// The quantized model that the draft stands for.
+Graph realise(Draft& draft, const Target& target, Monitor& monitor);
+
+/// Scores drafts by running the real quantized model beside the float one.
+class Judge {
+ public:
+  Judge(const Graph& model, std::span<const Sample> samples, const RefineSettings& settings, Monitor& monitor);
+
+  Score score(Draft& draft) const;
+
+ private:
+  std::vector<Outputs> run(Graph graph) const;
+
+  std::span<const Sample> samples_;
+  const RefineSettings& settings_;
+  Monitor& monitor_;
+  std::vector<std::string> witnesses_;
+  Fidelity blank_, blank_with_witnesses_;
+  std::vector<Outputs> reference_;
+};
+
+}  // namespace octile

@@ -1,0 +1,187 @@
+#include "refine/measure/sensitivity.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "plan/scales.h"
+
+namespace octile {
+namespace {
+
+constexpr std::size_t kFewestTrials = 8;
+// A probe needs about this many output numbers to be steady.
+constexpr double kSteadyOutputs = 64;
+// 256 times finer steps.
+constexpr double kWideShare = 1.0 / 65536;
+constexpr std::size_t kLayersListed = 5;
+
+struct Run {
+  std::size_t first = 0;
+  std::size_t count = 0;
+  double loss = 0;
+};
+
+void measure(Simulator& simulator, std::span<Run> runs, Stage& stage) {
+  std::vector<std::vector<Switch>> trials;
+  for (const Run& run : runs) {
+    std::vector<Switch>& trial = trials.emplace_back();
+    for (std::size_t i = 0; i < run.count; ++i) trial.push_back(simulator.as_drafted(run.first + i));
+  }
+  const std::vector<double> losses = simulator.losses(trials, stage);
+  for (std::size_t i = 0; i < runs.size(); ++i) runs[i].loss = losses[i];
+}
+
+/// Runs that cover all sources, short where the harm is great.
+std::vector<Run> bisect(Simulator& simulator, std::size_t trials, Stage& stage) {
+  const std::size_t sources = simulator.sources().size();
+  const std::size_t at_first = trials >= sources ? sources : std::max<std::size_t>(2, trials / 4);
+  std::vector<Run> runs;
+  for (std::size_t i = 0; i < at_first; ++i) {
+    runs.push_back({i * sources / at_first, (i + 1) * sources / at_first - i * sources / at_first});
+  }
+  measure(simulator, runs, stage);
+  for (trials -= at_first; trials >= 2; trials -= 2) {
+    // Per source, with a lean towards long runs, which may hide one bad source among many good ones.
+    const auto worst = std::ranges::max_element(
+        runs, {}, [](const Run& run) { return run.count > 1 ? run.loss / std::sqrt(run.count) : -1; });
+    if (worst->count == 1) break;
+    std::array halves = {Run{worst->first, worst->count / 2},
+                         Run{worst->first + worst->count / 2, worst->count - worst->count / 2}};
+    measure(simulator, halves, stage);
+    *worst = halves[0];
+    runs.push_back(halves[1]);
+  }
+  return runs;
+}
+
+void record(const Placement& placement, const ErrorSource& source, double loss, Harm& harm) {
+  if (!source.group) {
+    harm.of_weights[source.layer] = loss;
+    return;
+  }
+  for (const std::size_t index : placement.groups[*source.group].sites) {
+    const PlacedSite& site = placement.sites[index];
+    harm.of_value[site.value] = site.precision == Precision::int16 ? loss / kWideShare : loss;
+  }
+}
+
+/// The min-max ranges of a group that was clipped. Empty if they are not much wider, or not octile's to choose.
+/// Narrower ones are never tried: the few samples of a trial mostly lack the rare values that those would clip.
+Ranges unclipped_ranges(const Draft& draft, const Group& group, const StatisticsData& statistics,
+                        const RangeChooser& chooser) {
+  Ranges ranges;
+  bool wider = false;
+  for (const ValueId id : group.measured) {
+    const std::string& name = draft.graph.value(id).name();
+    const ValueStatistics* gathered = statistics_of(statistics, draft.graph.value(id));
+    if (gathered == nullptr || !chooser.is_free(name)) return {};
+    const Range now = draft.ranges.at(name);
+    const Range wide = ranges[name] = chooser.choose(draft.graph, id, gathered->sketch, Method::automatic);
+    wider = wider || wide.high - wide.low > 1.1F * (now.high - now.low);
+  }
+  return wider ? ranges : Ranges();
+}
+
+/// Undoes the clipping of those of the most harmful quantizers that clearly do better without it.
+void unclip(Simulator& simulator, const Placement& placement, std::span<const Run> by_harm, std::size_t most_trials,
+            const StatisticsData& statistics, const RefineSettings& settings, Survey& survey, Stage& stage) {
+  constexpr double kLeastGainDb = 1;
+  const double negligible = survey.harm.total(placement) / 100;
+  std::vector<std::pair<Run, Ranges>> tried;
+  std::vector<std::vector<Switch>> trials;
+  for (const Run& run : by_harm) {
+    const ErrorSource& source = simulator.sources()[run.first];
+    if (run.count > 1 || !source.group || run.loss < negligible || trials.size() == most_trials) continue;
+    const Group& group = placement.groups[*source.group];
+    if (placement.sites[group.sites.front()].precision != Precision::int8) continue;
+    Ranges ranges = unclipped_ranges(survey.unclipped, group, statistics, settings.chooser);
+    if (ranges.empty()) continue;
+    Range all;
+    for (const auto& entry : ranges) all = covering(all, entry.second);
+    trials.push_back({{run.first, activation_quantizer(settings.target, Precision::int8, all, group.bounds)}});
+    tried.emplace_back(run, std::move(ranges));
+  }
+  const std::vector<double> losses = simulator.losses(trials, stage);
+  for (std::size_t i = 0; i < tried.size(); ++i) {
+    const auto& [run, ranges] = tried[i];
+    if (decibels(run.loss, losses[i]) < kLeastGainDb) continue;
+    for (const auto& [name, range] : ranges) survey.unclipped.ranges[name] = range;
+    ++survey.ranges_changed;
+    record(placement, simulator.sources()[run.first], losses[i], survey.unclipped_harm);
+  }
+}
+
+std::size_t samples_for_each_trial(const Graph& graph, const StatisticsData& statistics, const Allowance& allowance,
+                                   std::size_t sources) {
+  const Sizes sizes = measured_sizes(graph, statistics);
+  double fewest_outputs = kSteadyOutputs;
+  for (const ValueId id : graph.outputs()) fewest_outputs = std::min(fewest_outputs, std::max(1.0, sizes[id]));
+  const std::size_t wanted =
+      std::min(static_cast<std::size_t>(kSteadyOutputs / fewest_outputs), allowance.probe_runs / 24);
+  const std::size_t affordable = std::min<std::size_t>(8, allowance.probe_runs * 3 / (4 * sources));
+  return std::clamp<std::size_t>(std::max({wanted, affordable, std::min<std::size_t>(2, allowance.probe_runs / 60)}), 1,
+                                 allowance.fit.size());
+}
+
+}  // namespace
+
+double Harm::of_group(const Placement& placement, const Group& group) const {
+  double most = 0;
+  for (const std::size_t index : group.sites) {
+    const PlacedSite& site = placement.sites[index];
+    most = std::max(most, of_value[site.value] * (site.precision == Precision::int16 ? kWideShare : 1));
+  }
+  return most;
+}
+
+double Harm::total(const Placement& placement) const {
+  double sum = 0;
+  for (const Group& group : placement.groups) sum += of_group(placement, group);
+  for (const NodeId id : placement.order)
+    sum += placement.nodes[id].precision == Precision::floating ? 0 : of_weights[id];
+  return sum;
+}
+
+std::optional<Survey> survey_harm(const Draft& draft, const StatisticsData& statistics, const Allowance& allowance,
+                                  const RefineSettings& settings, Monitor& monitor) {
+  const Graph& graph = draft.graph;
+  const Placement placement = place(graph, settings.target, draft.choices);
+  const std::size_t samples =
+      samples_for_each_trial(graph, statistics, allowance, 1 + placement.groups.size() + draft.corrections.size());
+  const std::size_t trials = std::max(allowance.probe_runs / samples, allowance.fewest_trials);
+  if (trials < kFewestTrials) return std::nullopt;
+
+  Stage stage(monitor, "Finding harm", trials, "trial");
+  Simulator simulator(draft, placement, std::span(allowance.fit).first(samples), settings);
+  Survey survey{{std::vector<double>(graph.value_limit()), std::vector<double>(graph.node_limit())}, draft};
+  std::vector<Run> runs =
+      simulator.sources().empty() ? std::vector<Run>() : bisect(simulator, trials - trials / 6, stage);
+  for (const Run& run : runs) {
+    for (std::size_t i = 0; i < run.count; ++i)
+      record(placement, simulator.sources()[run.first + i], run.loss / static_cast<double>(run.count), survey.harm);
+  }
+  survey.unclipped_harm = survey.harm;
+  std::ranges::stable_sort(runs, std::greater(), &Run::loss);
+  unclip(simulator, placement, runs, trials / 6, statistics, settings, survey, stage);
+  return survey;
+}
+
+std::vector<LayerHarm> worst_layers(const Graph& graph, const Placement& placement, const Harm& harm) {
+  std::vector<double> losses(graph.node_limit());
+  for (const PlacedSite& site : placement.sites) {
+    const double loss = harm.of_group(placement, placement.groups[site.group]);
+    for (const Use use : site.readers) losses[use.node] += loss;
+    if (site.produced) losses[placement.writer_of(graph.value(site.value))] += loss;
+  }
+  std::vector<LayerHarm> layers;
+  for (const NodeId id : placement.order) {
+    if (placement.nodes[id].precision == Precision::floating || !layer_of(graph, id)) continue;
+    layers.push_back({graph.node(id).name(), decibels(1, losses[id] + harm.of_weights[id])});
+  }
+  std::ranges::stable_sort(layers, {}, &LayerHarm::sqnr_db);
+  layers.resize(std::min(layers.size(), kLayersListed));
+  return layers;
+}
+
+}  // namespace octile

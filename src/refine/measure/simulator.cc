@@ -1,0 +1,144 @@
+#include "refine/measure/simulator.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/parallel.h"
+#include "graph/convert.h"
+#include "kernels/quantize.h"
+#include "plan/scales.h"
+
+namespace octile {
+namespace {
+
+/// By source: its switch if it is on.
+using Board = std::vector<const Switch*>;
+
+void quantize_and_back(std::span<const float> in, std::span<float> out, const Quantizer& quantizer) {
+  if (quantizer.dynamic) {
+    const Extremes seen = extremes_of(in);
+    const Range range = covering({seen.low, seen.high}, {0, 0});
+    const float scale = std::max((range.high - range.low) / 255, 1e-30F);
+    return fake_quantize(in, out, scale, static_cast<int>(std::nearbyint(-range.low / scale)), 0, 255);
+  }
+  const float scale = quantizer.scales[0];
+  if (quantizer.type != DataType::float8e4m3fn)
+    return fake_quantize(in, out, scale, quantizer.zero_points[0], quantizer.lowest, quantizer.highest);
+  std::ranges::transform(in, out.begin(),
+                         [&](float value) { return scale * from_float8_e4m3(to_float8_e4m3(value / scale)); });
+}
+
+template <typename Apply>
+Tap switchable(ValueId value, std::size_t source, Apply apply) {
+  return {.value = value, .rewrite = [=](const Activation& in, std::span<float> out, void* context) {
+            const Switch* on = context != nullptr ? (*static_cast<const Board*>(context))[source] : nullptr;
+            if (on != nullptr) return apply(in, out, *on);
+            std::ranges::copy(in.values, out.begin());
+          }};
+}
+
+Tap noise_tap(const Graph& graph, NodeId id, std::vector<float> deviations, std::size_t source) {
+  for (float& deviation : deviations) deviation = std::sqrt(std::max(deviation, 0.0F));
+  const bool channels_first = layer_of(graph, id)->is_convolution();
+  return switchable(graph.node(id).output(), source, [=](const Activation& in, std::span<float> out, const Switch&) {
+    add_noise(in.values, out, deviations, channels_first ? element_count(in.shape.subspan(2)) : 1, source);
+  });
+}
+
+std::vector<ValueId> logits_of(const Graph& graph) {
+  std::vector<ValueId> logits;
+  for (const ValueId output : graph.outputs()) {
+    const Node* last = graph.producer(output);
+    if (last == nullptr || !last->is("Softmax") || graph.value(output).type != DataType::float32) return {};
+    if (graph.producer(last->input(0)) == nullptr || graph.value(last->input(0)).is_output()) return {};
+    logits.push_back(last->input(0));
+  }
+  return logits;
+}
+
+Graph with_more_outputs(Graph graph, const std::vector<ValueId>& more) {
+  std::vector<ValueId> outputs = graph.outputs();
+  outputs.insert(outputs.end(), more.begin(), more.end());
+  graph.set_outputs(kMainBlock, std::move(outputs));
+  return graph;
+}
+
+}  // namespace
+
+Simulator::Simulator(const Draft& draft, const Placement& placement, std::span<const Sample> samples,
+                     const RefineSettings& settings)
+    : samples_(samples),
+      workers_(settings.resources.workers),
+      blank_(draft.graph),
+      logits_(logits_of(draft.graph)),
+      session_(with_more_outputs(draft.graph, logits_), settings.resources.session,
+               make_taps(draft, placement, settings.target)),
+      reference_(samples.size()) {
+  parallel_for(samples.size(), workers_, [&](std::size_t i) { reference_[i] = session_.run(samples[i]); });
+}
+
+std::vector<Tap> Simulator::make_taps(const Draft& draft, const Placement& placement, const Target& target) {
+  const Graph& graph = draft.graph;
+  // Each group is listed just before the first node that reads it, or last.
+  std::vector<std::vector<std::size_t>> groups_read(graph.node_limit());
+  for (const PlacedSite& site : placement.sites) {
+    for (const Use use : site.readers) groups_read[use.node].push_back(site.group);
+    if (site.readers.empty()) groups_read[placement.order.back()].push_back(site.group);
+  }
+  std::vector<Tap> taps;
+  std::vector<std::optional<std::size_t>> source_of(placement.groups.size());
+  for (const NodeId id : placement.order) {
+    for (const std::size_t group : groups_read[id]) {
+      if (source_of[group]) continue;
+      source_of[group] = sources_.size();
+      drafted_.push_back({sources_.size(), group_quantizer(draft, target, placement, placement.groups[group])});
+      sources_.push_back({.group = group});
+    }
+    const auto correction = draft.corrections.find(id);
+    if (correction == draft.corrections.end() || correction->second.noise.empty() ||
+        placement.nodes[id].precision == Precision::floating)
+      continue;
+    taps.push_back(noise_tap(graph, id, correction->second.noise, sources_.size()));
+    drafted_.push_back({sources_.size()});
+    sources_.push_back({.layer = id});
+  }
+  for (const PlacedSite& site : placement.sites) {
+    taps.push_back(switchable(site.value, *source_of[site.group],
+                              [](const Activation& in, std::span<float> out, const Switch& on) {
+                                quantize_and_back(in.values, out, on.quantizer);
+                              }));
+    if (!site.produced) taps.back().readers = site.readers;
+  }
+  return taps;
+}
+
+std::vector<double> Simulator::losses(const std::vector<std::vector<Switch>>& trials, Stage& stage) {
+  std::vector<double> losses(trials.size()), logit_losses(trials.size());
+  parallel_for(trials.size(), workers_, [&](std::size_t index) {
+    Board board(sources_.size());
+    for (const Switch& on : trials[index]) board[on.source] = &on;
+    Fidelity fidelity = blank_;
+    ErrorSums logits;
+    for (std::size_t i = 0; i < samples_.size(); ++i) {
+      const Outputs outputs = session_.run(samples_[i], &board);
+      fidelity.add(reference_[i], outputs);
+      for (std::size_t at = outputs.size() - logits_.size(); at < outputs.size(); ++at) {
+        if (outputs[at].shape() == reference_[i][at].shape())
+          logits += compare_values(reference_[i][at].values<float>(), outputs[at].values<float>());
+      }
+    }
+    losses[index] = fidelity.loss();
+    logit_losses[index] = logits.signal > 0 ? logits.noise / logits.signal : 0;
+    stage.advance();
+  });
+  const double all = std::reduce(logit_losses.begin(), logit_losses.end());
+  if (!loss_for_logit_loss_ && std::isnormal(all))
+    loss_for_logit_loss_ = std::reduce(losses.begin(), losses.end()) / all;
+  for (std::size_t i = 0; loss_for_logit_loss_ && i < trials.size(); ++i) {
+    if (std::isnormal(logit_losses[i])) losses[i] = logit_losses[i] * *loss_for_logit_loss_;
+  }
+  return losses;
+}
+
+}  // namespace octile

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "judge/fidelity.h"
+#include "refine/refine.h"
+
+namespace octile {
+
+/// One place where quantizing adds error: an activation quantizer, or a layer's rounded weights.
+struct ErrorSource {
+  std::optional<std::size_t> group;  ///< of the placement
+  NodeId layer = kNone;              ///< if it is weights
+  double harm = 0;                   ///< the outputs' loss with this alone
+};
+
+/// One source switched on, with the quantizer to use if it is an activation's.
+struct Switch {
+  std::size_t source = 0;
+  Quantizer quantizer;
+};
+
+/// The float model with a switchable quantizer at every site, and switchable noise for every layer's weights, so that
+/// one loaded model can try many plans.
+class Simulator {
+ public:
+  Simulator(const Draft& draft, const Placement& placement, std::span<const Sample> samples,
+            const RefineSettings& settings);
+
+  /// In order of execution.
+  const std::vector<ErrorSource>& sources() const { return sources_; }
+  /// The source as the draft has it.
+  const Switch& as_drafted(std::size_t source) const { return drafted_[source]; }
+  /// The loss for each trial. Trials run side by side. A Softmax's error hangs on one or two close calls, so for a
+  /// model that ends in one this is the loss of its logits, scaled to match the outputs' over the first call's trials.
+  std::vector<double> losses(const std::vector<std::vector<Switch>>& trials, Stage& stage);
+
+ private:
+  std::vector<Tap> make_taps(const Draft& draft, const Placement& placement, const Target& target);
+
+  std::span<const Sample> samples_;
+  int workers_;
+  Fidelity blank_;
+  std::vector<ValueId> logits_;  // one for each output, or none
+  std::optional<double> loss_for_logit_loss_;
+  std::vector<ErrorSource> sources_;
+  std::vector<Switch> drafted_;
+  Session session_;
+  std::vector<Outputs> reference_;
+};
+
+}  // namespace octile

@@ -1,0 +1,279 @@
+// A row's rounding errors e add the variance e'He to its output, where H is the covariance of the inputs. With
+// H = U'U, that is the sum over k of (U[k][k] e[k] + the sum over j > k of U[k][j] e[j])^2. So columns are rounded
+// from last to first, each to the code that makes its own term least. This gives GPTQ's result without an inverse.
+
+#include "refine/round/gptq.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+
+#include "base/fail.h"
+#include "kernels/matrix.h"
+#include "refine/measure/triangle.h"
+
+namespace octile {
+namespace {
+
+constexpr double kDamping = 0.03;  // of the mean variance
+/// Bounds the weight of the mean error, which would otherwise make the matrix too steep for floats.
+constexpr double kMostMeanWeight = 1e4;
+constexpr std::size_t kBatch = 16;
+
+/// Few patches show correlations that are not there, and rounding by those is worse than taking the nearest code. This
+/// is the factor that shrinks them: less for wide blocks, and where they hardly stand out from chance. The constants
+/// gave the least error on held-out inputs of convolutions and transformer layers.
+double trust_in_correlations(Triangle covariance, double patches) {
+  double found = 0, possible = 0;
+  for (std::size_t first = 0; first < covariance.size; first += kPanel) {
+    const std::size_t columns = covariance.columns(first);
+    std::array<double, kPanel> squares{};
+    double variances = 0;
+    for (std::size_t row = 0; row < first + columns; ++row) {
+      const float* entries = &covariance.at(row, first);
+      if (row >= first) possible += variances * entries[row - first];
+      variances += covariance.at(row, row);
+      for (std::size_t i = row < first ? 0 : row - first + 1; i < columns; ++i) {
+        squares[i] += static_cast<double>(entries[i]) * entries[i];
+      }
+    }
+    found += std::accumulate(squares.begin(), squares.end(), 0.0);
+  }
+  const double beyond_chance = possible > 0 ? (found / possible) - (3 / patches) : 0;
+  const double doubt = beyond_chance > 0 ? std::clamp(0.007 / beyond_chance, 0.3, 3.0) : 3;
+  return 1 / (1 + (doubt * static_cast<double>(covariance.size) / patches));
+}
+
+/// One block of one group's inputs, ready for rounding.
+class FactoredBlock {
+ public:
+  FactoredBlock(const Gram& gram, float input_noise, MeanError mean_error)
+      : gram_(gram),
+        all_means_(gram.means()),
+        all_variances_(gram.variances()),
+        input_noise_(std::isfinite(input_noise) ? std::max(input_noise, 0.0F) : 0),
+        mean_error_(mean_error) {}
+
+  void load(std::size_t group, std::size_t block, std::size_t width) {
+    const auto [first, size] = gram_.blocks()[block];
+    const float* variances = &all_variances_[(group * width) + first];
+    const float* means = &all_means_[(group * width) + first];
+    const auto finite = [](float value) { return std::isfinite(value) ? value : 0; };
+    order_.resize(size);
+    std::iota(order_.begin(), order_.end(), 0);
+    // The liveliest inputs go last, and so are rounded first, while most others can still make up for them.
+    std::ranges::sort(order_, {}, [&](std::size_t i) { return std::pair(finite(variances[i]), i); });
+    means_.resize(size);
+    variances_.resize(size);
+    for (std::size_t i = 0; i < size; ++i) {
+      means_[i] = finite(means[order_[i]]);
+      variances_[i] = finite(variances[order_[i]]);
+    }
+    storage_.resize(Triangle::floats(size));
+    gram_.covariance(group, block, order_, factor());
+    compensates_ = steady() && factor_cholesky(factor());
+    if (compensates_) return;
+    std::ranges::fill(storage_, 0.0F);
+    for (std::size_t i = 0; i < size; ++i) factor().at(i, i) = 1;
+  }
+
+  Triangle factor() { return {storage_.data(), order_.size()}; }
+  std::span<const std::size_t> order() const { return order_; }
+  std::span<const float> means() const { return means_; }
+  std::span<const float> variances() const { return variances_; }
+
+  /// The variance of an output's error, from sums over its columns: of `round_step`'s residuals, of the squared
+  /// errors, of those times the variances, and of the errors times the means.
+  double noise(double residuals, double squares, double uncorrelated, double mean) const {
+    if (!compensates_) return uncorrelated;
+    return std::max((unit_ * residuals) - (damping_ * squares) - (mean_weight_ * mean * mean), 0.0);
+  }
+
+ private:
+  /// Shrinks and damps the covariance, and scales it to a diagonal of about 1. False if there is nothing to go by.
+  bool steady() {
+    const Triangle matrix = factor();
+    const auto size = static_cast<double>(matrix.size), patches = static_cast<double>(gram_.rows());
+    const double variance = std::accumulate(variances_.begin(), variances_.end(), 0.0) / size;
+    damping_ = (kDamping * variance) + input_noise_;
+    unit_ = variance + damping_;
+    if (!(unit_ > 1e-30) || patches < 2) return false;
+
+    double steepness = 0;
+    for (std::size_t i = 0; i < matrix.size; ++i) steepness += means_[i] * (means_[i] / (variances_[i] + damping_));
+    mean_weight_ = mean_error_ == MeanError::to_bias ? 0 : kMostMeanWeight / std::max(steepness, kMostMeanWeight);
+    const auto kept = static_cast<float>(trust_in_correlations(matrix, patches) / unit_);
+    for (std::size_t first = 0; first < matrix.size; first += kPanel) {
+      const std::size_t columns = matrix.columns(first);
+      for (std::size_t row = 0; row < first + columns; ++row) {
+        float* entries = &matrix.at(row, first);
+        const auto mean = static_cast<float>(mean_weight_ * means_[row] / unit_);
+        for (std::size_t i = 0; i < columns; ++i) entries[i] = (entries[i] * kept) + (mean * means_[first + i]);
+      }
+    }
+    for (std::size_t i = 0; i < matrix.size; ++i) {
+      matrix.at(i, i) = static_cast<float>((variances_[i] + damping_ + (mean_weight_ * means_[i] * means_[i])) / unit_);
+    }
+    return true;
+  }
+
+  const Gram& gram_;
+  std::vector<float> all_means_, all_variances_;
+  double input_noise_;
+  MeanError mean_error_;
+
+  std::vector<std::size_t> order_;
+  std::vector<float> means_, variances_;  // in that order
+  AlignedFloats storage_;
+  bool compensates_ = false;
+  double unit_ = 1, damping_ = 0, mean_weight_ = 0;
+};
+
+/// Rounds one block of up to `kPanel` rows. It holds them transposed, so that each vector lane follows one row.
+class Tile {
+ public:
+  Tile(std::span<const float> rows, std::size_t width, const WeightGrid& grid)
+      : rows_(rows),
+        width_(width),
+        grid_(grid),
+        span_(grid.block == 0 ? width : grid.block),
+        spans_((width + span_ - 1) / span_) {}
+
+  std::size_t scales_in_row() const { return spans_; }
+
+  void load(std::size_t first_row, std::size_t count, std::size_t first_column, std::span<const std::size_t> order) {
+    first_row_ = first_row;
+    count_ = count;
+    stride_ = padded(count);
+    first_span_ = first_column / span_;
+    columns_.resize(order.size());
+    span_of_.resize(order.size());
+    errors_.assign(order.size() * stride_, 0);
+    steps_.assign(errors_.size(), 0);
+    for (std::size_t i = 0; i < order.size(); ++i) {
+      columns_[i] = first_column + order[i];
+      span_of_[i] = (columns_[i] / span_) - first_span_;
+    }
+    in_transposed_order([&](std::size_t i, std::size_t lane) {
+      errors_[(i * stride_) + lane] = rows_[((first_row + lane) * width_) + columns_[i]];
+    });
+    load_grid(((first_column + order.size() - 1) / span_) - first_span_ + 1);
+  }
+
+  void round(Triangle factor) {
+    residuals_.fill(0);
+    for (std::size_t batch = (factor.size + kBatch - 1) / kBatch; batch-- > 0;) {
+      const std::size_t top = batch * kBatch, bottom = std::min(top + kBatch, factor.size);
+      for (std::size_t from = bottom; from < factor.size; from = (from / kPanel * kPanel) + kPanel) {
+        carry(factor, top, bottom - top, from, std::min((from / kPanel * kPanel) + kPanel, factor.size));
+      }
+      for (std::size_t i = bottom; i-- > top;) {
+        if (i + 1 < bottom) carry(factor, i, 1, i + 1, bottom);
+        const std::size_t grid = span_of_[i] * stride_;
+        round_step({&errors_[i * stride_], &steps_[i * stride_], &scales_[grid], &least_[grid], &most_[grid],
+                    residuals_.data(), factor.at(i, i)},
+                   stride_);
+      }
+    }
+  }
+
+  void store(const FactoredBlock& block, Compensated& result) {
+    in_transposed_order([&](std::size_t i, std::size_t lane) {
+      const auto above_lowest =
+          static_cast<std::int32_t>(steps_[(i * stride_) + lane] - least_[(span_of_[i] * stride_) + lane]);
+      result.codes[((first_row_ + lane) * width_) + columns_[i]] =
+          static_cast<std::int8_t>(grid_.lowest + above_lowest);
+    });
+    const auto means = column_sums(block.means().data(), 1);
+    for (float& error : errors_) error *= error;
+    const float one = 1;
+    const auto squares = column_sums(&one, 0), uncorrelated = column_sums(block.variances().data(), 1);
+    for (std::size_t lane = 0; lane < count_; ++lane) {
+      result.bias_shifts[first_row_ + lane] += means[lane];
+      result.noise[first_row_ + lane] +=
+          static_cast<float>(block.noise(residuals_[lane], squares[lane], uncorrelated[lane], means[lane]));
+    }
+  }
+
+ private:
+  /// A few rows at a time, which keeps both sides of a transposition in the cache.
+  template <typename Visit>
+  void in_transposed_order(const Visit& visit) const {
+    constexpr std::size_t kRows = 8;
+    for (std::size_t first = 0; first < count_; first += kRows) {
+      const std::size_t last = std::min(first + kRows, count_), size = columns_.size();
+      for (std::size_t i = 0; i < size; ++i) {
+        for (std::size_t lane = first; lane < last; ++lane) visit(i, lane);
+      }
+    }
+  }
+
+  void load_grid(std::size_t spans) {
+    scales_.assign(spans * stride_, 1);
+    least_.assign(scales_.size(), 0);
+    most_.assign(scales_.size(), 0);
+    for (std::size_t lane = 0; lane < count_; ++lane) {
+      for (std::size_t span = 0; span < spans; ++span) {
+        const std::size_t from = ((first_row_ + lane) * spans_) + first_span_ + span, to = (span * stride_) + lane;
+        const std::int32_t zero_point = grid_.zero_points.empty() ? 0 : grid_.zero_points[from];
+        scales_[to] = grid_.scales[from];
+        least_[to] = static_cast<float>(grid_.lowest - zero_point);
+        most_[to] = static_cast<float>(grid_.highest - zero_point);
+      }
+    }
+  }
+
+  /// Passes the errors of columns [from, to), which lie in one panel, on to `count` columns from `first`.
+  void carry(Triangle factor, std::size_t first, std::size_t count, std::size_t from, std::size_t to) {
+    multiply_add(&steps_[first * stride_], 1, {&factor.at(first, from), factor.stride(from / kPanel * kPanel), 1},
+                 &errors_[from * stride_], {count, stride_, to - from});
+  }
+
+  std::array<float, kPanel> column_sums(const float* weights, std::size_t weight_stride) const {
+    std::array<float, kPanel> sums{};
+    multiply_add(sums.data(), 1, {weights, 0, weight_stride}, errors_.data(), {1, stride_, columns_.size()});
+    return sums;
+  }
+
+  std::span<const float> rows_;
+  std::size_t width_;
+  const WeightGrid& grid_;
+  std::size_t span_, spans_;  // columns that share a scale, and such runs in a row
+
+  std::size_t first_row_ = 0, count_ = 0, stride_ = 0, first_span_ = 0;
+  std::vector<std::size_t> columns_, span_of_;
+  AlignedFloats errors_, steps_;  // see RoundingStep's `weights` and `carried`
+  AlignedFloats scales_, least_, most_;
+  std::array<float, kPanel> residuals_{};
+};
+
+}  // namespace
+
+Compensated round_compensated(const Layer& layer, std::span<const float> rows, const WeightGrid& grid, const Gram& gram,
+                              float input_noise, const std::stop_token& stop, MeanError mean_error) {
+  const std::size_t width = layer.width(), outputs = layer.outputs / layer.groups;
+  Tile tile(rows, width, grid);
+  if (rows.size() != layer.outputs * width || grid.scales.size() != layer.outputs * tile.scales_in_row() ||
+      (!grid.zero_points.empty() && grid.zero_points.size() != grid.scales.size()) || !gram.fits(layer)) {
+    fail_internal("the weights, grid or inputs given for rounding do not fit their layer");
+  }
+  Compensated result{std::vector<std::int8_t>(rows.size()), std::vector<float>(layer.outputs),
+                     std::vector<float>(layer.outputs)};
+  FactoredBlock factored(gram, input_noise, mean_error);
+  for (std::size_t group = 0; group < layer.groups; ++group) {
+    for (std::size_t block = 0; block < gram.blocks().size(); ++block) {
+      factored.load(group, block, width);
+      for (std::size_t done = 0; done < outputs; done += kPanel) {
+        if (stop.stop_requested()) throw Error(ErrorKind::interrupted, "interrupted");
+        tile.load((group * outputs) + done, std::min(kPanel, outputs - done), gram.blocks()[block].first,
+                  factored.order());
+        tile.round(factored.factor());
+        tile.store(factored, result);
+      }
+    }
+  }
+  return result;
+}
+
+}  // namespace octile

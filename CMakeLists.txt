@@ -25,8 +25,8 @@ target_include_directories(octile_core PUBLIC include src)
 target_include_directories(octile_core SYSTEM PUBLIC "${OCTILE_DEPS_ROOT}/include" "${OCTILE_ORT_INCLUDE}")
 target_compile_definitions(octile_core PRIVATE OCTILE_BUILDING OCTILE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(octile_core PUBLIC ONNX::onnx protobuf::libprotobuf hwy::hwy JPEG::JPEG PNG::PNG
-  "${OCTILE_WEBP_LIBRARY}" ZLIB::ZLIB fmt::fmt nlohmann_json::nlohmann_json Threads::Threads
-  ${CMAKE_DL_LIBS})
+  TIFF::TIFF GIF::GIF "${OCTILE_WEBP_LIBRARY}" "${OCTILE_PCRE2_LIBRARY}" ZLIB::ZLIB fmt::fmt
+  nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(octile SHARED "${PROJECT_BINARY_DIR}/generated/empty.cc")
 file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/generated/empty.cc" CONTENT "")

@@ -10,6 +10,10 @@ dependencies:
   - libjpeg-turbo 3.2.0.*
   - libpng 1.6.59.*
   - libwebp-base 1.6.0.*
+  - libtiff 4.7.2.*
+  - giflib 6.1.3.*
+  - pcre2 10.47.*
+  - utfcpp 4.09.*
   - zlib 1.3.2.*
   - xxhash 0.8.3.*
   - cli11 2.7.2.*

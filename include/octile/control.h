@@ -15,6 +15,11 @@ struct Progress {
   bool finished = false;  ///< the stage's last report
 };
 
+struct StageTime {
+  std::string stage;
+  double seconds = 0;
+};
+
 /// Watches and stops a call. Callbacks come from any thread, one at a time, and must not throw.
 struct Control {
   std::stop_token stop;

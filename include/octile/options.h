@@ -22,6 +22,10 @@ enum class Activations { int8, int16, fp8 };
 enum class Format { qdq, qoperator };
 enum class Layout { nchw, nhwc };
 enum class Refinement { bias_correction, rounding, ranges, equalisation, repair };
+/// `bilinear` and `bicubic` are Pillow's, which widen as an image shrinks. `linear` is OpenCV's, which does not.
+enum class ResizeFilter { bilinear, bicubic, linear, nearest };
+/// What a model's outputs mean. `automatic` finds that from the model and its answers.
+enum class Task { automatic, classify, detect, segment, image, embed, ctc, language, signal };
 
 OCTILE_API std::string_view name_of(Mode mode);
 OCTILE_API std::string_view name_of(Effort effort);
@@ -30,6 +34,8 @@ OCTILE_API std::string_view name_of(Activations activations);
 OCTILE_API std::string_view name_of(Format format);
 OCTILE_API std::string_view name_of(Layout layout);
 OCTILE_API std::string_view name_of(Refinement refinement);
+OCTILE_API std::string_view name_of(ResizeFilter filter);
+OCTILE_API std::string_view name_of(Task task);
 
 /// Every node on a path from any of `firsts` to any of `lasts`, ends included.
 struct Between {
@@ -126,6 +132,12 @@ struct Options {
   bool resume = false;
   std::filesystem::path nncase_python;
   std::optional<double> compile_timeout;  ///< seconds
+
+  // Later options go last, so that programs which initialise the fields by position keep their meaning.
+  std::optional<ResizeFilter> resize_filter;  ///< the preset's unless given, and otherwise bilinear
+  std::optional<double> sample_timeout;       ///< seconds that one run of the model may take
+  Task task = Task::automatic;
+  std::filesystem::path labels;  ///< the right answers for the data
 };
 
 }  // namespace octile

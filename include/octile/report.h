@@ -6,7 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "octile/control.h"
 #include "octile/export.h"
+#include "octile/task.h"
+#include "octile/timing.h"
 
 namespace octile {
 
@@ -19,6 +22,8 @@ struct OutputFidelity {
   double worst_part_db = 0;
   std::optional<double> top1_agreement;  ///< share of rows with the same largest entry, for class or token scores
   std::optional<double> kl_divergence;   ///< nats a token, for token scores
+  bool compared = true;   ///< false if its values could not be compared, so that the figures above say nothing
+  bool is_signal = true;  ///< false for labels, indices, selected boxes and caches, whose SQNR says little
 };
 
 struct Verification {
@@ -31,6 +36,8 @@ struct Verification {
   std::optional<double> float_ms;  ///< absent where the runtime's timing says nothing about the target
   std::optional<double> quantized_ms;
   std::optional<std::size_t> integer_layers_run;  ///< as the runtime itself reports them
+  std::optional<TaskFigure> task;                 ///< how well the answers agree with the float model's
+  std::optional<Timing> timing;                   ///< how the two times above were taken
 
   std::optional<double> speedup() const {
     return float_ms && quantized_ms ? std::optional(*float_ms / *quantized_ms) : std::nullopt;
@@ -52,11 +59,6 @@ struct RefinementOutcome {
 struct LayerHarm {
   std::string node;
   double sqnr_db = 0;  ///< of the outputs, with this layer alone quantized
-};
-
-struct StageTime {
-  std::string stage;
-  double seconds = 0;
 };
 
 struct Report {

@@ -12,6 +12,7 @@ _Paths: TypeAlias = PathLike | Iterable[PathLike]
 _Betweens: TypeAlias = str | Between | Iterable[str | Between]
 _Size: TypeAlias = int | str | tuple[int, int]
 _Numbers: TypeAlias = float | str | Sequence[float]
+Task: TypeAlias = Literal["auto", "classify", "detect", "segment", "image", "embed", "ctc", "language", "signal"]
 _Refinement: TypeAlias = Literal["bias_correction", "rounding", "ranges", "equalisation", "repair"]
 
 
@@ -26,6 +27,7 @@ class DataOptions(TypedDict, total=False):
     preprocess: str | None
     image_size: _Size | None
     resize: int | None
+    resize_filter: Literal["bilinear", "bicubic", "linear", "nearest"] | None
     letterbox: bool | None
     pad_value: float | None
     bgr: bool | None
@@ -36,6 +38,7 @@ class DataOptions(TypedDict, total=False):
 
     max_memory: int | str | None
     threads: int | None
+    sample_timeout: float | None
     op_library: _Paths | None
 
 
@@ -90,6 +93,8 @@ class Options(RangeOptions, total=False):
     bake_preprocessing: Literal["nchw", "nhwc"] | None
     input_size: _Size | None
 
+    task: Task | None
+    labels: PathLike | None
     min_sqnr: float | None
     min_speedup: float | None
     metric: Callable[[str], float] | None

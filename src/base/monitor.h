@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "octile/control.h"
-#include "octile/report.h"
 
 namespace octile {
 

@@ -17,7 +17,8 @@ constexpr unsigned bit(Command command) { return 1U << static_cast<unsigned>(com
 constexpr unsigned kQuantize = bit(Command::quantize);
 constexpr unsigned kChoosesRanges = kQuantize | bit(Command::table);
 constexpr unsigned kCalibrates = kChoosesRanges | bit(Command::calibrate);
-constexpr unsigned kReadsData = kCalibrates | bit(Command::compare);
+constexpr unsigned kReadsData = kCalibrates | bit(Command::compare) | bit(Command::evaluate);
+constexpr unsigned kJudges = kQuantize | bit(Command::compare) | bit(Command::evaluate);
 
 /// The type of one value of a field.
 template <typename T>
@@ -211,6 +212,10 @@ void add_data(Table& t) {
       {"PRESET", "", "A preset for the image options: imagenet, clip, caffe, yolo, unit, signed or raw."});
   t.add<&O::image_size>("image_size", {"HxW", "the model's", "The size that the model takes, such as 224 or 240x320."});
   t.add<&O::resize>("resize", {"N", "", "Resize the shorter side to N pixels, then crop the centre."});
+  t.add<&O::resize_filter>(
+      "resize_filter",
+      {"FILTER", "the preset's, or bilinear",
+       "How images are resized: bilinear and bicubic as in Pillow, or linear and nearest as in OpenCV."});
   t.add<&O::letterbox>("letterbox", {.help = "Fit the whole image, keeping its proportions, and pad the rest."});
   t.add<&O::pad_value>("pad_value", {"PIXEL", "", "What --letterbox pads with, from 0 to 255."});
   t.add<&O::bgr>("bgr", {.help = "Order the channels blue, green, red."});
@@ -229,6 +234,13 @@ void add_data(Table& t) {
 
 void add_limits(Table& t) {
   t.group("Quality", kQuantize);
+  t.add<&O::task>("task", {"TASK", "auto", "What the model's outputs mean, which decides how a result is judged."},
+                  kJudges);
+  t.add<&O::labels>("labels",
+                    {"PATH", "",
+                     "The right answers for the data: a list of files and classes, class folders, COCO JSON, YOLO text "
+                     "files, or mask or reference images."},
+                    kQuantize | bit(Command::evaluate));
   t.add<&O::min_sqnr>("min_sqnr", {"DB", "", "Fail unless every output reaches this signal-to-noise ratio."});
   t.add<&O::min_speedup>("min_speedup", {"X", "", "Fail unless the result is this many times as fast as float."});
   t.add<&O::metric, refuse_metric>("metric",
@@ -243,6 +255,7 @@ void add_limits(Table& t) {
   t.add<&O::max_memory, byte_count>(
       "max_memory", {"SIZE", "a safe share of what is free", "The most memory to use, such as 2GB, 1500MB or 1.5GiB."});
   t.add<&O::threads>("threads", {"N", "all cores", "The most threads to compute with."});
+  t.add<&O::sample_timeout>("sample_timeout", {"SECONDS", "3600", "How long one run of the model may take."});
   t.add<&O::op_library>("op_library", {"FILE", "", "An ONNX Runtime library with the model's custom operators."});
   t.add<&O::provider>("provider", {"NAME", "the CPU", "The ONNX Runtime execution provider to calibrate on."},
                       kCalibrates);

@@ -5,7 +5,7 @@
 namespace octile {
 
 template <>
-inline constexpr auto kNamesOf<Command> = names("quantize", "calibrate", "table", "compare", "inspect");
+inline constexpr auto kNamesOf<Command> = names("quantize", "calibrate", "table", "compare", "inspect", "evaluate");
 
 namespace {
 
@@ -23,6 +23,8 @@ std::string_view name_of(Activations activations) { return spelling(activations)
 std::string_view name_of(Format format) { return spelling(format); }
 std::string_view name_of(Layout layout) { return spelling(layout); }
 std::string_view name_of(Refinement refinement) { return spelling(refinement); }
+std::string_view name_of(ResizeFilter filter) { return spelling(filter); }
+std::string_view name_of(Task task) { return spelling(task); }
 std::string_view name_of(Command command) { return spelling(command); }
 
 }  // namespace octile

@@ -32,6 +32,11 @@ inline constexpr auto kNamesOf<Layout> = names("nchw", "nhwc");
 template <>
 inline constexpr auto kNamesOf<Refinement> = names("bias_correction", "rounding", "ranges", "equalisation", "repair");
 template <>
+inline constexpr auto kNamesOf<ResizeFilter> = names("bilinear", "bicubic", "linear", "nearest");
+template <>
+inline constexpr auto kNamesOf<Task> = names("auto", "classify", "detect", "segment", "image", "embed", "ctc",
+                                             "language", "signal");
+template <>
 inline constexpr auto kNamesOf<Precision> = names("float", "weights4", "weights8", "dynamic", "int8", "int16");
 template <>
 inline constexpr auto kNamesOf<Granularity> = names("tensor", "channel", "block");

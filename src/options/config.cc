@@ -1,14 +1,12 @@
 #include "options/config.h"
 
-#include <algorithm>
-#include <cerrno>
-#include <cstring>
-#include <fstream>
 #include <nlohmann/json.hpp>
 #include <set>
 
 #include "base/fail.h"
+#include "base/json.h"
 #include "base/text.h"
+#include "base/text_file.h"
 #include "options/fields.h"
 #include "options/values.h"
 
@@ -19,9 +17,8 @@ using Form = OptionValue::Form;
 using Json = nlohmann::json;
 
 constexpr std::size_t kLargestConfig = 16'000'000;
-constexpr std::size_t kDeepestNesting = 16;
 
-/// Builds values from the parser's events, which shows repeated keys and bounds the depth.
+/// Builds values from the parser's events, which keeps keys in their order and bounds the depth.
 class ValueBuilder {
  public:
   OptionValue take() { return std::move(root_); }
@@ -42,12 +39,7 @@ class ValueBuilder {
     return true;
   }
   static bool parse_error(std::size_t /*at*/, const std::string& /*token*/, const Json::exception& error) {
-    constexpr std::size_t kLongestMessage = 300;
-    std::string_view message = error.what();
-    message.remove_prefix(message.find("] ") + 2);
-    const bool escape = message.find("backslash") != std::string_view::npos;
-    fail_input("not valid JSON: {}{}", message.substr(0, kLongestMessage),
-               escape ? ". Write each backslash twice, or use / in paths" : "");
+    fail_json(error);
   }
 
  private:
@@ -56,7 +48,7 @@ class ValueBuilder {
     return true;
   }
   bool open(Form form) {
-    if (open_.size() == kDeepestNesting) fail_input("values are nested more than {} deep", kDeepestNesting);
+    if (open_.size() == kDeepestJson) fail_input("values are nested more than {} deep", kDeepestJson);
     open_.push_back({.form = form});
     return true;
   }
@@ -70,28 +62,8 @@ class ValueBuilder {
   std::vector<OptionValue> open_;
 };
 
-/// Windows PowerShell writes UTF-16 unless told otherwise.
-std::string from_utf16(std::string_view content, bool big_endian) {
-  std::u16string units;
-  for (std::size_t i = 2; i + 1 < content.size(); i += 2) {
-    const auto high = static_cast<unsigned char>(content[big_endian ? i : i + 1]);
-    const auto low = static_cast<unsigned char>(content[big_endian ? i + 1 : i]);
-    units.push_back(static_cast<char16_t>(high << 8 | low));
-  }
-  // JSON's own escapes are UTF-16, so the parser does the converting.
-  std::string escaped;
-  for (const char16_t unit : units) {
-    escaped += unit < 0x80 ? std::string(1, static_cast<char>(unit)) : text("\\u{:04x}", static_cast<unsigned>(unit));
-  }
-  return escaped;
-}
-
-OptionValue parse_json(std::string_view content) {
-  std::string converted;
-  if (content.starts_with("\xFF\xFE") || content.starts_with("\xFE\xFF")) {
-    converted = from_utf16(content, content.front() == '\xFE');
-    content = converted;
-  }
+OptionValue parse_values(std::string_view bytes) {
+  const std::string content = decode_text(bytes, "it", InvalidText::keep);
   ValueBuilder builder;
   Json::sax_parse(content, &builder, Json::input_format_t::json, /*strict=*/true, /*ignore_comments=*/true);
   return builder.take();
@@ -108,25 +80,10 @@ void set_path(std::filesystem::path& path, std::string_view key, const OptionVal
   path = folder / path;
 }
 
-/// Read as a stream, so that a pipe works too.
-std::string read_content(const std::filesystem::path& file) {
-  std::error_code ignored;
-  if (std::filesystem::is_directory(file, ignored)) fail_input("is a folder, not a JSON file");
-  std::ifstream stream(file, std::ios::binary);
-  if (!stream) fail_input("cannot be opened: {}", std::strerror(errno));
-  std::string content;
-  std::string block(1 << 16, '\0');
-  while (stream.read(block.data(), static_cast<std::streamsize>(block.size())).gcount() > 0) {
-    content.append(block, 0, static_cast<std::size_t>(stream.gcount()));
-    if (content.size() > kLargestConfig) fail_input("is over the limit of {}", size_text(kLargestConfig));
-  }
-  return content;
-}
-
 }  // namespace
 
 Config parse_config(std::string_view content, const std::filesystem::path& folder) {
-  const OptionValue root = parse_json(content);
+  const OptionValue root = parse_values(content);
   if (root.form != Form::object) fail_input("expected an object of options, such as {{\"effort\": \"quick\"}}");
   Config config;
   std::set<std::string> seen;
@@ -146,7 +103,7 @@ Config parse_config(std::string_view content, const std::filesystem::path& folde
 
 Config read_config(const std::filesystem::path& file) {
   try {
-    return parse_config(read_content(file), file.parent_path());
+    return parse_config(read_bytes(file, "it", kLargestConfig), file.parent_path());
   } catch (const Error& error) {
     fail_input("config file '{}': {}", utf8(file), error.what());
   }

@@ -9,8 +9,8 @@
 #include <optional>
 
 #include "base/fail.h"
-#include "base/files.h"
 #include "base/text.h"
+#include "base/text_file.h"
 #include "emit/tables/table.h"
 
 namespace octile {
@@ -52,15 +52,19 @@ class TableReader {
   TableReader(std::string_view bytes, const std::string& label) : bytes_(bytes), label_(label) {}
 
   RangeTable read() && {
-    if (bytes_.starts_with("\xff\xfe") || bytes_.starts_with("\xfe\xff")) refuse("it is UTF-16, and must be UTF-8");
-    if (bytes_.starts_with("\xef\xbb\xbf")) bytes_.remove_prefix(3);
-    const std::size_t first = bytes_.find_first_not_of(kSpace);
-    if (bytes_.find('\0') != std::string_view::npos) {
+    // The flatbuffers form starts with a small offset, so never with a byte order mark.
+    const bool wide = bytes_.starts_with("\xff\xfe") || bytes_.starts_with("\xfe\xff");
+    if (!wide && bytes_.find('\0') != std::string_view::npos) {
       read_flatbuffers();
-    } else if (first != std::string_view::npos && bytes_[first] == '{') {
-      read_json();
     } else {
-      read_lines();
+      // A tensor's name may be any bytes.
+      const std::string content = decode_text(bytes_, text("'{}'", label_), InvalidText::keep);
+      const std::size_t first = content.find_first_not_of(kSpace);
+      if (first != std::string::npos && content[first] == '{') {
+        read_json(content);
+      } else {
+        read_lines(content);
+      }
     }
     if (ranges_.empty()) refuse("it holds no tensor");
     return std::move(ranges_);
@@ -82,9 +86,8 @@ class TableReader {
   /// ONNX Runtime writes a negative number for a tensor that has no positive value.
   void add_magnitude(std::string_view name, float value) { add(name, {0.0F - std::abs(value), std::abs(value)}); }
 
-  void read_lines() {
+  void read_lines(std::string_view rest) {
     bool native = false;
-    std::string_view rest = bytes_;
     for (std::size_t number = 1; !rest.empty(); ++number) {
       const std::size_t end = std::min(rest.find('\n'), rest.size() - 1);
       const std::string_view line = without_trailing_space(rest.substr(0, end + 1));
@@ -110,8 +113,8 @@ class TableReader {
     }
   }
 
-  void read_json() {
-    const Json document = Json::parse(bytes_, nullptr, false);
+  void read_json(std::string_view content) {
+    const Json document = Json::parse(content, nullptr, false);
     if (!document.is_object()) refuse("its JSON is broken, or holds NaN or Infinity");
     const bool wrapped = document.contains("CLS") && document.contains("data") && document.at("data").is_object();
     for (const auto& [name, entry] : (wrapped ? document.at("data") : document).items()) {
@@ -174,6 +177,8 @@ class TableReader {
 
 RangeTable parse_table(std::string_view bytes, const std::string& label) { return TableReader(bytes, label).read(); }
 
-RangeTable read_table(const std::filesystem::path& path) { return parse_table(MappedFile(path).text(), utf8(path)); }
+RangeTable read_table(const std::filesystem::path& path) {
+  return parse_table(read_bytes(path, text("'{}'", utf8(path))), utf8(path));
+}
 
 }  // namespace octile

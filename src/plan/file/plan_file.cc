@@ -8,7 +8,9 @@
 #include <unordered_map>
 
 #include "base/fail.h"
+#include "base/json.h"
 #include "base/text.h"
+#include "base/text_file.h"
 
 namespace octile {
 namespace {
@@ -17,7 +19,6 @@ using Json = nlohmann::json;
 
 constexpr std::string_view kFormat = "octile plan";
 constexpr int kVersion = 1;
-constexpr int kDeepestNesting = 16;
 
 std::string quoted_json(const std::string& word) {
   return Json(word).dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -52,25 +53,6 @@ std::string ranges_text(const Plan& plan) {
   return object_of(lines);
 }
 
-Json parse(std::string_view content) {
-  std::vector<std::set<std::string>> keys;
-  const auto watch = [&](int depth, Json::parse_event_t event, const Json& parsed) {
-    if (depth > kDeepestNesting) fail_input("values are nested more than {} deep", kDeepestNesting);
-    if (event == Json::parse_event_t::object_start) keys.emplace_back();
-    if (event == Json::parse_event_t::object_end) keys.pop_back();
-    if (event == Json::parse_event_t::key && !keys.back().insert(parsed).second)
-      fail_input("{} is given twice; keep one", parsed.dump());
-    return true;
-  };
-  try {
-    return Json::parse(content, watch, true, /*ignore_comments=*/true);
-  } catch (const Json::exception& error) {
-    constexpr std::size_t kLongestMessage = 300;
-    const std::string_view message = error.what();
-    fail_input("not valid JSON: {}", message.substr(message.find("] ") + 2, kLongestMessage));
-  }
-}
-
 const Json& member(const Json& object, const std::string& key, Json::value_t type) {
   const auto found = object.find(key);
   if (found == object.end() || found->type() != type)
@@ -94,7 +76,7 @@ void read_data(const Json& json, const std::filesystem::path& folder, SavedPlan&
     fail_input("its data file '{}' is missing. Keep the two together", utf8(folder / name));
   if (member(data, "hash", Json::value_t::string) != text("{:016x}", read_plan_data(folder / name, saved)))
     fail_input("its data file '{}' is damaged, or is another plan's. Save the plan again", utf8(folder / name));
-  for (const auto& [key, kept] : {std::pair("model", Json(saved.plan.model)), {"options", parse(saved.options)}}) {
+  for (const auto& [key, kept] : {std::pair("model", Json(saved.plan.model)), {"options", parse_json(saved.options)}}) {
     if (member(json, key, kept.type()) != kept)
       fail_input("'{}' was changed, and only precisions and ranges can be. Restore it, or quantize again", key);
   }
@@ -141,7 +123,7 @@ void read_ranges(const Json& ranges, SavedPlan& saved) {
 }
 
 SavedPlan read_plan(const std::filesystem::path& path) {
-  const Json json = parse(MappedFile(path).text());
+  const Json json = parse_json(read_bytes(path, "it"));
   if (!json.is_object() || json.value("format", Json()) != kFormat)
     fail_input("this is no plan. Make one with 'octile quantize --save-plan'");
   const Json& version = member(json, "version", Json::value_t::number_unsigned);

@@ -74,7 +74,7 @@ TEST(Table, SaysWhatIsWrongWithAFile) {
   EXPECT_THAT(refusal("a 1.0\na 2.0\n"), HasSubstr("two ranges"));
   EXPECT_THAT(refusal(R"({"a": [2, 1]})"), HasSubstr("\"a\""));
   EXPECT_THAT(refusal("{\"a\": " + std::string(100'000, '[')), HasSubstr("JSON"));
-  EXPECT_THAT(refusal("\xff\xfeT"), HasSubstr("UTF-16"));
+  EXPECT_THAT(refusal("\xff\xfe\x01\xd8"), HasSubstr("damaged UTF-16"));
 }
 
 TEST(Table, SurvivesMutations) {

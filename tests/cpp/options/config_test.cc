@@ -71,7 +71,7 @@ TEST(Config, SaysWhatIsWrong) {
   EXPECT_THAT(refusal(R"({"threads": [1, 2]})"), HasSubstr("threads: expected a whole number"));
   EXPECT_THAT(refusal(R"({"max-memory": 1, "max_memory": 2})"), HasSubstr("twice"));
   EXPECT_THAT(refusal(std::string(100'000, '[')), HasSubstr("nested"));
-  EXPECT_THAT(error_of([] { read_config("absent.json"); }), HasSubstr("'absent.json': cannot be opened"));
+  EXPECT_THAT(error_of([] { read_config("absent.json"); }), HasSubstr("'absent.json': it cannot be opened"));
 }
 
 TEST(Config, DamagedFilesGiveInputErrors) {

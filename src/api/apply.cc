@@ -59,7 +59,7 @@ Result apply(const ModelSource& model, const SavedPlan& plan, const Data& data, 
   const auto restored = std::make_shared<Restored>(plan, options);
   check_given(options, data);
   Job job(model, restored->options, control);
-  if (job.target.runtime == Target::Runtime::nncase)
+  if (job.target.runtime.compiles)
     fail_input("a plan for '{}' cannot be applied, since nncase calibrates. Quantize with --override", job.target.name);
   if (job.fingerprint() != plan.plan.model) {
     fail_input("the plan was made for another model than '{}', or for other weights. Quantize this one anew",

@@ -134,8 +134,7 @@ bool is_for_other_hardware(const Graph& quantized) {
   const std::string target = stored_decisions(quantized).target;
   if (target.empty()) return false;
   if (std::ranges::count(builtin_targets(), target) == 0) return true;
-  const Target::Runtime runtime = load_target(target).runtime;
-  return runtime != Target::Runtime::onnxruntime && runtime != Target::Runtime::openvino;
+  return !load_target(target).runtime.runs_here;
 }
 
 /// Streams every sample through both models as they really run, then times them in turns.

@@ -53,8 +53,7 @@ void take_over_decisions(const Kmodel& kmodel, Plan& plan) {
 Verification simulate(Job& job, const Kmodel& kmodel, std::span<const Sample> samples) {
   std::vector<Sample> seen;
   for (const Sample& sample : samples) seen.push_back(kmodel.as_seen(sample));
-  Verifier verifier(job.reference(), std::move(seen),
-                    {.runtime = Target::Runtime::other, .session = job.resources.session}, job.monitor);
+  Verifier verifier(job.reference(), std::move(seen), {.session = job.resources.session}, job.monitor);
   const Stage stage(job.monitor, "Simulating");
   Verification verification = verifier.compare(kmodel.run_all(samples));
   verification.runtime = "nncase's simulator";

@@ -41,7 +41,7 @@ void measure(const ResultState& result, Monitor& monitor, Comparison& comparison
   }
   const Resources resources = choose_resources(needs, options, monitor.stop_token());
   Graph quantized = with_float_ends(result.quantized);
-  if (result.target.runtime == Target::Runtime::onnxruntime) {
+  if (result.target.runtime.name == "onnxruntime") {
     SessionSettings settings = resources.session;
     settings.threads = resources.threads;
     comparison.operators = time_operators(result.prepared, quantized, samples.front(), settings, monitor);

@@ -34,7 +34,7 @@ Job::Job(const ModelSource& model, Options checked, const Control& control, bool
   if (prepared_.widened)
     monitor.note("the model's 16-bit floats are computed in float32; its inputs and outputs keep their types");
   // nncase bakes preprocessing in by itself.
-  if (options.bake_preprocessing && target.runtime != Target::Runtime::nncase) {
+  if (options.bake_preprocessing && !target.runtime.compiles) {
     bake_preprocessing(baked_.emplace(prepared_.graph), options);
   }
 }

@@ -151,7 +151,7 @@ Result quantize_for_nncase(const ModelSource& model, const Data& samples, const 
   if (!samples.reader) fail_input("nncase's settings need samples from a reader. For a folder, call quantize");
   if (options.bake_preprocessing) fail_input("bake_preprocessing conflicts with nncase's settings. Set preprocess");
   Job job(model, options, control);
-  if (job.target.runtime != Target::Runtime::nncase) {
+  if (!job.target.runtime.compiles) {
     fail_input("nncase's settings are for the targets k210 and k230, not '{}'", job.target.name);
   }
   Entrance entrance = entrance_for(job.original, nncase);

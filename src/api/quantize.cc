@@ -75,9 +75,8 @@ std::vector<TapRequest> taps_for(const Job& job, const Choices& choices, const R
   const bool refines = job.options.effort != Effort::quick;
   const bool histograms = chooser.needs_histograms() || (refines && job.options.method == Method::automatic);
   // nncase places quantizers itself, and needs a range wherever it does.
-  std::vector<TapRequest> requests = job.target.runtime == Target::Runtime::nncase
-                                         ? requests_for_everything(graph)
-                                         : requests_for(graph, job.target, choices, histograms);
+  std::vector<TapRequest> requests = job.target.runtime.compiles ? requests_for_everything(graph)
+                                                                 : requests_for(graph, job.target, choices, histograms);
   for (TapRequest& request : requests) {
     // Equalising a residual stream changes the convolutions' outputs that are added to it.
     const Node* maker = graph.producer(request.value);
@@ -127,7 +126,7 @@ Result quantize_job(Job& job, const Data& data) {
   Choices choices = first_choices(job.graph(), job.target, options, job.scopes);
   RangeChooser chooser(job.graph(), job.target, options, job.scopes);
   chooser.fix(imported_ranges(job));
-  const bool compiled = job.target.runtime == Target::Runtime::nncase;
+  const bool compiled = job.target.runtime.compiles;
   if (compiled) check_kendryte(job.target.name, job.graph(), options, job.monitor.stop_token());
   std::vector<TapRequest> requests = taps_for(job, choices, chooser);
   const std::vector<Derivation> derivations = thin_out(job.graph(), requests);

@@ -17,8 +17,7 @@ const Node* free_cell(const Job& job, const Graph& graph, const Decision& decisi
 }
 
 void decide(const Job& job, const Node& cell, Decision& decision) {
-  const bool kernel =
-      cell.is("LSTM") && cell.integer("layout", 0) == 0 && job.target.runtime == Target::Runtime::onnxruntime;
+  const bool kernel = cell.is("LSTM") && cell.integer("layout", 0) == 0 && job.target.runtime.dynamic_lstm;
   decision.cause = Cause::quantized;
   decision.precision = kernel ? Precision::dynamic : Precision::weights8;
   decision.reason = kernel

@@ -16,15 +16,15 @@ FileKind kind_of(const std::filesystem::path& path, const Target& target) {
   const FileKind kind = ending == ".xml"      ? FileKind::openvino_ir
                         : ending == ".kmodel" ? FileKind::kmodel
                                               : FileKind::onnx;
-  if (kind == FileKind::openvino_ir && target.runtime != Target::Runtime::openvino) {
+  if (kind == FileKind::openvino_ir && target.runtime.file_ending != ending) {
     fail_input("'{}' would be OpenVINO IR, but the target is '{}'. Add --target openvino, or end the name in .onnx",
                utf8(path), target.name);
   }
-  if (kind == FileKind::kmodel && target.runtime != Target::Runtime::nncase) {
+  if (kind == FileKind::kmodel && !target.runtime.compiles) {
     fail_input("'{}' would be a kmodel, but the target is '{}'. Add --target k210 or k230, or end the name in .onnx",
                utf8(path), target.name);
   }
-  if (kind != FileKind::kmodel && target.runtime == Target::Runtime::nncase) {
+  if (kind != FileKind::kmodel && target.runtime.compiles) {
     fail_input("the target '{}' makes a kmodel, and '{}' is not named so. End the name in .kmodel", target.name,
                utf8(path));
   }

@@ -12,7 +12,7 @@
 namespace octile {
 namespace {
 
-bool packs_rows(const Target& target) { return target.runtime == Target::Runtime::onnxruntime; }
+bool packs_rows(const Target& target) { return target.runtime.pads_blocks; }
 
 /// Rows of one code a byte as a tensor of the type, turned if asked.
 Tensor standard_tensor(const std::uint8_t* codes, DataType type, std::size_t rows, std::size_t width, bool turned) {

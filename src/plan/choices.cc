@@ -60,8 +60,8 @@ class Chooser {
     Choice choice = at(id, usual());
     if (!choice.negotiable()) return choice;
     const Node& node = graph_.node(id);
-    if (is_embedding(graph_, node) && target_.runtime == Target::Runtime::nncase) {
-      return stays_float(Cause::unsupported, "nncase keeps tables in float");
+    if (is_embedding(graph_, node) && target_.runtime.compiles) {
+      return stays_float(Cause::unsupported, target_.runtime.title + " keeps tables in float");
     }
     if (is_embedding(graph_, node) && options_.mode == Mode::dynamic && !options_.quantize_all) {
       return stays_float(Cause::structure, "dynamic mode changes only matrix products and recurrent cells");

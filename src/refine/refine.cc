@@ -62,7 +62,7 @@ class Refiner {
     if (wants(Refinement::ranges)) try_dynamic_ranges();
     if (wants(Refinement::ranges)) try_clipping();
     // nncase chooses for itself which layers are integer.
-    const bool compiled = settings_.target.runtime == Target::Runtime::nncase;
+    const bool compiled = settings_.target.runtime.compiles;
     const bool ample = score_.sqnr_db >= (settings_.invented ? kPoorDb : kAmpleDb) && !settings_.options.min_sqnr &&
                        !settings_.options.metric;
     if (!compiled && !ample && (wants(Refinement::ranges) || wants(Refinement::repair))) search_for_harm();

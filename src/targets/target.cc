@@ -48,27 +48,25 @@ void check_mode(const Options& options, const Target& target) {
     require(target.weights.blocks, target, text("--mode {}", name_of(options.mode)), "it has no weight-only kernels");
   }
   if (options.format == Format::qoperator) {
-    require(target.runtime == Target::Runtime::onnxruntime, target, "--format qoperator",
-            "only ONNX Runtime takes that");
+    require(target.runtime.qoperator, target, "--format qoperator", "only ONNX Runtime takes that");
   }
   if (options.integer_io)
     require(target.fully_integer, target, "--integer-io", "its graphs are not fully integer, as npu's are");
 }
 
 void check_runtime(const Options& options, const Target& target) {
-  const bool nncase = target.runtime == Target::Runtime::nncase;
-  require(nncase || options.nncase_python.empty(), target, "--nncase-python", "it does not use nncase");
-  require(nncase || !options.compile_timeout, target, "--compile-timeout", "it does not use nncase");
-  const bool timed = target.runtime == Target::Runtime::onnxruntime || target.runtime == Target::Runtime::openvino;
-  require(timed || !options.min_speedup, target, "--min-speedup", "its speed cannot be measured here");
-  if (!nncase) return;
+  const RuntimeFacts& runtime = target.runtime;
+  require(runtime.compiles || options.nncase_python.empty(), target, "--nncase-python", "it does not use nncase");
+  require(runtime.compiles || !options.compile_timeout, target, "--compile-timeout", "it does not use nncase");
+  require(runtime.runs_here || !options.min_speedup, target, "--min-speedup", "its speed cannot be measured here");
+  if (!runtime.compiles) return;
   const bool reformats = options.per_tensor_weights || options.symmetric_activations || options.power_of_two;
-  require(!reformats, target, "Choosing the format of scales", "nncase chooses it");
+  require(!reformats, target, "Choosing the format of scales", runtime.title + " chooses it");
   const bool scoped = !(options.exclude.empty() && options.exclude_glob.empty() && options.exclude_regex.empty() &&
                         options.exclude_type.empty() && options.exclude_between.empty() && options.include.empty() &&
                         options.include_glob.empty() && options.include_regex.empty() && options.include_type.empty() &&
                         options.include_between.empty());
-  require(!scoped, target, "Excluding or including nodes", "nncase chooses which layers are integer");
+  require(!scoped, target, "Excluding or including nodes", runtime.title + " chooses which layers are integer");
 }
 
 }  // namespace

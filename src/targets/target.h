@@ -52,10 +52,23 @@ struct OperatorCosts {
   Cost floating, integer;
 };
 
+/// What the layers below the back ends may ask of a runtime. Each back end states them in its folder's runtime.json.
+/// The defaults stand for hardware that octile has no back end for, whose results are simulated.
+struct RuntimeFacts {
+  std::string name = "other";        ///< as target files spell it
+  std::string title;                 ///< as messages spell it
+  bool compiles = false;             ///< its compiler places the quantizers and chooses the integer layers
+  bool runs_here = false;            ///< results can be run and timed on this machine
+  bool pads_blocks = false;          ///< a block of weights need not divide the row
+  bool dynamic_lstm = false;         ///< has an integer LSTM that finds its ranges at run time
+  bool qoperator = false;            ///< takes integer operators such as QLinearConv
+  bool channel_activations = false;  ///< takes activations with a scale for each channel
+  std::string file_ending;           ///< of its own kind of model file, such as ".xml"; empty if it has none
+  std::string file_kind;             ///< what messages call such a file
+};
+
 /// What a runtime accepts and fuses. docs/targets/custom.md describes the file that each is read from.
 struct Target {
-  enum class Runtime { onnxruntime, openvino, nncase, other };
-
   struct ActivationFormat {
     DataType type = DataType::uint8;
     DataType wide_type = DataType::undefined;  ///< for 16 bits; undefined if there is none
@@ -74,7 +87,7 @@ struct Target {
   };
 
   std::string name;
-  Runtime runtime = Runtime::other;  ///< where results are checked; `other` is simulated on ONNX Runtime
+  RuntimeFacts runtime;
   ActivationFormat activations;
   WeightFormat weights;
   bool integer_bias = true;
@@ -98,6 +111,8 @@ struct Target {
   const OperatorRule* rule_for(const Node& node) const;
 };
 
+/// By name, with "other" among them.
+const std::map<std::string, RuntimeFacts>& known_runtimes();
 std::vector<std::string> builtin_targets();
 
 /// A built-in target by name, or a target file by path.

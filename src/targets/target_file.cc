@@ -184,14 +184,9 @@ Target parse_target(std::string_view content, const std::string& where) {
   fields.read("based_on", base, bases);
   Target target = base.empty() ? Target{} : load_target(base);
 
-  using Runtime = Target::Runtime;
   fields.read("name", target.name);
   if (target.name.empty()) fail_input("{} needs a 'name'", where);
-  fields.read("runtime", target.runtime,
-              {{"onnxruntime", Runtime::onnxruntime},
-               {"openvino", Runtime::openvino},
-               {"nncase", Runtime::nncase},
-               {"other", Runtime::other}});
+  fields.read("runtime", target.runtime, known_runtimes());
   read_formats(fields, target);
   fields.read("power_of_two", target.power_of_two);
   fields.read("fully_integer", target.fully_integer);
@@ -208,7 +203,38 @@ Target parse_target(std::string_view content, const std::string& where) {
   return target;
 }
 
+RuntimeFacts parse_runtime(std::string_view content, std::string_view path) {
+  const Json json = Json::parse(content);
+  Fields fields(json, std::string(path));
+  RuntimeFacts runtime;
+  fields.read("name", runtime.name);
+  fields.read("title", runtime.title);
+  fields.read("compiles", runtime.compiles);
+  fields.read("runs_here", runtime.runs_here);
+  fields.read("pads_blocks", runtime.pads_blocks);
+  fields.read("dynamic_lstm", runtime.dynamic_lstm);
+  fields.read("qoperator", runtime.qoperator);
+  fields.read("channel_activations", runtime.channel_activations);
+  fields.read("file_ending", runtime.file_ending);
+  fields.read("file_kind", runtime.file_kind);
+  fields.finish();
+  return runtime;
+}
+
 }  // namespace
+
+const std::map<std::string, RuntimeFacts>& known_runtimes() {
+  static const std::map<std::string, RuntimeFacts> runtimes = [] {
+    std::map<std::string, RuntimeFacts> found = {{RuntimeFacts().name, {}}};
+    for (const auto& [path, content] : resources()) {
+      if (!path.starts_with("backends/") || !path.ends_with("/runtime.json")) continue;
+      const RuntimeFacts runtime = parse_runtime(content, path);
+      found[runtime.name] = runtime;
+    }
+    return found;
+  }();
+  return runtimes;
+}
 
 std::vector<std::string> builtin_targets() {
   std::vector<std::string> names;

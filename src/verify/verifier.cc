@@ -11,8 +11,6 @@
 namespace octile {
 namespace {
 
-using Runtime = Target::Runtime;
-
 constexpr int kMostTimings = 2000;
 // Reference outputs are held between the two models' runs.
 constexpr std::size_t kMostReferenceBytes = 64'000'000;
@@ -49,11 +47,11 @@ class Stopwatch {
 
 Verifier::Verifier(const Graph& model, std::vector<Sample> samples, VerifySettings settings, Monitor& monitor)
     : model_(model), samples_(std::move(samples)), settings_(std::move(settings)), monitor_(monitor) {
-  if (settings_.runtime == Runtime::openvino && !openvino_available()) {
+  if (settings_.runtime.name == "openvino" && !openvino_available()) {
     monitor_.warn(
         "OpenVINO is not installed, so the result was checked on ONNX Runtime and not timed. Run 'pip install "
         "openvino'");
-    settings_.runtime = Runtime::other;
+    settings_.runtime = {};
   }
   if (settings_.interleave) return;
   const Stage stage(monitor_, "Verifying");
@@ -61,12 +59,10 @@ Verifier::Verifier(const Graph& model, std::vector<Sample> samples, VerifySettin
   platform::trim_heap();
 }
 
-bool Verifier::is_timed() const {
-  return settings_.runtime == Runtime::onnxruntime || settings_.runtime == Runtime::openvino;
-}
+bool Verifier::is_timed() const { return settings_.runtime.runs_here; }
 
 std::unique_ptr<Runner> Verifier::load(const Graph& graph) const {
-  if (settings_.runtime == Runtime::openvino) return std::make_unique<OpenVinoRunner>(graph, settings_.session);
+  if (settings_.runtime.name == "openvino") return std::make_unique<OpenVinoRunner>(graph, settings_.session);
   SessionSettings session = settings_.session;
   session.literal = !is_timed();
   return std::make_unique<Session>(graph, session);
@@ -77,11 +73,11 @@ std::unique_ptr<Runner> Verifier::run_float() {
   try {
     runner = load(model_);
   } catch (const Error& error) {
-    if (settings_.runtime != Runtime::openvino || error.kind() != ErrorKind::input) throw;
+    if (settings_.runtime.name != "openvino" || error.kind() != ErrorKind::input) throw;
     monitor_.warn(
         text("OpenVINO does not take even the float model, so the result was checked on ONNX Runtime and not timed. {}",
              error.what()));
-    settings_.runtime = Runtime::other;
+    settings_.runtime = {};
     runner = load(model_);
   }
   Stopwatch watch(*runner, samples_.front());
@@ -140,8 +136,8 @@ Verification Verifier::compare(const std::vector<Outputs>& measured) {
 }
 
 Verification Verifier::summary(const Fidelity& fidelity) const {
-  return {.runtime = settings_.runtime == Runtime::openvino ? "OpenVINO " + openvino_version()
-                                                            : "ONNX Runtime " + onnxruntime_version(),
+  return {.runtime = settings_.runtime.name == "openvino" ? "OpenVINO " + openvino_version()
+                                                          : "ONNX Runtime " + onnxruntime_version(),
           .samples = samples_.size(),
           .outputs = fidelity.outputs(),
           .sqnr_db = fidelity.sqnr_db()};

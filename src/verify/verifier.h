@@ -12,7 +12,7 @@
 namespace octile {
 
 struct VerifySettings {
-  Target::Runtime runtime = Target::Runtime::onnxruntime;
+  RuntimeFacts runtime;
   SessionSettings session;    ///< its threads are those that the models are timed with
   double timing_seconds = 0;  ///< for each model, beyond the runs that fidelity needs
   /// Hold both models at once and time them in turns, which is fairer on a busy machine but takes more memory.

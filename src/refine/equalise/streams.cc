@@ -120,7 +120,7 @@ class Walk {
 
 std::optional<Stream> stream_with_added_scaling(const Graph& graph, const Target& target, const Placement& placement,
                                                 const PlacedSite& site) {
-  if (target.fully_integer || target.runtime == Target::Runtime::nncase) return std::nullopt;
+  if (target.fully_integer || target.runtime.compiles) return std::nullopt;
   Stream stream{.values = {site.value}};
   for (const Use use : site.readers) {
     if (reads_only_shape(graph.node(use.node))) continue;

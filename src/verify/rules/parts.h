@@ -14,10 +14,8 @@ struct RuleContext {
   const Target& target;
   RuleCheck& found;
 
-  /// ONNX Runtime and OpenVINO run any valid model, in float where they must. Other targets take only their forms.
-  bool strict() const {
-    return target.runtime != Target::Runtime::onnxruntime && target.runtime != Target::Runtime::openvino;
-  }
+  /// The runtimes that run here take any valid model, in float where they must. Other targets take only their forms.
+  bool strict() const { return !target.runtime.runs_here; }
   const Quantizer& quantizer_of(std::size_t site) const {
     return reading.plan.quantizers[reading.plan.sites[site].quantizer];
   }

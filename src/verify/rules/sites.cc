@@ -63,7 +63,7 @@ class SiteChecker : RuleContext {
   }
 
   void check_activation() const {
-    if (quantizer_.granularity != Granularity::tensor && target.runtime != Target::Runtime::openvino) {
+    if (quantizer_.granularity != Granularity::tensor && !target.runtime.channel_activations) {
       const std::string what = text("is an activation with a scale for each {}, and {} needs one for the tensor",
                                     name_of(quantizer_.granularity), target.name);
       strict() ? refuse("per_tensor", what) : stays_float("per_tensor", what);

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "graph/convert.h"
+#include "kernels/divergence.h"
 
 namespace octile {
 namespace {
@@ -25,9 +26,19 @@ std::vector<OutputPart> parts_of_concat(const Graph& graph, const Node& concat, 
   return parts;
 }
 
-/// Follows an output back through transposes, reshapes and joins. The innermost join that still shows as an axis of
-/// the output is the one that sets unlike things side by side.
-std::vector<OutputPart> find_parts(const Graph& graph, ValueId at) {
+double ratio(const ErrorSums& sums) { return std::pow(10.0, -decibels(sums.signal, sums.noise) / 10); }
+
+}  // namespace
+
+double decibels(double signal, double noise) {
+  if (noise == 0) return kUnchangedDb;
+  return std::clamp(10 * std::log10(signal / noise), -kUnchangedDb, kUnchangedDb);
+}
+
+// Follows an output back through transposes, reshapes and joins. The innermost join that still shows as an axis of
+// the output is the one that sets unlike things side by side.
+std::vector<OutputPart> joined_parts(const Graph& graph, ValueId output) {
+  ValueId at = output;
   std::vector<int> output_axes(graph.value(at).rank().value_or(0));  // of each axis at this point, or -1
   std::iota(output_axes.begin(), output_axes.end(), 0);
   std::vector<OutputPart> parts;
@@ -60,25 +71,45 @@ std::vector<OutputPart> find_parts(const Graph& graph, ValueId at) {
   return parts;
 }
 
-double ratio(const ErrorSums& sums) { return std::pow(10.0, -decibels(sums.signal, sums.noise) / 10); }
-
-double log_sum_exp(std::span<const float> row) {
-  const float largest = std::ranges::max(row);
-  double sum = 0;
-  for (const float value : row) sum += std::exp(value - largest);
-  return largest + std::log(sum);
+std::vector<ErrorSums> compare_parts(std::span<const OutputPart> parts, const Tensor& reference,
+                                     const Tensor& measured) {
+  if (parts.empty() || reference.size() == 0) return {};
+  const Shape& shape = reference.shape();
+  const OutputPart& last = parts.back();
+  if (last.axis >= std::ssize(shape) || shape[last.axis] != last.first + last.count) return {};
+  const std::size_t inner = element_count(std::span(shape).subspan(last.axis + 1));
+  const std::size_t stride = inner * shape[last.axis];
+  const float* expected = reference.values<float>().data();
+  const float* got = measured.values<float>().data();
+  std::vector<ErrorSums> sums;
+  std::vector<float> a, b;
+  for (const OutputPart& part : parts) {
+    a.clear();
+    b.clear();
+    const std::size_t run = part.count * inner;
+    for (std::size_t at = part.first * inner; at < reference.size(); at += stride) {
+      a.insert(a.end(), expected + at, expected + at + run);
+      b.insert(b.end(), got + at, got + at + run);
+    }
+    sums.push_back(compare_values(a, b));
+  }
+  return sums;
 }
 
-}  // namespace
-
-double decibels(double signal, double noise) {
-  if (noise == 0) return kUnchangedDb;
-  return std::clamp(10 * std::log10(signal / noise), -kUnchangedDb, kUnchangedDb);
+ErrorSums compare_whole(const Tensor& reference, const Tensor& measured) {
+  const std::span<const float> a = reference.values<float>(), b = measured.values<float>();
+  const std::size_t common = std::min(a.size(), b.size());
+  ErrorSums sums = compare_values(a.first(common), b.first(common));
+  const std::span<const float> rest = a.size() > common ? a.subspan(common) : b.subspan(common);
+  const double unmatched = compare_values(rest, rest).signal;
+  sums.noise += unmatched;
+  (a.size() > common ? sums.signal : sums.measured) += unmatched;
+  return sums;
 }
 
 Fidelity::Fidelity(const Graph& model) {
   for (const ValueId id : model.outputs()) {
-    Tally& tally = tallies_.emplace_back(Tally{model.value(id).name(), find_parts(model, id)});
+    OutputSums& tally = sums_.emplace_back(OutputSums{model.value(id).name(), joined_parts(model, id)});
     tally.part_sums.resize(tally.parts.size());
   }
   takes_tokens_ = std::ranges::any_of(model.inputs(), [&](ValueId id) {
@@ -86,23 +117,24 @@ Fidelity::Fidelity(const Graph& model) {
   });
 }
 
+void Fidelity::set_parts(std::size_t output, std::vector<OutputPart> parts) {
+  sums_[output].part_sums.assign(parts.size(), {});
+  sums_[output].parts = std::move(parts);
+}
+
 void Fidelity::add(const Outputs& reference, const Outputs& measured) {
-  for (std::size_t i = 0; i < tallies_.size(); ++i) {
+  for (std::size_t i = 0; i < sums_.size(); ++i) {
     if (!reference[i].defined() || !measured[i].defined()) continue;
-    Tally& tally = tallies_[i];
+    OutputSums& tally = sums_[i];
     const Tensor expected = converted(reference[i], DataType::float32);
     const Tensor got = converted(measured[i], DataType::float32);
     const std::span<const float> a = expected.values<float>();
     const std::span<const float> b = got.values<float>();
-    const std::size_t common = std::min(a.size(), b.size());
-    tally.whole += compare_values(a.first(common), b.first(common));
-    // A detector may find more or fewer objects; what has no counterpart is all error.
-    const std::span<const float> rest = a.size() > common ? a.subspan(common) : b.subspan(common);
-    const double unmatched = compare_values(rest, rest).signal;
-    tally.whole.noise += unmatched;
-    (a.size() > common ? tally.whole.signal : tally.whole.measured) += unmatched;
+    tally.compared |= a.empty() || std::ranges::any_of(a, [](float value) { return std::isfinite(value); });
+    tally.whole += compare_whole(expected, got);
     if (expected.shape() != got.shape() || a.empty()) continue;
-    add_parts(tally, expected.shape(), a, b);
+    const std::vector<ErrorSums> parts = compare_parts(tally.parts, expected, got);
+    for (std::size_t p = 0; p < parts.size(); ++p) tally.part_sums[p] += parts[p];
     const Shape& shape = expected.shape();
     const bool classes = shape.size() == 2 && shape[1] > 1 && tally.parts.empty();
     const bool tokens = takes_tokens_ && shape.size() == 3 && shape[2] >= kSmallestVocabulary;
@@ -110,27 +142,7 @@ void Fidelity::add(const Outputs& reference, const Outputs& measured) {
   }
 }
 
-void Fidelity::add_parts(Tally& tally, const Shape& shape, std::span<const float> reference,
-                         std::span<const float> measured) {
-  if (tally.parts.empty()) return;
-  const OutputPart& last = tally.parts.back();
-  if (last.axis >= std::ssize(shape) || shape[last.axis] != last.first + last.count) return;
-  const std::size_t inner = element_count(std::span(shape).subspan(last.axis + 1));
-  const std::size_t stride = inner * shape[last.axis];
-  std::vector<float> a, b;
-  for (std::size_t p = 0; p < tally.parts.size(); ++p) {
-    a.clear();
-    b.clear();
-    const std::size_t run = tally.parts[p].count * inner;
-    for (std::size_t at = tally.parts[p].first * inner; at < reference.size(); at += stride) {
-      a.insert(a.end(), &reference[at], &reference[at] + run);
-      b.insert(b.end(), &measured[at], &measured[at] + run);
-    }
-    tally.part_sums[p] += compare_values(a, b);
-  }
-}
-
-void Fidelity::add_scores(Tally& tally, const Shape& shape, std::span<const float> reference,
+void Fidelity::add_scores(OutputSums& tally, const Shape& shape, std::span<const float> reference,
                           std::span<const float> measured) {
   const auto width = static_cast<std::size_t>(shape.back());
   for (std::size_t at = 0; at < reference.size(); at += width) {
@@ -139,22 +151,18 @@ void Fidelity::add_scores(Tally& tally, const Shape& shape, std::span<const floa
     ++tally.rows;
     if (std::ranges::max_element(a) - a.begin() == std::ranges::max_element(b) - b.begin()) ++tally.rows_agreeing;
     if (shape.size() < 3) continue;
-    const double norm_a = log_sum_exp(a);
-    const double norm_b = log_sum_exp(b);
-    for (std::size_t i = 0; i < width; ++i) {
-      const float share = std::exp(static_cast<float>(a[i] - norm_a));
-      if (share > 0) tally.divergence += share * (a[i] - norm_a - b[i] + norm_b);
-    }
+    tally.divergence += std::min(softmax_divergence(a, b).nats, kMostNats);
     ++tally.tokens;
   }
 }
 
 std::vector<OutputFidelity> Fidelity::outputs() const {
   std::vector<OutputFidelity> all;
-  for (const Tally& tally : tallies_) {
+  for (const OutputSums& tally : sums_) {
     const ErrorSums& sums = tally.whole;
     const double norms = std::sqrt(sums.signal * sums.measured);
     OutputFidelity& output = all.emplace_back(OutputFidelity{tally.name, decibels(sums.signal, sums.noise)});
+    output.compared = tally.compared;
     output.cosine = norms > 0 ? sums.dot / norms : sums.noise == 0 ? 1 : 0;
     for (std::size_t p = 0; p < tally.parts.size(); ++p) {
       const double db = decibels(tally.part_sums[p].signal, tally.part_sums[p].noise);
@@ -171,13 +179,13 @@ std::vector<OutputFidelity> Fidelity::outputs() const {
 
 double Fidelity::sqnr_db() const {
   double worst = kUnchangedDb;
-  for (const Tally& tally : tallies_) worst = std::min(worst, decibels(tally.whole.signal, tally.whole.noise));
+  for (const OutputSums& tally : sums_) worst = std::min(worst, decibels(tally.whole.signal, tally.whole.noise));
   return worst;
 }
 
 double Fidelity::loss() const {
   double total = 0;
-  for (const Tally& tally : tallies_) {
+  for (const OutputSums& tally : sums_) {
     double parts = 0;
     for (const ErrorSums& sums : tally.part_sums) {
       if (sums.signal > 0) parts += ratio(sums) / static_cast<double>(tally.parts.size());

@@ -252,7 +252,7 @@ class Refiner {
   AllChannelFacts channels_;
   std::map<std::string, std::string> changed_;
   Allowance allowance_;
-  std::optional<Judge> judge_;
+  std::optional<Scorer> judge_;
   Score score_;
   Refined refined_;
 };

@@ -7,6 +7,7 @@
 #include "io/onnx.h"
 #include "runtime/fixed_noise.h"
 #include "runtime/ort.h"
+#include "runtime/output_values.h"
 #include "runtime/tap_operator.h"
 
 namespace octile {
@@ -31,27 +32,6 @@ OwnedValue borrow(const Tensor& tensor) {
                                              tensor.shape().data(), tensor.shape().size(),
                                              static_cast<ONNXTensorElementDataType>(tensor.type()), &value));
   return {value, api().ReleaseValue};
-}
-
-/// A copy, because the runtime's own buffer would keep the session's whole arena alive.
-Tensor copy_out(OrtValue* value) {
-  int is_tensor = 0;
-  if (value != nullptr) check(api().IsTensor(value, &is_tensor));
-  if (is_tensor == 0) return {};
-  OrtTensorTypeAndShapeInfo* made = nullptr;
-  check(api().GetTensorTypeAndShape(value, &made));
-  const ort::Owned<OrtTensorTypeAndShapeInfo> info(made, api().ReleaseTensorTypeAndShapeInfo);
-  ONNXTensorElementDataType element = ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED;
-  check(api().GetTensorElementType(made, &element));
-  const auto type = static_cast<DataType>(element);
-  if (bits_of(type) == 0) return {};
-  std::size_t rank = 0;
-  check(api().GetDimensionsCount(made, &rank));
-  Shape shape(rank);
-  check(api().GetDimensions(made, shape.data(), rank));
-  void* data = nullptr;
-  check(api().GetTensorMutableData(value, &data));
-  return Tensor::copy_of(type, shape, Tensor(type, shape, data, nullptr).bytes());
 }
 
 void append_provider(OrtSessionOptions* options, const std::string& provider) {

@@ -62,7 +62,7 @@ Graph realise(Draft& draft, const Target& target, Monitor& monitor) {
   return emit(std::move(graph), plan, target);
 }
 
-Judge::Judge(const Graph& model, std::span<const Sample> samples, const RefineSettings& settings, Monitor& monitor)
+Scorer::Scorer(const Graph& model, std::span<const Sample> samples, const RefineSettings& settings, Monitor& monitor)
     : samples_(samples),
       settings_(settings),
       monitor_(monitor),
@@ -71,7 +71,7 @@ Judge::Judge(const Graph& model, std::span<const Sample> samples, const RefineSe
       blank_with_witnesses_(with_outputs(model, witnesses_)),
       reference_(run(model)) {}
 
-Score Judge::score(Draft& draft) const {
+Score Scorer::score(Draft& draft) const {
   const std::vector<Outputs> measured = run(realise(draft, settings_.target, monitor_));
   Fidelity fidelity = blank_;
   double typical_db = 0;
@@ -84,7 +84,7 @@ Score Judge::score(Draft& draft) const {
   return {fidelity.loss(), fidelity.sqnr_db(), typical_db};
 }
 
-std::vector<Outputs> Judge::run(Graph graph) const {
+std::vector<Outputs> Scorer::run(Graph graph) const {
   std::vector<Outputs> outputs(samples_.size());
   {
     SessionSettings session_settings = settings_.resources.session;

@@ -20,9 +20,9 @@ struct Score {
 Graph realise(Draft& draft, const Target& target, Monitor& monitor);
 
 /// Scores drafts by running the real quantized model beside the float one.
-class Judge {
+class Scorer {
  public:
-  Judge(const Graph& model, std::span<const Sample> samples, const RefineSettings& settings, Monitor& monitor);
+  Scorer(const Graph& model, std::span<const Sample> samples, const RefineSettings& settings, Monitor& monitor);
 
   Score score(Draft& draft) const;
 

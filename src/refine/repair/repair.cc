@@ -116,7 +116,7 @@ class Metric {
 
 }  // namespace
 
-RefinementOutcome repair(Draft& draft, Score& score, const Harm& harm, const SpeedModel& speed, const Judge& judge,
+RefinementOutcome repair(Draft& draft, Score& score, const Harm& harm, const SpeedModel& speed, const Scorer& judge,
                          const RefineSettings& settings, Monitor& monitor) {
   const Options& options = settings.options;
   const bool demanded = options.min_sqnr || options.metric;

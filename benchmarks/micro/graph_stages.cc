@@ -7,8 +7,8 @@
 #include <algorithm>
 #include <map>
 
+#include "backends/backend.h"
 #include "base/platform/system.h"
-#include "emit/emit.h"
 #include "io/onnx.h"
 #include "plan/draft.h"
 #include "plan/scopes/scopes.h"
@@ -56,7 +56,7 @@ struct Stages {
     measure_weights(draft, 1, monitor);
     placement = place_measured(draft, target);
     plan = make_plan(draft, placement, target);
-    quantized = emit(draft.graph, plan, target);
+    quantized = backend_for(target).emit(draft.graph, plan, target, monitor);
   }
 
   Monitor monitor;
@@ -105,7 +105,7 @@ OCTILE_STAGE(scopes, resolve_scopes(s.original, s.between));
 OCTILE_STAGE(prepare, prepare(s.original, {}, s.monitor));
 OCTILE_STAGE(place, place(s.draft.graph, s.target, s.draft.choices));
 OCTILE_STAGE(plan, make_plan(s.draft, s.placement, s.target));
-OCTILE_STAGE(emit, emit(s.draft.graph, s.plan, s.target));
+OCTILE_STAGE(emit, backend_for(s.target).emit(s.draft.graph, s.plan, s.target, s.monitor));
 OCTILE_STAGE(write, serialise(s.quantized));
 
 }  // namespace

@@ -60,7 +60,8 @@ Result apply(const ModelSource& model, const SavedPlan& plan, const Data& data, 
   check_given(options, data);
   Job job(model, restored->options, control);
   if (job.target.runtime.compiles)
-    fail_input("a plan for '{}' cannot be applied, since nncase calibrates. Quantize with --override", job.target.name);
+    fail_input("a plan for '{}' cannot be applied, since {} calibrates. Quantize with --override", job.target.name,
+               job.target.runtime.title);
   if (job.fingerprint() != plan.plan.model) {
     fail_input("the plan was made for another model than '{}', or for other weights. Quantize this one anew",
                job.original.facts.label);
@@ -73,8 +74,8 @@ Result apply(const ModelSource& model, const SavedPlan& plan, const Data& data, 
   result.statistics = std::move(gathered.statistics);
   const double products = count_products(job.graph(), estimate_sizes(job.graph()));
   const std::size_t checked = samples_to_check(job, result.statistics.kept.size(), products);
-  std::optional<Verifier> verifier = start_verifier(job, result.statistics, checked, products);
-  deliver(job, std::move(equalised), verifier, /*held_out=*/false, gathered.synthetic, result);
+  Delivery(job, check_samples(result.statistics, checked), products)
+      .finish(std::move(equalised), result, {.synthetic = gathered.synthetic});
   result.statistics.kept.resize(std::min(checked, result.statistics.kept.size()));
   return Result(std::shared_ptr<const ResultState>(restored, &result));
 }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "api/job.h"
+#include "backends/saved.h"
 #include "base/fail.h"
 #include "base/platform/system.h"
 #include "base/text.h"
@@ -25,41 +26,6 @@ constexpr std::size_t kMostKept = 32;
 constexpr std::size_t kMostKeptBytes = 64'000'000;
 constexpr double kTimingSeconds = 0.4;
 constexpr int kMostTimings = 500;
-
-std::vector<std::string> names_of(const Graph& graph, const std::vector<ValueId>& values) {
-  std::vector<std::string> names;
-  for (const ValueId id : values) names.push_back(graph.value(id).name());
-  return names;
-}
-
-void check_same_inputs(const Graph& floats, const Graph& quantized) {
-  const auto described = [](const Graph& graph) {
-    std::vector<std::string> inputs;
-    for (const ValueId id : graph.inputs())
-      inputs.push_back(text("{} ({})", graph.value(id).name(), name_of(graph.value(id).type)));
-    std::ranges::sort(inputs);
-    return inputs;
-  };
-  if (described(floats) == described(quantized)) return;
-  fail_input(
-      "'{}' takes {}, but '{}' takes {}. Compare a model with its own quantized form, without baked preprocessing",
-      floats.facts.label, listed(described(floats)), quantized.facts.label, listed(described(quantized)));
-}
-
-/// By name, or else by place.
-void order_outputs_alike(const Graph& floats, Graph& quantized) {
-  const std::vector<std::string> ours = names_of(floats, floats.outputs());
-  const std::vector<std::string> theirs = names_of(quantized, quantized.outputs());
-  std::vector<ValueId> outputs;
-  for (const std::string& name : ours) {
-    const ValueId id = quantized.find_value(name);
-    if (id != kNone && quantized.value(id).is_output()) outputs.push_back(id);
-  }
-  if (outputs.size() == ours.size()) return quantized.set_outputs(kMainBlock, outputs);
-  if (ours.size() == theirs.size()) return;
-  fail_input("'{}' gives {}, but '{}' gives {}. Compare a model with its own quantized form", floats.facts.label,
-             listed(ours), quantized.facts.label, listed(theirs));
-}
 
 std::size_t count_quantizing_nodes(const Graph& graph) {
   std::size_t count = 0;
@@ -129,21 +95,14 @@ double milliseconds_of(const Session& session, const Sample& sample) {
   return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
 }
 
-/// Whether octile made it for other hardware, whose sums do not saturate as those of x86 without VNNI do.
-bool is_for_other_hardware(const Graph& quantized) {
-  const std::string target = stored_decisions(quantized).target;
-  if (target.empty()) return false;
-  if (std::ranges::count(builtin_targets(), target) == 0) return true;
-  return !load_target(target).runtime.runs_here;
-}
-
 /// Streams every sample through both models as they really run, then times them in turns.
-Verification compare_outputs(Job& job, const Graph& quantized, Feeds& feeds, Spread& kept,
+Verification compare_outputs(Job& job, const SavedResult& saved, Feeds& feeds, Spread& kept,
                              const SessionSettings& settings) {
   Stage stage(job.monitor, "Comparing", feeds.source().chosen().value_or(0), "sample");
   const Session exact(job.original, settings);
+  const Graph& quantized = *saved.graph();
   SessionSettings faithful = settings;
-  faithful.literal = is_for_other_hardware(quantized);
+  faithful.literal = !saved.runtime().runs_here;
   std::optional<Session> rounded(std::in_place, quantized, faithful);
   Fidelity fidelity(job.graph());
   for (std::size_t shown = 0; const Sample* sample = feeds.current(); feeds.advance()) {
@@ -201,10 +160,10 @@ Comparison compare(const ModelSource& float_model, const ModelSource& quantized_
   check_options(options, Command::compare);
   if (data.empty()) fail_input("comparing needs samples to run both models on. Give --data");
   Job job(float_model, options, control);
-  const auto state = std::make_shared<const ComparisonState>(ComparisonState{read_onnx(quantized_model, job.monitor)});
-  Graph quantized = with_float_ends(state->quantized);
-  check_same_inputs(job.original, quantized);
-  order_outputs_alike(job.original, quantized);
+  const SavedResult saved(quantized_model, job.original, job.monitor);
+  if (saved.graph() == nullptr) fail_input("'{}' is not ONNX. Give the ONNX form of the result", saved.label());
+  const auto state = std::make_shared<const ComparisonState>(ComparisonState{*saved.stored()});
+  Graph quantized = *saved.graph();
   if (count_quantizing_nodes(job.original) > count_quantizing_nodes(quantized)) {
     job.monitor.warn(text("'{}' is more quantized than '{}'. Name the float model first", job.original.facts.label,
                           quantized.facts.label));
@@ -225,10 +184,11 @@ Comparison compare(const ModelSource& float_model, const ModelSource& quantized_
                         .quantized_model = quantized.facts.label,
                         .float_bytes = job.original.facts.stored_bytes,
                         .bytes = quantized.facts.stored_bytes,
-                        .verification = compare_outputs(job, quantized, feeds, kept, settings),
+                        .verification = compare_outputs(job, saved, feeds, kept, settings),
                         .state = state};
   platform::trim_heap();
-  comparison.operators = time_operators(job.original, quantized, kept.samples().front(), settings, job.monitor);
+  comparison.operators =
+      time_operators(saved.backend(), job.original, quantized, kept.samples().front(), settings, job.monitor);
   const Equalised equalised = stored_decisions(quantized).target.empty() ? Equalised::possibly : Equalised::likely;
   study_layers(job.graph(), std::move(quantized), kept.samples(), Effort::standard, equalised, job.resources,
                job.monitor, comparison);

@@ -14,9 +14,6 @@ struct ComparisonState {
   Graph quantized;
 };
 
-/// Gives a model that was made with --integer-io float inputs and outputs again.
-Graph with_float_ends(Graph quantized);
-
 /// How many runs of the model on such a sample the search for harmful layers may cost. It goes by work and not by
 /// time, so that the same inputs give the same answer.
 std::size_t affordable_runs(const Graph& prepared, const Sample& sample, Effort effort);

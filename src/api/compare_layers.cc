@@ -1,12 +1,9 @@
 // What `compare` and the report of a fresh result have in common.
 
 #include <algorithm>
-#include <cmath>
-#include <sstream>
 
 #include "api/compare.h"
 #include "base/fail.h"
-#include "graph/convert.h"
 #include "graph/order.h"
 #include "io/onnx.h"
 #include "io/sample_shapes.h"
@@ -17,32 +14,6 @@
 namespace octile {
 namespace {
 
-std::optional<float> stored_number(const Graph& graph, const std::string& key) {
-  for (const auto& [name, value] : graph.facts.metadata) {
-    if (name != key) continue;
-    std::istringstream stream(value);
-    stream.imbue(std::locale::classic());
-    if (float number = 0; stream >> number) return number;
-  }
-  return std::nullopt;
-}
-
-/// The scale and zero point of an integer input or output, as new constants. Empty if the model lists none.
-std::vector<ValueId> stored_parameters(Graph& graph, ValueId end) {
-  const Value& value = graph.value(end);
-  const std::optional<float> scale = stored_number(graph, "octile.scale:" + value.name());
-  const std::optional<float> zero = stored_number(graph, "octile.zero_point:" + value.name());
-  if (!scale || !zero || is_float(value.type) || std::abs(*zero) > 65535) return {};
-  const std::vector<std::int32_t> code = {static_cast<std::int32_t>(*zero)};
-  return {graph.add_constant(value.name() + "_scale", Tensor::scalar(*scale)),
-          graph.add_constant(value.name() + "_zero_point", from_integers(value.type, {}, code))};
-}
-
-void make_float(Value& value) {
-  value.type = DataType::float32;
-  value.declaration.clear();
-}
-
 std::uint64_t weight_bytes(const Graph& graph) {
   std::uint64_t bytes = 0;
   for (ValueId id = 0; id < static_cast<ValueId>(graph.value_limit()); ++id)
@@ -51,29 +22,6 @@ std::uint64_t weight_bytes(const Graph& graph) {
 }
 
 }  // namespace
-
-Graph with_float_ends(Graph quantized) {
-  Graph& graph = quantized;
-  for (const ValueId end : graph.inputs()) {
-    const std::vector<ValueId> parameters = stored_parameters(graph, end);
-    if (parameters.empty()) continue;
-    const std::string name = graph.value(end).name();
-    const ValueId codes = graph.add_value_like(end, name + "_q");
-    graph.replace_uses(end, codes);
-    graph.add_node(kMainBlock, name + "_Q", "QuantizeLinear", {end, parameters[0], parameters[1]}, {codes});
-    make_float(graph.value(end));
-  }
-  for (const ValueId end : graph.outputs()) {
-    const std::vector<ValueId> parameters = stored_parameters(graph, end);
-    if (parameters.empty() || graph.producer(end) == nullptr) continue;
-    const std::string name = graph.value(end).name();
-    const ValueId codes = graph.detach_producer(end, name + "_q");
-    graph.replace_uses(end, codes);
-    graph.add_node(kMainBlock, name + "_DQ", "DequantizeLinear", {codes, parameters[0], parameters[1]}, {end});
-    make_float(graph.value(end));
-  }
-  return quantized;
-}
 
 std::size_t affordable_runs(const Graph& prepared, const Sample& sample, Effort effort) {
   // In multiply-adds.

@@ -105,8 +105,8 @@ Samples read_samples(Job& job, const Data& data) {
 }
 
 /// The check holds the whole float model, which nothing else here does.
-std::optional<Verifier> start_check(Job& job, const StatisticsData& statistics) {
-  if (job.options.no_verify) return std::nullopt;
+Delivery start_check(Job& job, const StatisticsData& statistics) {
+  if (job.options.no_verify) return {job, {}, 0};
   const Sample& first = statistics.kept.front().sample;
   try {
     job.fit_in_memory(&first, 0);
@@ -117,10 +117,10 @@ std::optional<Verifier> start_check(Job& job, const StatisticsData& statistics) 
   job.check_preparation(first);
   const double products = count_products(job.graph(), estimate_sizes(job.graph()));
   const std::size_t count = samples_to_check(job, statistics.kept.size(), products);
-  std::optional<Verifier> verifier = start_verifier(job, statistics, count, products);
+  Delivery delivery(job, check_samples(statistics, count), products);
   for (ValueId id = 0; id < static_cast<ValueId>(job.original.value_limit()); ++id)
     release_mapped(job.original.value(id).constant);
-  return verifier;
+  return delivery;
 }
 
 class Compressor {
@@ -257,9 +257,9 @@ Result compress_weights(Job& job, const Data& data) {
   const std::shared_ptr<ResultState> result = start_result(job);
   Compressor compressor(job, !data.empty());
   auto [statistics, available] = read_samples(job, data);
-  std::optional<Verifier> verifier = start_check(job, statistics);
+  Delivery delivery = start_check(job, statistics);
 
-  const std::size_t checked = verifier ? verifier->samples().size() : 0;
+  const std::size_t checked = delivery.samples();
   const bool held_out = !compressor.guided() || checked < statistics.kept.size();
   std::vector<Sample> steering;
   for (std::size_t i = held_out ? checked : 0; i < statistics.kept.size(); ++i)
@@ -274,7 +274,7 @@ Result compress_weights(Job& job, const Data& data) {
   result->statistics = std::move(statistics);
   Graph equalised = std::move(compressor).finish(result->plan);
   platform::trim_heap();
-  deliver(job, std::move(equalised), verifier, held_out, data.empty(), *result);
+  delivery.finish(std::move(equalised), *result, {held_out, data.empty()});
   return Result(result);
 }
 

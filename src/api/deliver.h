@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "api/verdict.h"
 
@@ -9,15 +10,33 @@ namespace octile {
 /// A result that knows its job, and has no plan yet.
 std::shared_ptr<ResultState> start_result(Job& job);
 
-/// Starts the final check on the first `count` kept samples, unless the options turn it off. Call it before the
-/// quantized weights exist, so that they and the float model need not be in memory together.
-std::optional<Verifier> start_verifier(Job& job, const StatisticsData& statistics, std::size_t count, double products);
+/// The first `count` kept samples, or all if there are fewer.
+std::vector<Sample> check_samples(const StatisticsData& statistics, std::size_t count);
 
-/// The last stages: emits the result's plan on the equalised model, checks it and gives the verdict.
-void deliver(Job& job, Graph equalised, std::optional<Verifier>& verifier, bool held_out, bool synthetic,
-             ResultState& result);
+/// Where the samples of the final check came from.
+struct CheckedOn {
+  bool held_out = false;   ///< they steered no refinement
+  bool synthetic = false;  ///< there was no data, so they were invented
+};
 
-/// The same for nncase's targets: compiles the refined float model, and checks `checked` kept samples in the simulator.
-void deliver_kmodel(Job& job, Graph equalised, std::size_t checked, ResultState& result);
+/// The last stages of a job on any target: finish the result, check it and give the verdict.
+class Delivery {
+ public:
+  /// Make it before the quantized weights exist: it may take the float model's answers now, so that the two models
+  /// need not be in memory together. `products` is the multiply-adds of one run.
+  Delivery(Job& job, std::vector<Sample> samples, double products);
+
+  /// The samples that the check will use: fewer than were given if their outputs are large, and none with --no-verify.
+  std::size_t samples() const { return verifier_ ? verifier_->samples().size() : simulated_.size(); }
+  /// Needs the result's plan and statistics, and fills in its artifact and the rest of its report.
+  void finish(Graph equalised, ResultState& result, CheckedOn checked_on);
+
+ private:
+  Verification simulate(const CompiledModel& compiled) const;
+
+  Job& job_;
+  std::optional<Verifier> verifier_;
+  std::vector<Sample> simulated_;
+};
 
 }  // namespace octile

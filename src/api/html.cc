@@ -7,6 +7,7 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "emit/emit.h"
 #include "io/onnx.h"
 #include "report/html.h"
 #include "verify/compare/latency.h"
@@ -29,7 +30,8 @@ void take_decisions(const Plan& plan, Reading& reading) {
 }
 
 void measure(const ResultState& result, Monitor& monitor, Comparison& comparison) {
-  if (!result.kmodel.empty()) return monitor.note("nncase places the quantizers itself, so layers were not measured");
+  if (result.artifact.compiled)
+    return monitor.note(result.target.runtime.title + " places the quantizers itself, so layers were not measured");
   std::vector<Sample> samples;
   for (const KeptSample& kept : result.statistics.kept) samples.push_back(kept.sample);
   if (samples.empty()) return monitor.note("there were no samples, so layers were not measured");
@@ -40,11 +42,12 @@ void measure(const ResultState& result, Monitor& monitor, Comparison& comparison
                              size_text(needs.least())));
   }
   const Resources resources = choose_resources(needs, options, monitor.stop_token());
-  Graph quantized = with_float_ends(result.quantized);
-  if (result.target.runtime.name == "onnxruntime") {
+  Graph quantized = with_float_ends(result.artifact.graph);
+  if (result.report.verification && result.report.verification->speedup()) {
     SessionSettings settings = resources.session;
     settings.threads = resources.threads;
-    comparison.operators = time_operators(result.prepared, quantized, samples.front(), settings, monitor);
+    comparison.operators =
+        time_operators(backend_for(result.target), result.prepared, quantized, samples.front(), settings, monitor);
   }
   study_layers(result.prepared, std::move(quantized), samples, options.effort,
                result.plan.equalisation.empty() ? Equalised::no : Equalised::likely, resources, monitor, comparison);
@@ -68,9 +71,9 @@ std::string to_html(const Result& result, const Control& control) {
   measure(state, monitor, comparison);
   comparison.notes = monitor.notes();
   comparison.warnings = monitor.warnings();
-  Graph graph = state.quantized;
+  Graph graph = state.artifact.graph;
   Reading reading = read_with_shapes(graph);
-  if (!state.kmodel.empty()) take_decisions(state.plan, reading);
+  if (state.artifact.compiled) take_decisions(state.plan, reading);
   return html_page(graph, reading, comparison, &state.report);
 }
 

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "backends/backend.h"
 #include "base/monitor.h"
 #include "calibrate/budget.h"
 #include "octile/inputs.h"
@@ -13,8 +14,6 @@
 #include "targets/target.h"
 
 namespace octile {
-
-struct KendryteExtras;
 
 /// What every stage of one call works from: checked options, and the model read, scoped and prepared.
 class Job {
@@ -39,11 +38,11 @@ class Job {
   const Options options;
   Monitor monitor;
   const Target target;
+  const Backend* backend = &backend_for(target);  ///< a caller may put in one with settings of its own
   Graph original;
   Scopes scopes;
   MemoryNeeds needs;
   Resources resources;
-  const KendryteExtras* kendryte = nullptr;  ///< nncase's own settings, where the caller gave them
 
  private:
   Prepared prepared_;

@@ -5,7 +5,6 @@
 #include "api/compress.h"
 #include "api/deliver.h"
 #include "api/gather.h"
-#include "backends/kendryte/compile.h"
 #include "base/fail.h"
 #include "base/text.h"
 #include "calibrate/choose.h"
@@ -127,7 +126,7 @@ Result quantize_job(Job& job, const Data& data) {
   RangeChooser chooser(job.graph(), job.target, options, job.scopes);
   chooser.fix(imported_ranges(job));
   const bool compiled = job.target.runtime.compiles;
-  if (compiled) check_kendryte(job.target.name, job.graph(), options, job.monitor.stop_token());
+  job.backend->check(job.graph(), job.target, options, job.monitor);
   std::vector<TapRequest> requests = taps_for(job, choices, chooser);
   const std::vector<Derivation> derivations = thin_out(job.graph(), requests);
   const Data invented = data.empty() ? random_tokens(job) : Data();
@@ -140,7 +139,7 @@ Result quantize_job(Job& job, const Data& data) {
   const Sizes sizes = measured_sizes(job.graph(), statistics);
   const double products = count_products(job.graph(), sizes);
   const std::size_t checked = samples_to_check(job, statistics.kept.size(), products);
-  std::optional<Verifier> verifier = compiled ? std::nullopt : start_verifier(job, statistics, checked, products);
+  Delivery delivery(job, check_samples(statistics, checked), products);
 
   Draft draft = first_draft(job, std::move(choices), chooser, statistics, sizes);
   const RefineSettings settings{job.target,      options, chooser,      job.resources,
@@ -157,11 +156,7 @@ Result quantize_job(Job& job, const Data& data) {
   result->report.refinements = refined.outcomes;
   result->report.worst_layers = refined.worst_layers;
   result->statistics = std::move(statistics);
-  if (compiled) {
-    deliver_kmodel(job, std::move(draft.graph), checked, *result);
-  } else {
-    deliver(job, std::move(draft.graph), verifier, refined.held_out, gathered.synthetic || !invented.empty(), *result);
-  }
+  delivery.finish(std::move(draft.graph), *result, {refined.held_out, gathered.synthetic || !invented.empty()});
   result->statistics.kept.resize(std::min(checked, result->statistics.kept.size()));
   return Result(result);
 }

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <string>
 
+#include "backends/backend.h"
 #include "calibrate/statistics.h"
 #include "graph/graph.h"
 #include "octile/quantize.h"
@@ -14,11 +15,10 @@ struct ResultState {
   Options options;
   Target target;
   Graph prepared;  ///< the float model that the plan applies to
-  Graph quantized;
+  Artifact artifact;
   Plan plan;
   Report report;
   StatisticsData statistics;  ///< its kept samples are only those that the result was checked on
-  std::string kmodel;         ///< for nncase's targets
 };
 
 }  // namespace octile

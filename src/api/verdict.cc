@@ -167,10 +167,11 @@ void give_verdict(Job& job, ResultState& result) {
   report.effort = name_of(job.options.effort);
   report.method = name_of(job.options.method);
   report.float_bytes = job.original.facts.stored_bytes;
-  report.bytes = result.kmodel.empty() ? stored_size(result.quantized) : result.kmodel.size();
+  report.bytes =
+      result.artifact.compiled ? result.artifact.compiled->bytes().size() : stored_size(result.artifact.graph);
   report.layers = count_layers(result.plan.decisions);
   warn_of_what_stayed_float(job, result);
-  if (result.kmodel.empty()) warn_of_broken_rules(job, result.quantized);
+  if (!result.artifact.compiled) warn_of_broken_rules(job, result.artifact.graph);
   if (report.verification) {
     check_needs(job, report);
     warn_of_quality(job, report);

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "emit/blocks.h"
 #include "emit/codes.h"
 #include "emit/lookup.h"
 #include "emit/writer.h"
@@ -121,11 +120,11 @@ class ConstantWriter {
 
 }  // namespace
 
-void write_constant_sites(Writer& writer) {
+void write_constant_sites(Writer& writer, const std::function<bool(const Site&)>& written) {
   ConstantWriter constants(writer);
   for (const Site& site : writer.plan.sites) {
-    if (writer.quantizer_of(site).kind == QuantizerKind::activation) continue;
-    if (!write_special_weights(writer, site)) constants.write(site);
+    if (writer.quantizer_of(site).kind == QuantizerKind::activation || site.readers.empty()) continue;
+    if (!written(site) && !write_weights_by_rows(writer, site)) constants.write(site);
   }
 }
 

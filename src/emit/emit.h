@@ -17,16 +17,10 @@ void shift_biases(Graph& graph, const Plan& plan);
 /// The first opset that has the plan's types and granularities.
 std::int64_t opset_for(const Plan& plan, const Target& target);
 
-/// The quantized model that the plan makes of the equalised float model. Sites that share a quantizer share its scale
-/// and zero point tensors.
-Graph emit(Graph equalised, const Plan& plan, const Target& target);
-
-/// The equalised model, still float, with its weights on the plan's grids and its biases corrected.
-/// Each channel's largest weight is left exact, so that a compiler that rounds by itself finds the same grid.
-Graph emit_rounded_floats(Graph equalised, const Plan& plan);
-
 /// Drops the quantizers at the model's ends, so that it takes and gives integers, and lists their scales and zero
 /// points in its metadata. Returns the names of float inputs and outputs that have none.
 std::vector<std::string> make_ends_integer(Graph& quantized);
+/// Undoes that. Other models come back as they are.
+Graph with_float_ends(Graph quantized);
 
 }  // namespace octile

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <cmath>
+#include <sstream>
 
 #include "base/fail.h"
 #include "emit/emit.h"
@@ -45,6 +47,32 @@ bool make_output_integer(Graph& graph, ValueId output) {
   return true;
 }
 
+std::optional<float> stored_number(const Graph& graph, const std::string& key) {
+  for (const auto& [name, value] : graph.facts.metadata) {
+    if (name != key) continue;
+    std::istringstream stream(value);
+    stream.imbue(std::locale::classic());
+    if (float number = 0; stream >> number) return number;
+  }
+  return std::nullopt;
+}
+
+/// The scale and zero point of an integer input or output, as new constants. Empty if the model lists none.
+std::vector<ValueId> stored_parameters(Graph& graph, ValueId end) {
+  const Value& value = graph.value(end);
+  const std::optional<float> scale = stored_number(graph, "octile.scale:" + value.name());
+  const std::optional<float> zero = stored_number(graph, "octile.zero_point:" + value.name());
+  if (!scale || !zero || is_float(value.type) || std::abs(*zero) > 65535) return {};
+  const std::vector<std::int32_t> code = {static_cast<std::int32_t>(*zero)};
+  return {graph.add_constant(value.name() + "_scale", Tensor::scalar(*scale)),
+          graph.add_constant(value.name() + "_zero_point", from_integers(value.type, {}, code))};
+}
+
+void make_float(Value& value) {
+  value.type = DataType::float32;
+  value.declaration.clear();
+}
+
 }  // namespace
 
 std::vector<std::string> make_ends_integer(Graph& quantized) {
@@ -57,6 +85,29 @@ std::vector<std::string> make_ends_integer(Graph& quantized) {
     if (is_float32(id) && !make_output_integer(quantized, id)) still_float.push_back(quantized.value(id).name());
   }
   return still_float;
+}
+
+Graph with_float_ends(Graph quantized) {
+  Graph& graph = quantized;
+  for (const ValueId end : graph.inputs()) {
+    const std::vector<ValueId> parameters = stored_parameters(graph, end);
+    if (parameters.empty()) continue;
+    const std::string name = graph.value(end).name();
+    const ValueId codes = graph.add_value_like(end, name + "_q");
+    graph.replace_uses(end, codes);
+    graph.add_node(kMainBlock, name + "_Q", "QuantizeLinear", {end, parameters[0], parameters[1]}, {codes});
+    make_float(graph.value(end));
+  }
+  for (const ValueId end : graph.outputs()) {
+    const std::vector<ValueId> parameters = stored_parameters(graph, end);
+    if (parameters.empty() || graph.producer(end) == nullptr) continue;
+    const std::string name = graph.value(end).name();
+    const ValueId codes = graph.detach_producer(end, name + "_q");
+    graph.replace_uses(end, codes);
+    graph.add_node(kMainBlock, name + "_DQ", "DequantizeLinear", {codes, parameters[0], parameters[1]}, {end});
+    make_float(graph.value(end));
+  }
+  return quantized;
 }
 
 }  // namespace octile

@@ -26,7 +26,4 @@ struct CodeRows {
 /// Takes the nearest codes if the site has none. Throws if the plan does not fit the weight.
 CodeRows code_rows(const Writer& writer, const Site& site);
 
-/// As ONNX Runtime's MatMulNBits, and as lookups in its packed weight.
-void write_packed_rows(Writer& writer, const Site& site, const CodeRows& rows);
-
 }  // namespace octile

@@ -1,7 +1,8 @@
 #pragma once
 
-// What the parts of the emitter share.
+// What the parts of the emitter share. Sites that share a quantizer share its scale and zero point tensors.
 
+#include <functional>
 #include <map>
 #include <unordered_map>
 
@@ -35,9 +36,9 @@ struct Writer {
 };
 
 void write_activation_sites(Writer& writer);
-/// Weights and biases, with the dynamic layers that read them.
-void write_constant_sites(Writer& writer);
-/// Keeps a runtime that rewrites eagerly from changing which layers are integer.
-void guard_against_rewrites(Writer& writer);
+/// Weights and biases, with the dynamic layers that read them. `written` is asked first, and may write a site itself.
+void write_constant_sites(Writer& writer, const std::function<bool(const Site&)>& written);
+/// Writes the site and returns true if it has blocks, or is a table that a head reads transposed.
+bool write_weights_by_rows(Writer& writer, const Site& site);
 
 }  // namespace octile

@@ -3,9 +3,10 @@
 #include <sstream>
 
 #include "base/fail.h"
-#include "base/files.h"
+#include "base/json.h"
 #include "base/resources.h"
 #include "base/text.h"
+#include "base/text_file.h"
 #include "targets/target.h"
 
 namespace octile {
@@ -169,9 +170,9 @@ void check_sense(const Target& target, const std::string& where) {
 Target parse_target(std::string_view content, const std::string& where) {
   Json json;
   try {
-    json = Json::parse(content, nullptr, true, true);
-  } catch (const Json::exception& error) {
-    fail_input("{} is not valid JSON: {}", where, error.what());
+    json = parse_json(content);
+  } catch (const Error& error) {
+    fail_input("{}: {}", where, error.what());
   }
   Fields fields(json, where);
   int version = kFormatVersion;
@@ -254,10 +255,7 @@ Target load_target(const std::string& name_or_path) {
   if (!std::filesystem::is_regular_file(path_from_utf8(name_or_path), absent)) {
     fail_input("there is no {}. Use one of {}, or the path of a target file", where, joined(builtin_targets()));
   }
-  const MappedFile file(path_from_utf8(name_or_path));
-  if (file.text().size() > kLargestFile)
-    fail_input("{} is over {}, so it is no target file", where, size_text(kLargestFile));
-  return parse_target(file.text(), where);
+  return parse_target(read_bytes(path_from_utf8(name_or_path), where, kLargestFile), where);
 }
 
 }  // namespace octile

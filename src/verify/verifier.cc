@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <chrono>
 #include <limits>
+#include <utility>
 
-#include "backends/openvino/runner.h"
 #include "base/fail.h"
 #include "base/platform/system.h"
 
@@ -47,10 +47,10 @@ class Stopwatch {
 
 Verifier::Verifier(const Graph& model, std::vector<Sample> samples, VerifySettings settings, Monitor& monitor)
     : model_(model), samples_(std::move(samples)), settings_(std::move(settings)), monitor_(monitor) {
-  if (settings_.runtime.name == "openvino" && !openvino_available()) {
+  if (!backend_for(settings_.runtime).installed()) {
     monitor_.warn(
-        "OpenVINO is not installed, so the result was checked on ONNX Runtime and not timed. Run 'pip install "
-        "openvino'");
+        text("{} is not installed, so the result was checked on ONNX Runtime and not timed. Run 'pip install {}'",
+             settings_.runtime.title, settings_.runtime.name));
     settings_.runtime = {};
   }
   if (settings_.interleave) return;
@@ -61,25 +61,22 @@ Verifier::Verifier(const Graph& model, std::vector<Sample> samples, VerifySettin
 
 bool Verifier::is_timed() const { return settings_.runtime.runs_here; }
 
-std::unique_ptr<Runner> Verifier::load(const Graph& graph) const {
-  if (settings_.runtime.name == "openvino") return std::make_unique<OpenVinoRunner>(graph, settings_.session);
-  SessionSettings session = settings_.session;
-  session.literal = !is_timed();
-  return std::make_unique<Session>(graph, session);
+std::unique_ptr<LoadedModel> Verifier::load(const Graph& graph) const {
+  return backend_for(settings_.runtime).load(graph, settings_.session);
 }
 
-std::unique_ptr<Runner> Verifier::run_float() {
-  std::unique_ptr<Runner> runner;
+std::unique_ptr<LoadedModel> Verifier::run_float() {
+  std::unique_ptr<LoadedModel> runner;
   try {
     runner = load(model_);
   } catch (const Error& error) {
-    if (settings_.runtime.name != "openvino" || error.kind() != ErrorKind::input) throw;
-    monitor_.warn(
-        text("OpenVINO does not take even the float model, so the result was checked on ONNX Runtime and not timed. {}",
-             error.what()));
-    settings_.runtime = {};
+    if (!is_timed() || error.kind() != ErrorKind::input) throw;
+    const RuntimeFacts refusing = std::exchange(settings_.runtime, {});
     runner = load(model_);
+    monitor_.warn(text("{} does not take even the float model, so the result was checked on {} and not timed. {}",
+                       refusing.title, runner->runtime(), error.what()));
   }
+  runtime_ = runner->runtime();
   Stopwatch watch(*runner, samples_.front());
   reference_.clear();
   for (std::size_t bytes = 0; reference_.size() < samples_.size() && bytes < kMostReferenceBytes;) {
@@ -97,8 +94,8 @@ std::unique_ptr<Runner> Verifier::run_float() {
 
 Verification Verifier::check(const Graph& quantized) {
   const Stage stage(monitor_, "Verifying");
-  const std::unique_ptr<Runner> float_runner = settings_.interleave ? run_float() : nullptr;
-  std::unique_ptr<Runner> runner;
+  const std::unique_ptr<LoadedModel> float_runner = settings_.interleave ? run_float() : nullptr;
+  std::unique_ptr<LoadedModel> runner;
   try {
     runner = load(quantized);
   } catch (const Error& error) {
@@ -123,8 +120,7 @@ Verification Verifier::check(const Graph& quantized) {
   }
   verification.float_ms = 1000 * std::min(float_seconds_, float_watch.best());
   verification.quantized_ms = 1000 * watch.best();
-  if (const auto* openvino = dynamic_cast<const OpenVinoRunner*>(runner.get()))
-    verification.integer_layers_run = openvino->integer_layers();
+  verification.integer_layers_run = runner->integer_layers();
   return verification;
 }
 
@@ -136,11 +132,8 @@ Verification Verifier::compare(const std::vector<Outputs>& measured) {
 }
 
 Verification Verifier::summary(const Fidelity& fidelity) const {
-  return {.runtime = settings_.runtime.name == "openvino" ? "OpenVINO " + openvino_version()
-                                                          : "ONNX Runtime " + onnxruntime_version(),
-          .samples = samples_.size(),
-          .outputs = fidelity.outputs(),
-          .sqnr_db = fidelity.sqnr_db()};
+  return {
+      .runtime = runtime_, .samples = samples_.size(), .outputs = fidelity.outputs(), .sqnr_db = fidelity.sqnr_db()};
 }
 
 }  // namespace octile

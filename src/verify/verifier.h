@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "base/monitor.h"
+#include "backends/backend.h"
 #include "judge/fidelity.h"
 #include "runtime/session.h"
 #include "targets/target.h"
@@ -31,8 +31,8 @@ class Verifier {
   const std::vector<Sample>& samples() const { return samples_; }
 
  private:
-  std::unique_ptr<Runner> load(const Graph& graph) const;
-  std::unique_ptr<Runner> run_float();
+  std::unique_ptr<LoadedModel> load(const Graph& graph) const;
+  std::unique_ptr<LoadedModel> run_float();
   bool is_timed() const;
   Verification summary(const Fidelity& fidelity) const;
 
@@ -41,6 +41,7 @@ class Verifier {
   VerifySettings settings_;
   Monitor& monitor_;
   std::vector<Outputs> reference_;
+  std::string runtime_;
   double float_seconds_ = 0;
 };
 

@@ -157,8 +157,6 @@ Kmodel::Kmodel(Nncase nncase, std::string bytes, KmodelInterface interface, std:
       interface_(std::move(interface)),
       kpu_layers_(std::move(kpu_layers)) {}
 
-std::vector<Tensor> Kmodel::run(const Sample& sample) const { return run_all({&sample, 1}).front(); }
-
 std::vector<std::vector<Tensor>> Kmodel::run_all(std::span<const Sample> samples) const {
   return simulate_with_nncase(nncase_, bytes_, feeds_for(interface_, samples), interface_.outputs);
 }

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "backends/backend.h"
 #include "backends/kendryte/nncase.h"
 #include "base/monitor.h"
 #include "graph/graph.h"
@@ -50,20 +51,16 @@ struct KmodelInterface {
 };
 
 /// A compiled model, run in nncase's simulator on the float model's feeds.
-class Kmodel final : public Runner {
+class Kmodel final : public CompiledModel {
  public:
   Kmodel(Nncase nncase, std::string bytes, KmodelInterface interface, std::vector<std::string> kpu_layers);
 
-  const std::string& bytes() const { return bytes_; }
+  const std::string& bytes() const override { return bytes_; }
   /// The names of the convolutions and matrix products that run in integers on the KPU.
   const std::vector<std::string>& kpu_layers() const { return kpu_layers_; }
 
-  std::vector<Tensor> run(const Sample& sample) const override;
-  /// Starts the simulator once, where each `run` starts it anew.
-  std::vector<std::vector<Tensor>> run_all(std::span<const Sample> samples) const;
-  /// What baked preprocessing makes of the pixels that `run` derives from `sample`: the feed on which to run the float
-  /// model for a fair comparison. The sample itself if nothing is baked.
-  Sample as_seen(const Sample& sample) const;
+  std::vector<std::vector<Tensor>> run_all(std::span<const Sample> samples) const override;
+  Sample as_seen(const Sample& sample) const override;
 
  private:
   Nncase nncase_;

@@ -45,14 +45,17 @@ void bind(void* library, const char* name, Function*& function) {
 void bind_all(void* library, Api& api) {
   bind(library, "ov_get_last_err_msg", api.last_error);
   bind(library, "ov_free", api.free_text);
+  bind(library, "ov_core_get_property", api.property);
   bind(library, "ov_core_compile_model_from_file", api.compile);
   bind(library, "ov_compiled_model_free", api.free_model);
   bind(library, "ov_compiled_model_inputs_size", api.count_inputs);
+  bind(library, "ov_compiled_model_outputs_size", api.count_outputs);
   bind(library, "ov_compiled_model_create_infer_request", api.create_request);
   bind(library, "ov_infer_request_free", api.free_request);
   bind(library, "ov_infer_request_set_input_tensor_by_index", api.set_input_at);
   bind(library, "ov_infer_request_set_tensor", api.set_input_named);
   bind(library, "ov_infer_request_get_output_tensor_by_index", api.output_at);
+  bind(library, "ov_infer_request_get_tensor", api.output_named);
   bind(library, "ov_infer_request_infer", api.infer);
   bind(library, "ov_infer_request_cancel", api.cancel);
   bind(library, "ov_infer_request_get_profiling_info", api.profile);

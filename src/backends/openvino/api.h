@@ -49,15 +49,18 @@ struct Api {
 
   const char* (*last_error)();
   void (*free_text)(const char*);
+  Status (*property)(const Core*, const char* device, const char* key, char** value);
   /// Takes `count` further arguments: keys and values in turn, as C strings.
   Status (*compile)(const Core*, const char* path, const char* device, std::size_t count, CompiledModel**, ...);
   void (*free_model)(CompiledModel*);
   Status (*count_inputs)(const CompiledModel*, std::size_t*);
+  Status (*count_outputs)(const CompiledModel*, std::size_t*);
   Status (*create_request)(const CompiledModel*, Request**);
   void (*free_request)(Request*);
   Status (*set_input_at)(Request*, std::size_t, const Buffer*);
   Status (*set_input_named)(Request*, const char*, const Buffer*);
   Status (*output_at)(const Request*, std::size_t, Buffer**);
+  Status (*output_named)(const Request*, const char*, Buffer**);
   Status (*infer)(Request*);
   Status (*cancel)(Request*);
   Status (*profile)(const Request*, Profile*);

@@ -5,7 +5,7 @@
 #include <fstream>
 
 #include "backends/openvino/api.h"
-#include "backends/openvino/runner.h"
+#include "backends/openvino/backend.h"
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/text.h"
@@ -119,16 +119,24 @@ std::filesystem::path openvino::write_mappable_model(const Graph& graph, const s
   return place / "model.onnx";
 }
 
-void check_openvino_ir_writer(Monitor& monitor) { run_ir_script({}, monitor); }
+std::vector<std::filesystem::path> OpenVinoBackend::files_of(const std::filesystem::path& path) const {
+  if (runtime_of_file(path) == nullptr) return Backend::files_of(path);
+  return {path, std::filesystem::path(path).replace_extension(".bin")};
+}
 
-void write_openvino_ir(const Graph& graph, const std::filesystem::path& xml, Monitor& monitor) {
-  const std::filesystem::path bin = std::filesystem::path(xml).replace_extension(".bin");
-  for (const std::filesystem::path& path : {xml, bin}) {
-    if (std::filesystem::is_directory(path)) fail_input("cannot write '{}': it is a folder", utf8(path));
+void OpenVinoBackend::check_output(const std::filesystem::path& path, Monitor& monitor) const {
+  if (runtime_of_file(path) != nullptr) run_ir_script({}, monitor);
+}
+
+void OpenVinoBackend::save(const Artifact& artifact, const std::filesystem::path& path, Monitor& monitor) const {
+  if (runtime_of_file(path) == nullptr) return Backend::save(artifact, path, monitor);
+  const std::vector<std::filesystem::path> files = files_of(path);
+  for (const std::filesystem::path& file : files) {
+    if (std::filesystem::is_directory(file)) fail_input("cannot write '{}': it is a folder", utf8(file));
   }
-  AtomicFile topology(xml), weights(bin);
+  AtomicFile topology(files[0]), weights(files[1]);
   const TemporaryFolder folder;
-  const std::filesystem::path model = openvino::write_mappable_model(graph, folder.path());
+  const std::filesystem::path model = openvino::write_mappable_model(artifact.graph, folder.path());
   run_ir_script({utf8(model), utf8(folder.path() / "model.xml")}, monitor);
   copy_into(topology, folder.path() / "model.xml", monitor);
   copy_into(weights, folder.path() / "model.bin", monitor);

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "backends/openvino/api.h"
+#include "backends/openvino/backend.h"
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/platform/system.h"
@@ -86,25 +87,30 @@ struct OpenVinoRunner::State {
   Owned<openvino::CompiledModel> model{nullptr, api().free_model};
   Owned<openvino::Request> request{nullptr, api().free_request};
   std::vector<Input> inputs;
-  std::size_t compiled_inputs = 0, outputs = 0;
-  bool timed = false;
+  std::vector<std::string> outputs;
+  std::size_t compiled_inputs = 0;
+  OpenVinoSettings settings;
   std::string label;
   std::stop_token stop;
   std::mutex mutex;
 
   void compile(const Graph& graph, int threads) {
-    const std::optional<Graph> repeatable = with_fixed_noise(graph);
-    const std::string path = utf8(openvino::write_mappable_model(repeatable ? *repeatable : graph, folder.path()));
+    std::string path = utf8(settings.ir);
+    if (path.empty()) {
+      const std::optional<Graph> repeatable = with_fixed_noise(graph);
+      path = utf8(openvino::write_mappable_model(repeatable ? *repeatable : graph, folder.path()));
+    }
     throw_if_stopped(stop);
     const std::string thread_count = std::to_string(std::max(threads, 1));
     openvino::CompiledModel* compiled = nullptr;
-    // Unpinned, since two loaded models would otherwise be tied to the same cores.
-    check(api().compile(api().core, path.c_str(), "CPU", 8, &compiled, "INFERENCE_PRECISION_HINT", "f32",
+    // Unpinned, since two loaded models would otherwise be tied to the same cores. The last pair may be left unread.
+    check(api().compile(api().core, path.c_str(), "CPU", settings.floats == Floats::float32 ? 8 : 6, &compiled,
                         "INFERENCE_NUM_THREADS", thread_count.c_str(), "ENABLE_CPU_PINNING", "NO", "PERF_COUNT",
-                        timed ? "YES" : "NO"),
+                        settings.timed ? "YES" : "NO", "INFERENCE_PRECISION_HINT", "f32"),
           "load " + label);
     model.reset(compiled);
     check(api().count_inputs(compiled, &compiled_inputs), "load " + label);
+    if (!settings.ir.empty()) check_ends();
     openvino::Request* created = nullptr;
     check(api().create_request(compiled, &created), "load " + label);
     request.reset(created);
@@ -114,14 +120,41 @@ struct OpenVinoRunner::State {
     throw_if_stopped(stop);
   }
 
+  void check_ends() const {
+    std::size_t compiled_outputs = 0;
+    check(api().count_outputs(model.get(), &compiled_outputs), "load " + label);
+    if (compiled_inputs == inputs.size() && compiled_outputs == outputs.size()) return;
+    fail_input("{} has {} and {}, but the float model has {} and {}. Compare a model with its own quantized form",
+               label, counted(compiled_inputs, "input"), counted(compiled_outputs, "output"), inputs.size(),
+               outputs.size());
+  }
+
+  // Inputs and outputs go by position where possible, since OpenVINO may rename an input that passes straight to an
+  // output. Another tool's IR may have them in any order, so there the name is tried first.
   void set_input(std::size_t index, const Tensor& feed) const {
     const std::string& name = inputs[index].name;
     const Owned<Buffer> buffer = view_of(feed, name);
-    // By position where possible: OpenVINO may rename an input that passes straight to an output.
-    const openvino::Status status = compiled_inputs == inputs.size()
-                                        ? api().set_input_at(request.get(), index, buffer.get())
-                                        : api().set_input_named(request.get(), name.c_str(), buffer.get());
+    const bool by_position = compiled_inputs == inputs.size();
+    openvino::Status status = openvino::kInvalidArgument;
+    if (!by_position || !settings.ir.empty()) status = api().set_input_named(request.get(), name.c_str(), buffer.get());
+    if (by_position && status != 0) status = api().set_input_at(request.get(), index, buffer.get());
     if (status != 0) check(status, text("take {} for input '{}'", shape_text(feed.shape()), name));
+  }
+
+  Tensor output(std::size_t index) const {
+    Buffer* buffer = nullptr;
+    if (settings.ir.empty() || api().output_named(request.get(), outputs[index].c_str(), &buffer) != 0)
+      check(api().output_at(request.get(), index, &buffer), "read an output");
+    return copy_of(Owned<Buffer>(buffer, api().free_buffer).get());
+  }
+
+  /// Returns the feeds, which an output may be a view of.
+  std::vector<Tensor> run(const Sample& sample) const {
+    std::vector<Tensor> feeds;
+    for (std::size_t index = 0; index < inputs.size(); ++index)
+      set_input(index, feeds.emplace_back(feed_for(inputs[index], sample)));
+    infer();
+    return feeds;
   }
 
   void infer() const {
@@ -133,44 +166,33 @@ struct OpenVinoRunner::State {
   }
 };
 
-bool openvino_available() {
-  try {
-    api();
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
-}
-
-std::string openvino_version() { return api().version; }
-
-OpenVinoRunner::OpenVinoRunner(const Graph& graph, const SessionSettings& settings, bool timed)
+OpenVinoRunner::OpenVinoRunner(const Graph& graph, const SessionSettings& session, const OpenVinoSettings& settings)
     : state_(std::make_unique<State>()) {
   for (const ValueId id : graph.inputs()) state_->inputs.push_back({graph.value(id).name(), graph.value(id).type});
-  state_->outputs = graph.outputs().size();
-  state_->timed = timed;
-  state_->label = graph.facts.label.empty() ? "the model" : text("'{}'", graph.facts.label);
-  state_->stop = settings.stop;
-  state_->compile(graph, settings.threads);
+  for (const ValueId id : graph.outputs()) state_->outputs.push_back(graph.value(id).name());
+  state_->settings = settings;
+  const std::string label = settings.ir.empty() ? graph.facts.label : utf8(settings.ir);
+  state_->label = label.empty() ? "the model" : text("'{}'", label);
+  state_->stop = session.stop;
+  state_->compile(graph, session.threads);
 }
 
 OpenVinoRunner::~OpenVinoRunner() = default;
 
 std::vector<Tensor> OpenVinoRunner::run(const Sample& sample) const {
   const std::lock_guard lock(state_->mutex);
-  std::vector<Tensor> feeds, outputs;
-  for (std::size_t index = 0; index < state_->inputs.size(); ++index) {
-    state_->set_input(index, feeds.emplace_back(feed_for(state_->inputs[index], sample)));
-  }
-  state_->infer();
-  for (std::size_t index = 0; index < state_->outputs; ++index) {
-    Buffer* buffer = nullptr;
-    check(api().output_at(state_->request.get(), index, &buffer), "read an output");
-    const Owned<Buffer> owned(buffer, api().free_buffer);
-    outputs.push_back(copy_of(buffer));
-  }
+  const std::vector<Tensor> feeds = state_->run(sample);
+  std::vector<Tensor> outputs(state_->outputs.size());
+  for (std::size_t index = 0; index < outputs.size(); ++index) outputs[index] = state_->output(index);
   return outputs;
 }
+
+void OpenVinoRunner::feed(const Sample& sample) const {
+  const std::lock_guard lock(state_->mutex);
+  state_->run(sample);
+}
+
+std::string OpenVinoRunner::runtime() const { return "OpenVINO " + api().version; }
 
 std::vector<LayerRun> OpenVinoRunner::layers() const {
   const std::lock_guard lock(state_->mutex);
@@ -182,21 +204,54 @@ std::vector<LayerRun> OpenVinoRunner::layers() const {
     LayerRun layer = describe(node);
     // The status cannot tell alone: a node that was not timed, or took under a microsecond, counts as not run.
     const bool fused = layer.exec_type.starts_with("undef");
-    const bool idle = state_->timed && !layer.product && node.status != openvino::NodeProfile::kExecuted;
+    const bool idle = state_->settings.timed && !layer.product && node.status != openvino::NodeProfile::kExecuted;
     if (!fused && !idle) layers.push_back(std::move(layer));
   }
   return layers;
 }
 
-std::size_t OpenVinoRunner::integer_layers() const {
+std::optional<std::size_t> OpenVinoRunner::integer_layers() const {
   return static_cast<std::size_t>(std::ranges::count_if(layers(), &LayerRun::integer));
 }
 
-std::vector<LayerRun> profile_openvino(const Graph& graph, const SessionSettings& settings, const Sample& sample) {
+bool OpenVinoBackend::installed() const {
+  try {
+    api();
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+std::string OpenVinoBackend::default_float_type() const {
+  char* value = nullptr;
+  openvino::check(api().property(api().core, "CPU", "INFERENCE_PRECISION_HINT", &value), "tell its default precision");
+  const std::string type = Owned<const char>(value, api().free_text).get();
+  return type == "f32" ? "float32" : type;
+}
+
+std::unique_ptr<LoadedModel> OpenVinoBackend::load(const Graph& graph, const SessionSettings& settings,
+                                                   Floats floats) const {
+  return std::make_unique<OpenVinoRunner>(graph, settings, OpenVinoSettings{.floats = floats});
+}
+
+std::unique_ptr<LoadedModel> OpenVinoBackend::load_file(const std::filesystem::path& path, const Graph& like,
+                                                        const SessionSettings& settings, Floats floats) const {
+  return std::make_unique<OpenVinoRunner>(like, settings, OpenVinoSettings{.floats = floats, .ir = path});
+}
+
+OperatorTotals OpenVinoBackend::profile(const Graph& graph, const Sample& sample,
+                                        const SessionSettings& settings) const {
   constexpr int kRuns = 3;  // OpenVINO averages over them, and the first is cold
-  const OpenVinoRunner runner(graph, settings, true);
-  for (int run = 0; run < kRuns; ++run) runner.run(sample);
-  return runner.layers();
+  const OpenVinoRunner runner(graph, settings, {.floats = Floats::runtime_default, .timed = true});
+  for (int run = 0; run < kRuns; ++run) runner.feed(sample);
+  OperatorTotals totals;
+  for (const LayerRun& layer : runner.layers()) {
+    OperatorTotal& total = totals[layer.integer ? layer.type + " (integer)" : layer.type];
+    ++total.nodes;
+    total.ms += 1000 * layer.seconds;
+  }
+  return totals;
 }
 
 }  // namespace octile

@@ -8,15 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "base/monitor.h"
-#include "graph/graph.h"
-#include "runtime/session.h"
+#include "backends/backend.h"
 
 namespace octile {
-
-bool openvino_available();
-/// Such as "2025.4.1". Throws, with the remedy, if OpenVINO is not available.
-std::string openvino_version();
 
 /// A node of the graph that OpenVINO really runs, after its fusions.
 struct LayerRun {
@@ -28,30 +22,30 @@ struct LayerRun {
   bool integer = false;   ///< a product that runs in 8-bit integers
 };
 
-/// Computes in float32 where the model does. Honours `threads` and `stop`. Runs from several threads take turns.
-class OpenVinoRunner final : public Runner {
+struct OpenVinoSettings {
+  Floats floats = Floats::float32;
+  bool timed = false;        ///< each node is timed, which slows a run a little
+  std::filesystem::path ir;  ///< if set, this is loaded, and the graph only names the inputs and outputs
+};
+
+/// Honours the session's `threads` and `stop`. Runs from several threads take turns.
+class OpenVinoRunner final : public LoadedModel {
  public:
-  /// With `timed`, each node is timed, which slows a run a little.
-  explicit OpenVinoRunner(const Graph& graph, const SessionSettings& settings = {}, bool timed = false);
+  explicit OpenVinoRunner(const Graph& graph, const SessionSettings& session = {},
+                          const OpenVinoSettings& settings = {});
   ~OpenVinoRunner() override;
 
   std::vector<Tensor> run(const Sample& sample) const override;
+  void feed(const Sample& sample) const override;
+  std::string runtime() const override;
+  std::optional<std::size_t> integer_layers() const override;
   /// Ask after a run: with open dimensions, some kernels are not chosen before. Products inside a fused attention
   /// block or the body of an If or Loop are not listed on their own.
   std::vector<LayerRun> layers() const;
-  std::size_t integer_layers() const;
 
  private:
   struct State;
   std::unique_ptr<State> state_;
 };
-
-/// The nodes that ran, in order, with their times.
-std::vector<LayerRun> profile_openvino(const Graph& graph, const SessionSettings& settings, const Sample& sample);
-
-/// Throws unless `write_openvino_ir` will find OpenVINO, so that a long job can fail before it starts.
-void check_openvino_ir_writer(Monitor& monitor);
-/// Writes `xml` and the .bin file beside it, through OpenVINO's Python package in `default_python()`.
-void write_openvino_ir(const Graph& graph, const std::filesystem::path& xml, Monitor& monitor);
 
 }  // namespace octile

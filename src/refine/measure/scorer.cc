@@ -2,10 +2,9 @@
 
 #include <algorithm>
 
+#include "backends/backend.h"
 #include "base/parallel.h"
 #include "base/platform/system.h"
-#include "emit/emit.h"
-#include "prepare/rewrites.h"
 
 namespace octile {
 namespace {
@@ -57,9 +56,7 @@ Graph with_outputs(Graph graph, const std::vector<std::string>& names) {
 Graph realise(Draft& draft, const Target& target, Monitor& monitor) {
   const Placement placement = place_measured(draft, target);
   const Plan plan = make_plan(draft, placement, target);
-  Graph graph = draft.graph;
-  if (graph.opset() < opset_for(plan, target)) convert_opset(graph, opset_for(plan, target), monitor);
-  return emit(std::move(graph), plan, target);
+  return backend_for(target).emit(draft.graph, plan, target, monitor);
 }
 
 Scorer::Scorer(const Graph& model, std::span<const Sample> samples, const RefineSettings& settings, Monitor& monitor)

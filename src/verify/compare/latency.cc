@@ -1,86 +1,26 @@
 #include "verify/compare/latency.h"
 
 #include <algorithm>
-#include <chrono>
-#include <cstdlib>
 #include <map>
 
-#include "base/files.h"
 #include "base/platform/system.h"
 
 namespace octile {
-namespace {
 
-constexpr std::size_t kFewestRuns = 2;
-constexpr std::size_t kMostRuns = 5;
-constexpr std::chrono::milliseconds kEnough{500};
-
-struct Total {
-  std::size_t nodes = 0;
-  double ms = 0;
-};
-
-/// The trace has one event a line. Names go into it unescaped, so it is not always JSON as a whole.
-std::string_view field(std::string_view line, std::string_view key) {
-  const std::size_t at = line.rfind(key);
-  if (at == std::string_view::npos) return {};
-  line.remove_prefix(at + key.size());
-  line.remove_prefix(std::min(line.size(), line.find_first_not_of(" :\"")));
-  return line.substr(0, line.find_first_of("\",}"));
-}
-
-std::map<std::string, Total> read_trace(std::string_view trace, std::size_t runs) {
-  // By operator and node. A node in a loop comes many times in each run.
-  std::map<std::pair<std::string_view, std::string_view>, std::vector<double>> times;
-  constexpr std::string_view kEventStart = "\n{\"cat\"";
-  for (std::size_t at = trace.find(kEventStart); at != std::string_view::npos;) {
-    const std::size_t next = trace.find(kEventStart, at + 1);
-    const std::string_view event = trace.substr(at, next - at);
-    at = next;
-    const std::string_view op = field(event, "\"op_name\"");
-    const std::size_t name = event.find("\"name\"");
-    const std::size_t name_end = event.rfind("_kernel_time\"");
-    // The time of these is that of the nodes inside them.
-    if (op.empty() || name_end == std::string_view::npos || op == "If" || op == "Loop" || op == "Scan") continue;
-    const std::string microseconds(field(event.substr(0, name), "\"dur\""));
-    times[{op, event.substr(name, name_end - name)}].push_back(std::strtod(microseconds.c_str(), nullptr) / 1000);
-  }
-  std::map<std::string, Total> totals;
-  for (const auto& [key, calls] : times) {
-    Total& total = totals[std::string(key.first)];
-    ++total.nodes;
-    total.ms += std::ranges::min(calls) * static_cast<double>(calls.size()) / static_cast<double>(runs);
-  }
-  return totals;
-}
-
-std::map<std::string, Total> profile(const Graph& graph, const Sample& sample, SessionSettings settings, Stage& stage) {
-  const TemporaryFolder folder;
-  settings.profile_prefix = folder.path() / "trace";
-  Session session(graph, settings);
-  const auto start = std::chrono::steady_clock::now();
-  std::size_t runs = 0;
-  for (; runs < kFewestRuns || (runs < kMostRuns && std::chrono::steady_clock::now() - start < kEnough); ++runs)
-    session.feed(sample);
-  const MappedFile trace(session.end_profiling());
-  stage.advance();
-  return read_trace(trace.text(), runs);
-}
-
-}  // namespace
-
-std::vector<OperatorTime> time_operators(const Graph& floats, const Graph& quantized, const Sample& sample,
-                                         const SessionSettings& settings, Monitor& monitor) {
+std::vector<OperatorTime> time_operators(const Backend& backend, const Graph& floats, const Graph& quantized,
+                                         const Sample& sample, const SessionSettings& settings, Monitor& monitor) {
   Stage stage(monitor, "Timing operators", 2, "model");
   std::map<std::string, OperatorTime> by_op;
-  for (const auto& [op, total] : profile(floats, sample, settings, stage)) by_op[op] = {op, total.nodes, total.ms};
+  for (const auto& [op, total] : backend.profile(floats, sample, settings)) by_op[op] = {op, total.nodes, total.ms};
   platform::trim_heap();
-  for (const auto& [op, total] : profile(quantized, sample, settings, stage)) {
+  stage.advance();
+  for (const auto& [op, total] : backend.profile(quantized, sample, settings)) {
     OperatorTime& time = by_op.try_emplace(op, OperatorTime{op}).first->second;
     time.quantized_nodes = total.nodes;
     time.quantized_ms = total.ms;
   }
   platform::trim_heap();
+  stage.advance();
   std::vector<OperatorTime> times;
   for (auto& [op, time] : by_op) times.push_back(std::move(time));
   std::ranges::stable_sort(times, std::greater(),

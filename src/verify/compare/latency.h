@@ -2,14 +2,13 @@
 
 #include <vector>
 
-#include "base/monitor.h"
+#include "backends/backend.h"
 #include "octile/compare.h"
-#include "runtime/session.h"
 
 namespace octile {
 
-/// Profiles both models on ONNX Runtime, one after the other. Each node counts with its best of a few runs.
-std::vector<OperatorTime> time_operators(const Graph& floats, const Graph& quantized, const Sample& sample,
-                                         const SessionSettings& settings, Monitor& monitor);
+/// Profiles both models one after the other. Empty for a back end that cannot.
+std::vector<OperatorTime> time_operators(const Backend& backend, const Graph& floats, const Graph& quantized,
+                                         const Sample& sample, const SessionSettings& settings, Monitor& monitor);
 
 }  // namespace octile

@@ -61,7 +61,7 @@ class Chip : public testing::Test {
     ranges_["relu_output"].high /= 4;
     const auto kmodel = compile();
     EXPECT_THAT(kmodel->kpu_layers(), ElementsAre("first", "second"));
-    const Tensor simulated = kmodel->run(samples_[0]).at(0);
+    const Tensor simulated = kmodel->run_all({samples_.data(), 1})[0].at(0);
     EXPECT_LT(decibels(Session(model_).run(samples_[0])[0], simulated), 15);
     const NodeId relu = model_.find_node("relu");
     model_.node(relu).op = "Clip";
@@ -118,7 +118,8 @@ TEST_F(K210, ABoundBetweenTwoLevelsShiftsNothing) {
   calibrate(net.finish({net.op("same", "Conv", {net.input("x", {1, 1, 32, 32}), one})}), {{"x", {1, 1, 32, 32}}});
   const auto mean_output = [&](float offset) {
     ranges_["same_output"] = {(offset - 100) * kStep, (offset + 155) * kStep};
-    const std::vector<float> values = to_floats(compile()->run({{"x", noise({1, 1, 32, 32}, 1, -0.4F, 0.4F)}}).at(0));
+    const Sample sample{{"x", noise({1, 1, 32, 32}, 1, -0.4F, 0.4F)}};
+    const std::vector<float> values = to_floats(compile()->run_all({&sample, 1})[0].at(0));
     return std::reduce(values.begin(), values.end()) / 1024 / kStep;
   };
   EXPECT_NEAR(mean_output(0.45F), mean_output(0), 0.15F);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/openvino/backend.h"
+#include "backends/saved.h"
 #include "base/files.h"
 #include "graph/convert.h"
 #include "support/errors.h"
@@ -58,11 +60,13 @@ Graph two_convolutions(const Shape& input_shape) {
 class OpenVino : public testing::Test {
  protected:
   void SetUp() override {
-    if (!openvino_available()) GTEST_SKIP() << "OpenVINO is not installed; set OCTILE_OPENVINO_DIR";
+    if (!OpenVinoBackend().installed()) GTEST_SKIP() << "OpenVINO is not installed; set OCTILE_OPENVINO_DIR";
   }
 };
 
-TEST_F(OpenVino, TellsItsVersion) { EXPECT_THAT(openvino_version(), testing::MatchesRegex("20[0-9.]+")); }
+TEST_F(OpenVino, TellsItsVersion) {
+  EXPECT_THAT(OpenVinoRunner(two_convolutions({1, 16, 8, 8})).runtime(), testing::MatchesRegex("OpenVINO 20[0-9.]+"));
+}
 
 TEST_F(OpenVino, AgreesWithOnnxRuntimeAtAnySize) {
   const Graph graph = two_convolutions({-1, 16, -1, -1});
@@ -80,7 +84,9 @@ TEST_F(OpenVino, AgreesWithOnnxRuntimeAtAnySize) {
 TEST_F(OpenVino, TellsIntegerLayersFromFloatOnes) {
   const Graph graph = two_convolutions({1, 16, 32, 32});
   EXPECT_EQ(OpenVinoRunner(graph).integer_layers(), 1);
-  std::vector<LayerRun> layers = profile_openvino(graph, {}, {{"x", wave({1, 16, 32, 32})}});
+  const OpenVinoRunner timed(graph, {}, {.timed = true});
+  timed.feed({{"x", wave({1, 16, 32, 32})}});
+  std::vector<LayerRun> layers = timed.layers();
   std::erase_if(layers, [](const LayerRun& layer) { return !layer.product; });
   ASSERT_EQ(layers.size(), 2);
   EXPECT_TRUE(layers[0].integer) << layers[0].exec_type;
@@ -133,19 +139,20 @@ class OpenVinoIr : public testing::Test {
  protected:
   void SetUp() override {
     try {
-      check_openvino_ir_writer(monitor_);
+      backend_.check_output(xml_, monitor_);
     } catch (const Error& error) {
       GTEST_SKIP() << error.what();
     }
   }
 
+  OpenVinoBackend backend_;
   Monitor monitor_;
   TemporaryFolder folder_;
   std::filesystem::path xml_ = folder_.path() / "my model.xml";
 };
 
 TEST_F(OpenVinoIr, KeepsIntegerWeightsAndFloat32) {
-  write_openvino_ir(two_convolutions({1, 16, 8, 8}), xml_, monitor_);
+  backend_.save({two_convolutions({1, 16, 8, 8})}, xml_, monitor_);
   const std::string xml(MappedFile(xml_).text());
   EXPECT_THAT(xml, HasSubstr(R"(element_type="i8" shape="32, 16, 3, 3")"));
   EXPECT_THAT(xml, HasSubstr(R"(element_type="f32" shape="8, 32, 3, 3")"));
@@ -153,11 +160,26 @@ TEST_F(OpenVinoIr, KeepsIntegerWeightsAndFloat32) {
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder_.path()), {}), 2);
 }
 
+TEST_F(OpenVinoIr, LoadsAgainAndGivesTheSameAnswers) {
+  Graph graph = two_convolutions({1, 16, 8, 8});
+  backend_.save({graph}, xml_, monitor_);
+  const SavedResult saved(xml_, graph, monitor_);
+  const Sample sample{{"x", wave({1, 16, 8, 8})}};
+  EXPECT_EQ(saved.runtime().name, "openvino");
+  EXPECT_EQ(to_floats(saved.load({})->run(sample).at(0)), to_floats(OpenVinoRunner(graph).run(sample).at(0)));
+
+  graph.set_outputs(kMainBlock, {graph.outputs()[0], graph.inputs()[0]});
+  EXPECT_THAT(error_of([&] { saved.load({}); }),
+              HasSubstr("has 1 input and 1 output, but the float model has 1 and 2"));
+  std::filesystem::remove(folder_.path() / "my model.bin");
+  EXPECT_THAT(error_of([&] { SavedResult(xml_, graph, monitor_).bytes(); }), HasSubstr("my model.bin"));
+}
+
 TEST_F(OpenVinoIr, AFailureLeavesTheOldFileAlone) {
   write_file(xml_, "old");
   Graph graph = two_convolutions({1, 16, 8, 8});
   graph.node(graph.find_node("second")).op = "Frobnicate";
-  EXPECT_THAT(error_of([&] { write_openvino_ir(graph, xml_, monitor_); }), HasSubstr("Frobnicate"));
+  EXPECT_THAT(error_of([&] { backend_.save({graph}, xml_, monitor_); }), HasSubstr("Frobnicate"));
   EXPECT_EQ(MappedFile(xml_).text(), "old");
   EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder_.path()), {}), 1);
 }

@@ -5,6 +5,7 @@
 #include <initializer_list>
 #include <ranges>
 
+#include "backends/onnxruntime/backend.h"
 #include "emit/writer.h"
 #include "graph/elementwise.h"
 #include "graph/operators.h"

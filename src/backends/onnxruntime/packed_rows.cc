@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "backends/onnxruntime/backend.h"
 #include "emit/lookup.h"
 #include "emit/weight_rows.h"
 

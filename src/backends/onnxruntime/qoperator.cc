@@ -1,12 +1,11 @@
 // A direct rewrite, since what ONNX Runtime's optimiser saves depends on the processor that it ran on.
 
-#include "emit/qoperator.h"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <optional>
 
+#include "backends/onnxruntime/backend.h"
 #include "graph/convert.h"
 #include "graph/elementwise.h"
 #include "graph/operators.h"

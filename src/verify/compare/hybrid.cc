@@ -11,7 +11,7 @@ constexpr DataType kFloat = DataType::float32;
 
 class HybridWriter {
  public:
-  HybridWriter(Hybrid& hybrid, const Graph& quantized, const std::vector<Piece>& pieces)
+  HybridWriter(Hybrid& hybrid, const Graph& quantized, const std::vector<MatchedPiece>& pieces)
       : hybrid_(hybrid), graph_(hybrid.graph), quantized_(quantized) {
     for (std::size_t i = 0; i < pieces.size(); ++i) pieces_by_end_[pieces[i].end] = i;
     graph_.facts.opsets.insert(quantized.facts.opsets.begin(), quantized.facts.opsets.end());
@@ -25,7 +25,7 @@ class HybridWriter {
   }
 
   /// Returns the pair.
-  ValueId add(const Piece& piece, std::int64_t index) {
+  ValueId add(const MatchedPiece& piece, std::int64_t index) {
     const ValueId exact = graph_.detach_producer(piece.end, "exact");
     const BlockId on = graph_.add_block();
     const BlockId off = graph_.add_block();
@@ -60,7 +60,7 @@ class HybridWriter {
     return found->second;
   }
 
-  ValueId copy(const Piece& piece, BlockId block) {
+  ValueId copy(const MatchedPiece& piece, BlockId block) {
     std::unordered_map<ValueId, ValueId> copies = {{kNone, kNone}};
     for (const auto& [theirs, ours] : piece.sources) {
       const auto maker = pieces_by_end_.find(ours);
@@ -91,10 +91,11 @@ class HybridWriter {
 
 }  // namespace
 
-Hybrid make_hybrid(const Graph& floats, const Graph& quantized, const std::vector<Piece>& pieces, std::size_t most) {
+Hybrid make_hybrid(const Graph& floats, const Graph& quantized, const std::vector<MatchedPiece>& pieces,
+                   std::size_t most) {
   Hybrid hybrid{.graph = floats};
   HybridWriter writer(hybrid, quantized, pieces);
-  for (const Piece& piece : pieces) {
+  for (const MatchedPiece& piece : pieces) {
     const bool can_join = hybrid.pairs.size() < most && !piece.nodes.empty() && floats.value(piece.end).rank() != 0;
     hybrid.pairs.push_back(can_join ? writer.add(piece, std::ssize(hybrid.pairs)) : kNone);
   }

@@ -26,6 +26,7 @@ struct Hybrid {
 };
 
 /// Both models must have one opset. Pieces after the first `most` get no switch.
-Hybrid make_hybrid(const Graph& floats, const Graph& quantized, const std::vector<Piece>& pieces, std::size_t most);
+Hybrid make_hybrid(const Graph& floats, const Graph& quantized, const std::vector<MatchedPiece>& pieces,
+                   std::size_t most);
 
 }  // namespace octile

@@ -242,7 +242,7 @@ class LayerStudy {
   }
 
   LayerError describe(std::size_t index) const {
-    const Piece& piece = matching_.pieces[index];
+    const MatchedPiece& piece = matching_.pieces[index];
     const Tally& tally = tallies_[index];
     const Node& head = floats_.node(piece.head);
     LayerError layer{.node = head.name(),

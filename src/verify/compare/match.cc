@@ -51,12 +51,12 @@ class Matcher {
     for (const NodeId id : order_) {
       if (!taken_[id]) start_piece(id);
     }
-    std::ranges::stable_sort(matching_.pieces, {}, [&](const Piece& piece) { return place_of(piece.end); });
-    for (const Piece& piece : matching_.pieces) {
+    std::ranges::stable_sort(matching_.pieces, {}, [&](const MatchedPiece& piece) { return place_of(piece.end); });
+    for (const MatchedPiece& piece : matching_.pieces) {
       cuts_[twins_[piece.end]] = piece.end;
       for (const ValueId value : dequantized(twins_[piece.end])) cuts_after_quantizers_[value] = piece.end;
     }
-    for (Piece& piece : matching_.pieces) collect_nodes(piece);
+    for (MatchedPiece& piece : matching_.pieces) collect_nodes(piece);
     return std::move(matching_);
   }
 
@@ -188,14 +188,14 @@ class Matcher {
   }
 
   /// A layer answers for the quantizers on both of its sides. Other nodes would only repeat their input's error.
-  ValueId source_at(const Piece& piece, ValueId id) const {
+  ValueId source_at(const MatchedPiece& piece, ValueId id) const {
     if (const auto cut = cuts_.find(id); cut != cuts_.end() && cut->second != piece.end) return cut->second;
     if (counts_as_layer(floats_, floats_.node(piece.head))) return kNone;
     const auto cut = cuts_after_quantizers_.find(id);
     return cut != cuts_after_quantizers_.end() && cut->second != piece.end ? cut->second : kNone;
   }
 
-  void collect_nodes(Piece& piece) const {
+  void collect_nodes(MatchedPiece& piece) const {
     std::set<std::pair<int, NodeId>> nodes;
     std::vector<ValueId> open = {piece.counterpart};
     while (!open.empty()) {

@@ -12,7 +12,7 @@
 namespace octile {
 
 /// A node of the float model with the nodes after it that read nothing else, and what stands for them in the other.
-struct Piece {
+struct MatchedPiece {
   NodeId head = kNone;
   ValueId end = kNone;
   ValueId counterpart = kNone;  ///< of the end, after its quantizer
@@ -22,7 +22,7 @@ struct Piece {
 };
 
 struct Matching {
-  std::vector<Piece> pieces;  ///< of the main graph, in order of execution
+  std::vector<MatchedPiece> pieces;  ///< of the main graph, in order of execution
   /// By the quantized model's value: the bounds of a clip that was dropped there, since the quantizer saturates anyway.
   std::unordered_map<ValueId, Range> dropped_clips;
   std::size_t unmatched_layers = 0;

@@ -29,7 +29,7 @@ def path_argument(path: object, what: str) -> str:
         raise InputError(f"{what} must be a path, not {type(path).__name__}")
     if not (name := os.fsdecode(path)):
         raise InputError(f"{what} is an empty path")
-    return name
+    return os.path.expanduser(name)
 
 
 def model_argument(model: Model) -> str | bytes:

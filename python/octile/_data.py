@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import os
+import tempfile
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
@@ -30,7 +32,7 @@ def _to_array(value: Any, where: str) -> NDArray[Any]:
     if hasattr(value, "detach") and hasattr(value, "cpu"):  # NumPy refuses a tensor on a GPU or with a gradient
         value = value.detach().cpu()
     if isinstance(value, str | bytes | os.PathLike):
-        raise InputError(f"{where} is text or a path, not an array; pass arrays, or one path of a folder or list file")
+        raise InputError(f"{where} is text or a path, not an array; pass arrays, one path, or a list of paths")
     try:
         array: NDArray[Any] = np.asarray(value)
     except ValueError as error:
@@ -42,18 +44,33 @@ def _to_array(value: Any, where: str) -> NDArray[Any]:
     return array
 
 
+def _holds_numbers(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_holds_numbers, value[:1]))
+    return not (value is None or isinstance(value, str | bytes | os.PathLike | Mapping))
+
+
+def _are_alike(one: object, other: object) -> bool:
+    return _is_array(one) and all(getattr(one, name, 0) == getattr(other, name, 1) for name in ("shape", "dtype"))
+
+
 def _by_name(sample: object, where: str, inputs: _Inputs) -> Mapping[Any, object]:
+    """Loaders give labels after the inputs, or under keys of their own. The library drops those that are arrays."""
+    if isinstance(sample, list | tuple) and [isinstance(item, Mapping) for item in sample[:2]] == [True, False]:
+        sample = sample[0]
     if isinstance(sample, Mapping):
-        return sample
+        return {key: value for key, value in sample.items() if _holds_numbers(value) or key in dict(inputs())}
     if not (isinstance(sample, tuple) or (isinstance(sample, list) and any(map(_is_array, sample)))):
         return {"": sample}
     names = [name for name, _ in inputs()]
-    if len(sample) != len(names):
+    # What has the shape and type of an input may as well be another sample as a label.
+    ambiguous = any(_are_alike(extra, given) for extra in sample[len(names) :] for given in sample[: len(names)])
+    if len(sample) < len(names) or ambiguous or not (len(sample) == len(names) or _is_array(sample[0])):
         raise InputError(
             f"{where} has {len(sample)} items, but the model takes {len(names)} ({', '.join(names)}); "
-            "give one array for each input, and leave out any labels"
+            "give one array for each input, and leave out any labels that look like inputs"
         )
-    return dict(zip(names, sample, strict=True))
+    return dict(zip(names, sample, strict=False))
 
 
 def _native_sample(sample: Mapping[Any, object], where: str, copy: bool) -> NativeSample:
@@ -102,12 +119,45 @@ def _length(samples: Any) -> int | None:
         return None
 
 
+class _ListFile(str):
+    """The path of a temporary list of samples, which lasts for as long as this object."""
+
+
+def _paths_in(data: object) -> list[str] | None:
+    """Of a list of paths, or of (path, label) pairs."""
+    if isinstance(data, np.ndarray) and data.ndim == 1 and data.dtype.kind in "OU":
+        data = data.tolist()
+    if not isinstance(data, list | tuple | set | frozenset) or not data:
+        return None
+    paths = []
+    for item in data:
+        first = item[0] if isinstance(item, list | tuple) and item else item
+        if not isinstance(first, str | os.PathLike):
+            return None
+        paths.append(os.path.abspath(path_argument(first, "a sample")))
+    return paths if isinstance(data, list | tuple) else sorted(paths)
+
+
+def _list_file(paths: list[str]) -> str:
+    for index, path in enumerate(paths):
+        if not os.path.isfile(path) or "\n" in path or "\r" in path:
+            raise InputError(f"sample {index}, {path!r}, is not a file; give the paths of images or array files")
+    handle, name = tempfile.mkstemp(prefix="octile-samples-", suffix=".txt")
+    result = _ListFile(name)
+    weakref.finalize(result, os.remove, name)
+    with open(handle, "w", encoding="utf-8", errors="surrogateescape") as file:
+        file.write("\n".join(paths))
+    return result
+
+
 def data_argument(data: Data | None, model: str | bytes, options: dict[str, object]) -> NativeData:
     """`model` and `options` are in their native forms."""
     if data is None:
         return None
     if isinstance(data, str | os.PathLike):
         return path_argument(data, "the data")
+    if paths := _paths_in(data):
+        return _list_file(paths)
     inputs = functools.cache(lambda: library.inputs_to_feed(model, options))
     if isinstance(data, Mapping) or _is_array(data):
         samples, count = _unstack(data if isinstance(data, Mapping) else {"": data}, inputs)

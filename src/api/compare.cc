@@ -10,7 +10,6 @@
 #include "base/fail.h"
 #include "base/platform/system.h"
 #include "base/text.h"
-#include "data/plausibility.h"
 #include "data/source.h"
 #include "graph/order.h"
 #include "io/onnx.h"
@@ -169,13 +168,12 @@ Comparison compare(const ModelSource& float_model, const ModelSource& quantized_
                           quantized.facts.label));
   }
 
-  Feeds feeds(open_source(data, job.graph(), options, job.monitor), job.monitor);
+  Feeds feeds(open_source(data, job.graph(), options, job.monitor, &job.original), job.monitor);
   const Sample* first = feeds.current();
   if (first == nullptr) fail_input("the data holds no sample that could be read. Give --data at least one");
   // The second model is loaded beside the first.
   const MemoryNeeds second = estimate_memory(job.graph(), first, 0);
   job.fit_in_memory(first, second.each_worker + 2 * quantized.facts.stored_bytes);
-  warn_if_wrongly_scaled(job.original, *first, job.monitor);
   SessionSettings settings = job.resources.session;
   settings.threads = job.resources.threads;
 

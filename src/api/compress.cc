@@ -87,7 +87,7 @@ Samples read_samples(Job& job, const Data& data) {
   }
   const std::size_t usual = options.effort == Effort::quick ? 8 : options.effort == Effort::standard ? 128 : 512;
   const std::size_t most = options.effort == Effort::quick ? usual : options.samples.value_or(usual);
-  PeekedSource source(open_source(data, job.graph(), options, job.monitor), job.monitor);
+  PeekedSource source(open_source(data, job.graph(), options, job.monitor, &job.original), job.monitor);
   Stage stage(job.monitor, "Reading samples", source.chosen().value_or(0), "sample");
   Keeper keeper({most, 2, std::min<std::uint64_t>(400'000'000, allowed_memory(options) / 8)}, samples.statistics.kept);
   std::size_t feeds = 0;

@@ -9,7 +9,6 @@
 #include "base/platform/system.h"
 #include "base/text.h"
 #include "calibrate/statistics_file.h"
-#include "data/plausibility.h"
 
 namespace octile {
 namespace {
@@ -166,10 +165,9 @@ Gathered gather(Job& job, const Data& data, std::span<const TapRequest> requests
     return gathered;
   }
 
-  PeekedSource source(open_source(data, job.graph(), options, job.monitor), job.monitor);
+  PeekedSource source(open_source(data, job.graph(), options, job.monitor, &job.original), job.monitor);
   job.fit_in_memory(&source.first(), statistics_bytes(requests));
   keep.bytes = std::min(keep.bytes, job.resources.spare / 2);
-  warn_if_wrongly_scaled(job.original, source.first(), job.monitor);
   job.check_preparation(source.first());
   if (options.stats.empty()) {
     statistics.model = job.fingerprint();

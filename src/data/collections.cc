@@ -4,10 +4,10 @@
 #include <mutex>
 
 #include "base/fail.h"
-#include "base/files.h"
 #include "base/text.h"
-#include "data/arrays/array_file.h"
-#include "data/limits.h"
+#include "data/array_samples.h"
+#include "data/arrays/onnx_tensor.h"
+#include "data/images/feed.h"
 
 namespace octile {
 namespace {
@@ -16,33 +16,38 @@ namespace fs = std::filesystem;
 
 std::string quoted(const fs::path& file) { return text("'{}'", utf8(file)); }
 
-/// Runs `read`. If it finds its file unreadable, `report` gets the cause.
-template <typename Read, typename Report>
-void try_reading(Read read, Report report) {
+/// A stack is all of the data, so it cannot be skipped.
+template <typename Read>
+auto or_fail(Read read) {
   try {
-    read();
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::input) throw;
-    report(error.what());
+    return read();
+  } catch (const UnreadableFile& error) {
+    fail_input("cannot read {}: {}", quoted(error.file), error.what());
   }
 }
 
 class Stack {
  public:
-  Stack(const fs::path& path, const Conformer& conformer, Monitor& monitor) : label_(quoted(path)), monitor_(monitor) {
-    read_or_fail([&] { file_ = std::make_unique<ArrayFile>(path); });
-    std::vector<ArrayOutline> outlines;
-    for (const StoredArray& array : file_->arrays()) outlines.push_back({array.name(), array.shape()});
-    layout_ = conformer.stack_layout(outlines, label_);
-    for (std::size_t i = 0; i < outlines.size(); ++i) {
-      if (layout_.arrays[i] != Stacking::shared) continue;
-      read_or_fail([&] { shared_[outlines[i].key] = file_->arrays()[i].read(); });
+  Stack(const fs::path& path, const Conformer& conformer, Monitor& monitor)
+      : path_(path),
+        monitor_(monitor),
+        found_(or_fail([&] { return InputArrays({.path = path}, RawFile::stack, conformer, monitor); })),
+        layout_(conformer.stack_layout(found_.outlines, quoted(path))) {
+    std::uint64_t bytes = 0;
+    for (std::size_t i = 0; i < found_.arrays.size(); ++i) {
+      bytes += is_shared(i) ? found_.arrays[i]->bytes_to_read() : found_.arrays[i]->bytes_to_read_row();
+    }
+    require_room_for_array(bytes, path, conformer);
+    for (std::size_t i = 0; i < found_.arrays.size(); ++i) {
+      if (is_shared(i)) read_or_fail([&] { shared_[found_.outlines[i].key] = found_.arrays[i]->read(); });
     }
   }
 
   std::size_t size() const { return static_cast<std::size_t>(layout_.samples); }
-  bool sequential() const { return std::ranges::any_of(file_->arrays(), &StoredArray::sequential); }
-  std::string label(std::size_t row) const { return size() == 1 ? label_ : text("sample {} of {}", row, label_); }
+  bool sequential() const { return std::ranges::any_of(found_.arrays, &StoredArray::sequential); }
+  std::string label(std::size_t row) const {
+    return size() == 1 ? quoted(path_) : text("sample {} of {}", row, quoted(path_));
+  }
 
   Sample read(std::size_t row) {
     const std::lock_guard lock(mutex_);
@@ -52,69 +57,131 @@ class Stack {
     return read_row(row);
   }
 
+  /// A checksum covers a whole array, so the rows that were not chosen are read too.
+  void verify() {
+    const std::lock_guard lock(mutex_);
+    for (StoredArray* array : found_.arrays) {
+      read_or_fail([&] {
+        while (array->verify_more()) monitor_.check();
+      });
+    }
+  }
+
  private:
+  bool is_shared(std::size_t array) const { return layout_.arrays[array] == Stacking::shared; }
+
   Sample read_row(std::size_t row) {
     monitor_.check();
     Sample sample = shared_;
-    for (std::size_t i = 0; i < layout_.arrays.size(); ++i) {
-      if (layout_.arrays[i] == Stacking::shared) continue;
-      StoredArray& array = file_->arrays()[i];
-      read_or_fail(
-          [&] { sample[array.name()] = unstacked(array.read_row(static_cast<std::int64_t>(row)), layout_.arrays[i]); });
-    }
+    read_or_fail([&] {
+      for (std::size_t i = 0; i < found_.arrays.size(); ++i) {
+        if (is_shared(i)) continue;
+        const Tensor values = found_.arrays[i]->read_row(static_cast<std::int64_t>(row));
+        sample[found_.outlines[i].key] = unstacked(values, layout_.arrays[i]);
+      }
+    });
     return sample;
   }
 
   void read_or_fail(const std::function<void()>& read) const {
-    try_reading(read, [&](const char* cause) { fail_input("cannot read {}: {}", label_, cause); });
+    or_fail([&] { reading_file(path_, read); });
   }
 
-  std::string label_;
+  fs::path path_;
   Monitor& monitor_;
-  std::unique_ptr<ArrayFile> file_;
+  InputArrays found_;
   StackLayout layout_;
   Sample shared_;
   std::mutex mutex_;
   std::size_t next_row_ = 0;
 };
 
-void require_readable(const fs::path& file, bool image) {
-  std::error_code failure;
-  const std::uintmax_t size = fs::file_size(file, failure);
-  if (failure) fail_input("{}", failure.message());
-  if (image && size > kMostImageFileBytes) {
-    fail_input("its {} are over the limit of {} for an image", size_text(size), size_text(kMostImageFileBytes));
-  }
-}
+/// Decodes a source's images, as many at once as its share of the memory allows.
+class ImageReader {
+ public:
+  explicit ImageReader(SharedConformer conformer)
+      : conformer_(std::move(conformer)), gate_(conformer_->room().bytes() / kRoomsInShare) {}
 
-std::vector<Sample> read_file(const fs::path& file, bool image, const Conformer& conformer, Monitor& monitor) {
-  monitor.check();
-  std::optional<Sample> sample;
-  try_reading(
-      [&] {
-        require_readable(file, image);
-        sample = image ? conformer.from_image_file(MappedFile(file).bytes()) : ArrayFile(file).read();
-      },
-      [&](const char* cause) { monitor.warn(text("skipped {}: {}", quoted(file), cause)); });
-  if (!sample) return {};
-  return image ? std::vector{*sample} : conformer.from_arrays(*sample, quoted(file));
+  PieceContent read(const fs::path& file) {
+    PieceContent reading;
+    reading_file(file, [&] {
+      ImageFeed image(file, conformer_->preprocessing());
+      const DecodingGate::Turn turn(gate_, bytes_for(image, file));
+      reading.image = image.upright_size();
+      reading.samples.push_back({{conformer_->preprocessing().input.name, image.decode()}});
+    });
+    return reading;
+  }
+
+  std::uint64_t loading_bytes(std::span<const fs::path> files, int threads, const Monitor& monitor) const {
+    std::uint64_t largest = 0;
+    for (const fs::path& file : files) {
+      monitor.check();
+      try {
+        reading_file(file, [&] { largest = std::max(largest, bytes_for({file, conformer_->preprocessing()}, file)); });
+      } catch (const UnreadableFile&) {
+        continue;  // it is named when it is loaded
+      }
+    }
+    return std::max(largest, std::min(largest * static_cast<std::uint64_t>(threads), gate_.shared()));
+  }
+
+ private:
+  /// Decoders together take this part of what one sample may.
+  static constexpr std::uint64_t kRoomsInShare = 4;
+
+  std::uint64_t bytes_for(const ImageFeed& image, const fs::path& file) const {
+    const std::uint64_t bytes = image.decoding_bytes();
+    conformer_->room().require(bytes, "decoding " + quoted(file),
+                               "save the image smaller, or as a plain JPEG or PNG, which is read row by row");
+    return bytes;
+  }
+
+  SharedConformer conformer_;
+  DecodingGate gate_;
+};
+
+PieceContent read_arrays(const Listing& listing, std::size_t position, const Conformer& conformer, Monitor& monitor) {
+  std::vector<InputFile> files{{.path = listing.files[position]}};
+  if (position < listing.groups.size() && !listing.groups[position].empty()) files = listing.groups[position];
+  // Without names, the files of a list's line go to the inputs in turn. ONNX's have numbers of their own.
+  const std::vector<const FedInput*> inputs = conformer.inputs().fed();
+  for (std::size_t i = 0; files.size() > 1 && i < std::min(files.size(), inputs.size()); ++i) {
+    if (files[i].input.empty() && !onnx_input_number(files[i].path)) files[i].input = inputs[i]->name;
+  }
+  return {conformer.from_arrays(read_array_sample(files, conformer, monitor), quoted(listing.files[position]))};
 }
 
 Piece piece_of(Sample sample, const std::string& label, const SharedConformer& conformer) {
-  return {label, [sample = std::move(sample), label, conformer] { return conformer->from_arrays(sample, label); }};
+  return {label, [sample = std::move(sample), label, conformer] {
+            return PieceContent{conformer->from_arrays(sample, label)};
+          }};
+}
+
+Sample without_unused(Sample sample, const std::string& label, const Conformer& conformer, Monitor& monitor) {
+  std::vector<ArrayOutline> outlines;
+  for (const auto& [key, tensor] : sample) outlines.push_back({key, tensor.shape(), tensor.type()});
+  const auto keys = conformer.keys_for(outlines, Renaming::refused, label);
+  std::vector<std::string> unused;
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    if (!keys[i]) sample.erase(unused.emplace_back(outlines[i].key));
+  }
+  note_unused_arrays(unused, monitor);
+  return sample;
 }
 
 }  // namespace
 
-Collection reader_collection(const Data& data, const SharedConformer& conformer) {
-  auto piece = [reader = data.reader, conformer, next = std::size_t{0}](std::size_t position) mutable {
+Collection reader_collection(const Data& data, const SharedConformer& conformer, Monitor& monitor) {
+  auto piece = [reader = data.reader, conformer, &monitor, next = std::size_t{0}](std::size_t position) mutable {
     std::optional<Sample> sample;
     for (; next <= position; ++next) {
       sample = reader();
       if (!sample) break;
     }
     if (!sample) return std::optional<Piece>();
-    return std::optional(piece_of(std::move(*sample), text("sample {}", position), conformer));
+    const std::string label = text("sample {}", position);
+    return std::optional(piece_of(without_unused(std::move(*sample), label, *conformer, monitor), label, conformer));
   };
   return {data.count, std::move(piece)};
 }
@@ -123,20 +190,34 @@ Collection stack_collection(const fs::path& file, const SharedConformer& conform
   const auto stack = std::make_shared<Stack>(file, *conformer, monitor);
   const auto piece = [stack, conformer](std::size_t row) -> std::optional<Piece> {
     if (stack->sequential()) return piece_of(stack->read(row), stack->label(row), conformer);
-    return Piece{stack->label(row), [=] { return conformer->from_arrays(stack->read(row), stack->label(row)); }};
+    return Piece{stack->label(row),
+                 [=] { return PieceContent{conformer->from_arrays(stack->read(row), stack->label(row))}; }};
   };
-  return {stack->size(), piece};
+  return {.size = stack->size(), .piece = piece, .finish = [stack] { stack->verify(); }};
 }
 
 Collection file_collection(const std::shared_ptr<const Listing>& listing, const SharedConformer& conformer,
                            Monitor& monitor) {
-  const auto piece = [listing, conformer, &monitor](std::size_t position) -> std::optional<Piece> {
-    const fs::path& file = listing->files[position];
-    const bool image = listing->kind == Listing::Kind::images;
-    return Piece{quoted(file),
-                 [file, image, conformer, &monitor] { return read_file(file, image, *conformer, monitor); }};
+  const auto images = listing->kind == Listing::Kind::images ? std::make_shared<ImageReader>(conformer) : nullptr;
+  const auto piece = [=, &monitor](std::size_t position) -> std::optional<Piece> {
+    const auto read = [=, &monitor]() -> PieceContent {
+      monitor.check();
+      try {
+        return images ? images->read(listing->files[position]) : read_arrays(*listing, position, *conformer, monitor);
+      } catch (const UnreadableFile& error) {
+        return {.unreadable = quoted(error.file), .cause = error.what()};
+      }
+    };
+    return Piece{quoted(listing->files[position]), read, listing->files[position]};
   };
-  return {listing->files.size(), piece};
+  Collection collection{listing->files.size(), piece};
+  if (!images) return collection;
+  collection.loading_bytes = [=, &monitor](std::span<const std::size_t> positions, int threads) {
+    std::vector<fs::path> files;
+    for (const std::size_t position : positions) files.push_back(listing->files[position]);
+    return images->loading_bytes(files, threads, monitor);
+  };
+  return collection;
 }
 
 }  // namespace octile

@@ -1,55 +1,27 @@
 #include "data/listing.h"
 
 #include <algorithm>
-#include <array>
-#include <fstream>
 #include <set>
 
 #include "base/fail.h"
-#include "base/files.h"
+#include "base/home.h"
 #include "base/text.h"
-#include "data/arrays/npy.h"
-#include "data/arrays/zip.h"
+#include "base/text_file.h"
+#include "data/arrays/onnx_tensor.h"
+#include "data/content.h"
 #include "data/images/image.h"
 #include "data/limits.h"
-#include "data/list_file.h"
 
 namespace octile {
 namespace {
 
 namespace fs = std::filesystem;
 
-enum class Content { image, array, archive, unsupported_image, other };
-
-Content content_by_signature(const fs::path& file) {
-  std::array<char, 32> start{};
-  std::ifstream(file, std::ios::binary).read(start.data(), start.size());
-  const Bytes bytes = std::as_bytes(std::span(start));
-  if (is_image(bytes)) return Content::image;
-  if (is_npy(bytes)) return Content::array;
-  return is_zip(bytes) ? Content::archive : Content::other;
-}
-
-bool is_among(const std::string& word, std::initializer_list<std::string_view> words) {
-  return std::ranges::find(words, word) != words.end();
-}
-
-/// A usual ending is trusted here, so that listing opens few files and a damaged one is named when it is read.
-Content content_of(const fs::path& file) {
-  const std::string ending = lower_case(utf8(file.extension()));
-  if (is_among(ending, {".jpg", ".jpeg", ".png", ".webp", ".bmp"})) return Content::image;
-  if (is_among(ending, {".npy", ".npz"})) return Content::array;
-  const Content content = content_by_signature(file);
-  const bool unsupported =
-      is_among(ending, {".gif", ".tif", ".tiff", ".heic", ".heif", ".avif", ".jxl", ".ppm", ".pgm"});
-  return content == Content::other && unsupported ? Content::unsupported_image : content;
-}
-
 class FolderWalk {
  public:
   FolderWalk(const fs::path& root, Monitor& monitor) : monitor_(monitor) { enter(root, 0); }
 
-  std::vector<fs::path> images, arrays, unsupported;
+  std::vector<fs::path> images, arrays, onnx_tensors, raw_tensors, unsupported;
 
  private:
   std::vector<fs::directory_entry> visible_entries(const fs::path& folder) {
@@ -88,6 +60,8 @@ class FolderWalk {
     const Content content = content_of(file);
     if (content == Content::image) images.push_back(file);
     if (content == Content::array) arrays.push_back(file);
+    if (content == Content::onnx_tensor && !utf8(file.filename()).starts_with("output_")) onnx_tensors.push_back(file);
+    if (content == Content::raw_tensor) raw_tensors.push_back(file);
     if (content == Content::unsupported_image) unsupported.push_back(file);
   }
 
@@ -102,60 +76,142 @@ void warn_of_skipped(const std::vector<fs::path>& files, std::string_view noun, 
   monitor.warn(text("skipped {}, such as '{}': {}", counted(files.size(), noun), utf8(files.front()), why));
 }
 
-Listing list_folder(const fs::path& folder, Monitor& monitor) {
-  FolderWalk walk(folder, monitor);
-  warn_of_skipped(walk.unsupported, "image", "only JPEG, PNG, WebP and BMP are read", monitor);
-  if (walk.images.empty() && walk.arrays.empty()) {
-    fail_input("'{}' holds no samples. Put JPEG, PNG, WebP or BMP images there, or .npz or .npy files", utf8(folder));
+/// In a test_data_set folder, the files input_N.pb make one sample. Elsewhere each file is one.
+Listing list_onnx_tensors(const std::vector<fs::path>& files, std::size_t inputs) {
+  Listing listing;
+  const bool numbered = std::ranges::any_of(files, [](const fs::path& file) { return onnx_input_number(file) == 0U; });
+  for (const fs::path& file : files) {
+    if (numbered && !onnx_input_number(file)) continue;
+    const bool is_set = inputs > 1 || utf8(fs::absolute(file).parent_path().filename()).starts_with("test_data_set");
+    if (!numbered || !is_set || listing.files.empty() || listing.files.back().parent_path() != file.parent_path()) {
+      listing.files.push_back(file);
+      listing.groups.emplace_back();
+    }
+    listing.groups.back().push_back({.path = file});
   }
+  return listing;
+}
+
+Listing list_folder(const fs::path& folder, std::size_t inputs, Monitor& monitor) {
+  FolderWalk walk(folder, monitor);
+  warn_of_skipped(walk.unsupported, "image", text("only {} images are read", kImageFormats), monitor);
   if (walk.images.size() > walk.arrays.size()) {
     warn_of_skipped(walk.arrays, "array file", "the folder holds more images than arrays", monitor);
     return {Listing::Kind::images, std::move(walk.images)};
   }
   warn_of_skipped(walk.images, "image", "the folder's samples are arrays", monitor);
-  return {Listing::Kind::arrays, std::move(walk.arrays)};
+  // Files that end in .pb or .bin are often something else, so they count only where there are no other samples.
+  if (!walk.arrays.empty()) return {Listing::Kind::arrays, std::move(walk.arrays)};
+  if (!walk.onnx_tensors.empty()) return list_onnx_tensors(walk.onnx_tensors, inputs);
+  if (!walk.raw_tensors.empty()) return {Listing::Kind::arrays, std::move(walk.raw_tensors)};
+  fail_input("'{}' holds no samples. Put {} images there, or .npz, .npy, input_0.pb, .bin or .raw files", utf8(folder),
+             kImageFormats);
 }
 
-Listing list_from_text(const fs::path& list, Monitor& monitor) {
-  std::error_code ignored;
-  if (fs::file_size(list, ignored) > kMostListBytes) {
-    fail_input("'{}' is not a .npy or .npz file or an image, and is too large for a list of samples", utf8(list));
-  }
-  const auto exists = [&](const std::string& name) {
+SampleList read_sample_list(const fs::path& list, Monitor& monitor) {
+  const auto find = [&](const std::string& name) -> std::optional<fs::path> {
     monitor.check();
-    return fs::is_regular_file(list.parent_path() / path_from_utf8(name), ignored);
+    try {
+      const fs::path given = expand_home(path_from_utf8(name));
+      std::error_code ignored;
+      for (const fs::path& path : {list.parent_path() / given, given}) {
+        if (fs::is_regular_file(path, ignored)) return path;
+      }
+    } catch (const std::system_error&) {
+      return std::nullopt;  // Windows has no name for bytes that are not UTF-8
+    }
+    return std::nullopt;
   };
-  const SampleList names = parse_sample_list(MappedFile(list).bytes(), utf8(list), exists);
+  try {
+    refuse_lfs_pointer(list);
+  } catch (const Error& error) {
+    fail_input("cannot read '{}': {}", utf8(list), error.what());
+  }
+  const std::string label = text("'{}', which is not an array or an image,", utf8(list));
+  return parse_sample_list(read_bytes(list, label), label, find);
+}
+
+/// Whether the line gives a file for each input of one sample.
+bool is_one_sample(const std::vector<ListedFile>& line, std::size_t inputs) {
+  const auto is_one_array = [](const ListedFile& file) {
+    const std::string ending = lower_case(utf8(file.path.extension()));
+    return ending != ".npz" && content_by_ending(ending) != Content::image;
+  };
+  return !line.front().input.empty() ||
+         (inputs > 1 && line.size() == inputs && std::ranges::all_of(line, is_one_array));
+}
+
+Listing::Kind kind_of_listed(const std::vector<fs::path>& files, const fs::path& list, const Monitor& monitor) {
+  for (const fs::path& file : files) {
+    monitor.check();
+    const Content content = content_of(file);
+    if (content == Content::other || content == Content::unsupported_image) continue;
+    return content == Content::image ? Listing::Kind::images : Listing::Kind::arrays;
+  }
+  fail_input("'{}' lists no {} image, and no .npz, .npy, .pb, .bin or .raw file", utf8(list), kImageFormats);
+}
+
+Listing list_from_text(const fs::path& list, std::size_t inputs, Monitor& monitor) {
+  SampleList names = read_sample_list(list, monitor);
+  Listing listing;
+  for (const std::vector<ListedFile>& line : names.lines) {
+    if (is_one_sample(line, inputs)) {
+      listing.groups.resize(listing.files.size());
+      listing.groups.emplace_back(line.begin(), line.end());
+      listing.files.push_back(line.front().path);
+      continue;
+    }
+    // A list of one line is all samples. In a table, the files after a line's first are labels, such as masks.
+    const std::size_t before = listing.files.size();
+    for (const ListedFile& file : line) {
+      if (file.exists) {
+        (names.lines.size() == 1 || listing.files.size() == before ? listing.files : listing.unused)
+            .push_back(file.path);
+      } else if (names.lines.size() == 1) {
+        names.missing.push_back(utf8(file.path));
+      }
+    }
+  }
+  if (names.missing.size() > listing.files.size()) {
+    fail_input("only {} of the {} samples that '{}' lists exist; {} do not. Mend the list, or fetch the files",
+               listing.files.size(), listing.files.size() + names.missing.size(), utf8(list), listed(names.missing));
+  }
+  names.missing.insert(names.missing.end(), names.others.begin(), names.others.end());
   if (!names.missing.empty()) {
     monitor.warn(text("skipped {} of '{}' naming no file: {}", counted(names.missing.size(), "line"), utf8(list),
                       listed(names.missing)));
   }
-  Listing listing;
-  for (const std::string& name : names.found) listing.files.push_back(list.parent_path() / path_from_utf8(name));
-  for (const fs::path& file : listing.files) {
-    monitor.check();
-    const Content content = content_of(file);
-    if (content == Content::other || content == Content::unsupported_image) continue;
-    listing.kind = content == Content::image ? Listing::Kind::images : Listing::Kind::arrays;
-    return listing;
-  }
-  fail_input("'{}' lists no JPEG, PNG, WebP, BMP, .npz or .npy file", utf8(list));
+  warn_of_skipped(listing.unused, "file", "only the first file on each line of a list is a sample", monitor);
+  listing.kind = kind_of_listed(listing.files, list, monitor);
+  return listing;
 }
 
 }  // namespace
 
-Listing list_samples(const fs::path& path, Monitor& monitor) {
+Listing list_samples(const fs::path& path, Monitor& monitor, std::size_t inputs) {
   std::error_code failure;
   const fs::file_status status = fs::status(path, failure);
-  if (fs::is_directory(status)) return list_folder(path, monitor);
+  if (fs::is_directory(status)) return list_folder(path, inputs, monitor);
   if (!fs::is_regular_file(status)) {
     fail_input("cannot read the data '{}': {}. Give a folder, a .npy or .npz file, or a text file that lists samples",
                utf8(path), failure ? failure.message() : "it is not a file or a folder");
   }
   const Content content = content_of(path);
-  if (content == Content::other) return list_from_text(path, monitor);
-  const bool arrays = content == Content::array || content == Content::archive;
-  return {arrays ? Listing::Kind::stack : Listing::Kind::images, {path}};
+  if (content == Content::other) return list_from_text(path, inputs, monitor);
+  if (content == Content::onnx_tensor) return {Listing::Kind::arrays, {path}};
+  const bool image = content == Content::image || content == Content::unsupported_image;
+  return {image ? Listing::Kind::images : Listing::Kind::stack, {path}};
+}
+
+std::vector<fs::path> files_of(const fs::path& data, Monitor& monitor) {
+  Listing listing = list_samples(data, monitor);
+  std::vector<fs::path> files = std::move(listing.files);
+  files.insert(files.end(), listing.unused.begin(), listing.unused.end());
+  for (const std::vector<InputFile>& group : listing.groups) {
+    for (std::size_t i = 1; i < group.size(); ++i) files.push_back(group[i].path);
+  }
+  if (files.front() != data && !fs::is_directory(data)) files.push_back(data);
+  return files;
 }
 
 }  // namespace octile

@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "base/words.h"
 #include "data/values.h"
 
 namespace octile {
@@ -28,6 +29,7 @@ double parse_number(std::string_view word, const std::string& setting) {
 
 Tensor parse_numbers(std::string_view words, const std::string& setting) {
   std::vector<double> numbers;
+  words = unbracketed(words);
   for (std::size_t start = 0; start <= words.size();) {
     const std::size_t end = std::min(words.find(',', start), words.size());
     numbers.push_back(parse_number(words.substr(start, end - start), setting));
@@ -36,15 +38,15 @@ Tensor parse_numbers(std::string_view words, const std::string& setting) {
   return Tensor::of({std::ssize(numbers)}, numbers);
 }
 
-bool has_rank(const ModelInput& input, std::size_t least) { return input.shape && input.shape->size() >= least; }
+bool has_rank(const FedInput& input, std::size_t least) { return input.shape && input.shape->size() >= least; }
 
-void mark_batched(std::vector<ModelInput>& inputs) {
+void mark_batched(std::vector<FedInput>& inputs) {
   const auto lead = std::ranges::find_if(
-      inputs, [](const ModelInput& input) { return !input.constant.defined() && has_rank(input, 2); });
+      inputs, [](const FedInput& input) { return !input.constant.defined() && has_rank(input, 2); });
   if (lead == inputs.end()) return;
   // Symbols are not compared: exporters often number each open size afresh.
   const std::int64_t batch = lead->shape->front().size;
-  for (ModelInput& input : inputs) input.batched = has_rank(input, 1) && input.shape->front().size == batch;
+  for (FedInput& input : inputs) input.batched = has_rank(input, 1) && input.shape->front().size == batch;
 }
 
 /// Repeats `values` until they fill `shape`.
@@ -58,7 +60,7 @@ Tensor tiled(const Tensor& values, Shape shape) {
 
 }  // namespace
 
-bool ModelInput::fits(std::span<const std::int64_t> sizes, std::size_t first_axis) const {
+bool FedInput::fits(std::span<const std::int64_t> sizes, std::size_t first_axis) const {
   if (!shape) return true;
   if (sizes.size() != shape->size()) return false;
   for (std::size_t axis = first_axis; axis < sizes.size(); ++axis) {
@@ -67,7 +69,7 @@ bool ModelInput::fits(std::span<const std::int64_t> sizes, std::size_t first_axi
   return true;
 }
 
-std::string ModelInput::description() const {
+std::string FedInput::description() const {
   if (!shape) return std::string(name_of(type));
   std::vector<std::string> sizes;
   for (const Dimension& dimension : *shape) {
@@ -80,8 +82,7 @@ std::string ModelInput::description() const {
 ModelInputs::ModelInputs(const Graph& model, const Options& options) {
   for (const ValueId id : model.inputs()) {
     const Value& value = model.value(id);
-    ModelInput& input =
-        inputs_.emplace_back(ModelInput{.name = value.name(), .type = value.type, .shape = value.shape});
+    FedInput& input = inputs_.emplace_back(FedInput{.name = value.name(), .type = value.type, .shape = value.shape});
     if (!input.shape) continue;
     for (Dimension& dimension : *input.shape) dimension.size = dimension.size > 0 ? dimension.size : -1;
   }
@@ -93,7 +94,7 @@ void ModelInputs::set_constant(const std::string& setting) {
   const std::size_t equals = setting.rfind('=');
   if (equals == std::string::npos) fail_input("--input {}: write NAME=VALUE, such as w=1.0", setting);
   const std::string name = setting.substr(0, equals);
-  const auto input = std::ranges::find(inputs_, name, &ModelInput::name);
+  const auto input = std::ranges::find(inputs_, name, &FedInput::name);
   if (input == inputs_.end())
     fail_input("--input {}: the model has no input '{}'. {}", setting, name, advice_for(name));
   if (input->constant.defined()) fail_input("--input gives '{}' twice. Keep one", name);
@@ -101,16 +102,18 @@ void ModelInputs::set_constant(const std::string& setting) {
   constant_shape(*input, {});
 }
 
-std::vector<const ModelInput*> ModelInputs::fed() const {
-  std::vector<const ModelInput*> result;
-  for (const ModelInput& input : inputs_) {
+bool ModelInputs::has(const std::string& name) const { return std::ranges::count(inputs_, name, &FedInput::name) > 0; }
+
+std::vector<const FedInput*> ModelInputs::fed() const {
+  std::vector<const FedInput*> result;
+  for (const FedInput& input : inputs_) {
     if (!input.constant.defined()) result.push_back(&input);
   }
   return result;
 }
 
-const ModelInput& ModelInputs::keyed(const std::string& key, const std::string& label) const {
-  if (const auto input = std::ranges::find(inputs_, key, &ModelInput::name); input != inputs_.end()) {
+const FedInput& ModelInputs::keyed(const std::string& key, const std::string& label) const {
+  if (const auto input = std::ranges::find(inputs_, key, &FedInput::name); input != inputs_.end()) {
     if (input->constant.defined()) fail_input("{} holds '{}', which --input gives too. Keep one of them", label, key);
     return *input;
   }
@@ -127,8 +130,8 @@ const ModelInput& ModelInputs::keyed(const std::string& key, const std::string& 
   return *fed().front();
 }
 
-const ModelInput* ModelInputs::lead() const {
-  for (const ModelInput& input : inputs_) {
+const FedInput* ModelInputs::lead() const {
+  for (const FedInput& input : inputs_) {
     if (input.batched && !input.constant.defined() && has_rank(input, 2)) return &input;
   }
   return nullptr;
@@ -140,7 +143,7 @@ std::int64_t ModelInputs::fixed_batch() const {
 
 std::string ModelInputs::description() const {
   std::vector<std::string> parts;
-  for (const ModelInput& input : inputs_) {
+  for (const FedInput& input : inputs_) {
     if (parts.size() == kMostInputsListed) return text("{} and {} more", joined(parts), inputs_.size() - parts.size());
     parts.push_back(text("'{}' ({})", input.name, input.description()));
   }
@@ -150,17 +153,17 @@ std::string ModelInputs::description() const {
 std::string ModelInputs::advice_for(const std::string& unknown) const {
   std::vector<std::string> names;
   names.reserve(inputs_.size());
-  for (const ModelInput& input : inputs_) names.push_back(input.name);
+  for (const FedInput& input : inputs_) names.push_back(input.name);
   if (names.empty()) return "The model has no inputs";
   return text("The nearest name is {}. The model's inputs are {}", listed(nearest_names(unknown, names, 1)),
               description());
 }
 
-Shape ModelInputs::constant_shape(const ModelInput& input, const Sample& feed) const {
+Shape ModelInputs::constant_shape(const FedInput& input, const Sample& feed) const {
   const auto count = static_cast<std::int64_t>(input.constant.size());
   if (!input.shape) return count == 1 ? Shape{} : Shape{count};
   const auto size_in_feed = [&](const Dimension& open, std::size_t axis) -> std::int64_t {
-    for (const ModelInput* other : fed()) {
+    for (const FedInput* other : fed()) {
       const auto given = feed.find(other->name);
       if (given == feed.end() || !other->shape) continue;
       if (axis == 0 && input.batched && other == lead()) return given->second.shape().front();
@@ -184,7 +187,7 @@ Shape ModelInputs::constant_shape(const ModelInput& input, const Sample& feed) c
 }
 
 void ModelInputs::add_constants(Sample& feed) const {
-  for (const ModelInput& input : inputs_) {
+  for (const FedInput& input : inputs_) {
     if (input.constant.defined()) feed[input.name] = tiled(input.constant, constant_shape(input, feed));
   }
 }

@@ -13,7 +13,7 @@
 namespace octile {
 
 /// What one input of a model takes.
-struct ModelInput {
+struct FedInput {
   std::string name;
   DataType type = DataType::undefined;
   std::optional<Dimensions> shape;  ///< a declared size of 0 counts as open
@@ -31,13 +31,14 @@ class ModelInputs {
  public:
   ModelInputs(const Graph& model, const Options& options);
 
-  const std::vector<ModelInput>& all() const { return inputs_; }
+  const std::vector<FedInput>& all() const { return inputs_; }
+  bool has(const std::string& name) const;
   /// Those that the data must supply.
-  std::vector<const ModelInput*> fed() const;
+  std::vector<const FedInput*> fed() const;
   /// The input that a sample's key stands for. Throws, naming `label`, if there is none.
-  const ModelInput& keyed(const std::string& key, const std::string& label) const;
+  const FedInput& keyed(const std::string& key, const std::string& label) const;
   /// The first fed input with a batch axis. Null if there is none.
-  const ModelInput* lead() const;
+  const FedInput* lead() const;
   /// 0 when the batch size is open, or when there is no batch axis.
   std::int64_t fixed_batch() const;
   /// "'x' (float32 [1, 3]), 'w' (float32 [])"
@@ -48,10 +49,10 @@ class ModelInputs {
 
  private:
   void set_constant(const std::string& setting);
-  Shape constant_shape(const ModelInput& input, const Sample& feed) const;
+  Shape constant_shape(const FedInput& input, const Sample& feed) const;
   std::string advice_for(const std::string& unknown) const;
 
-  std::vector<ModelInput> inputs_;
+  std::vector<FedInput> inputs_;
 };
 
 }  // namespace octile

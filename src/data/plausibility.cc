@@ -8,7 +8,6 @@
 #include <numeric>
 
 #include "base/fail.h"
-#include "data/images/preprocessing.h"
 #include "graph/convert.h"
 
 namespace octile {
@@ -101,37 +100,27 @@ Stem stem_from(const Graph& graph, ValueId value) {
   return stem;
 }
 
-void judge(const std::string& name, const Stem& stem, std::ranges::minmax_result<float> range, Monitor& monitor) {
-  const float peak = std::max(-range.min, range.max);
-  const bool wants_pixels =
-      stem.shift > kLeastBrightPixel || (stem.deliberate && stem.gain > kLeastPixelGain && stem.gain < kMostPixelGain);
-  // Models from Caffe take pixels less their mean, and have high gains all the same: those values lie around zero.
-  const bool is_pixels = range.max > kLeastBrightPixel && range.min > -kMostUnitValue;
-  std::string wanted;
-  if (wants_pixels && peak < kMostUnitValue && range.min < range.max) {
-    wanted = "pixels from 0 to 255. If so, use --preprocess raw for images, or multiply the arrays by 255";
-  } else if (!wants_pixels && stem.has_layer && stem.gain > kLeastUnitGain && is_pixels) {
-    wanted = "values near 1. If so, use --preprocess imagenet or unit for images, or normalise the arrays";
-  } else {
-    return;
-  }
-  monitor.warn(
-      text("the data looks wrongly scaled: '{}' runs from {:.3g} to {:.4g}, but the model's first layer suggests {}",
-           name, range.min, range.max, wanted));
-}
-
 }  // namespace
 
-void warn_if_wrongly_scaled(const Graph& original, const Sample& sample, Monitor& monitor) {
-  const ModelInputs inputs(original, {});
-  for (const ModelInput& input : inputs.all()) {
-    const auto given = sample.find(input.name);
-    if (given == sample.end() || !is_float(given->second.type()) || given->second.size() == 0) continue;
-    if (!as_image_input(original, input) || given->second.shape().size() != 4) continue;
-    const Tensor values = converted(given->second, DataType::float32);
-    judge(input.name, stem_from(original, original.find_value(input.name)), std::ranges::minmax(values.values<float>()),
-          monitor);
+std::optional<PixelScale> expected_scale(const Graph& model, const std::string& input) {
+  const Stem stem = stem_from(model, model.find_value(input));
+  if (stem.shift > kLeastBrightPixel ||
+      (stem.deliberate && stem.gain > kLeastPixelGain && stem.gain < kMostPixelGain)) {
+    return PixelScale::up_to_255;
   }
+  return stem.has_layer && stem.gain > kLeastUnitGain ? std::optional(PixelScale::near_one) : std::nullopt;
+}
+
+std::optional<std::string> scale_warning(const std::string& input, PixelScale expected, const Census& seen) {
+  // Models from Caffe take pixels less their mean, and have high gains all the same: those values lie around zero.
+  const bool are_pixels = seen.high > kLeastBrightPixel && seen.low > -kMostUnitValue;
+  const bool are_near_one = seen.magnitude() < kMostUnitValue && seen.low < seen.high;
+  if (expected == PixelScale::near_one ? !are_pixels : !are_near_one) return std::nullopt;
+  return text("the data looks wrongly scaled: '{}' runs from {:.3g} to {:.4g}, but the model's first layer suggests {}",
+              input, seen.low, seen.high,
+              expected == PixelScale::near_one
+                  ? "values near 1. If so, use --preprocess imagenet or unit for images, or normalise the arrays"
+                  : "pixels from 0 to 255. If so, use --preprocess raw for images, or multiply the arrays by 255");
 }
 
 }  // namespace octile

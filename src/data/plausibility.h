@@ -1,13 +1,19 @@
 #pragma once
 
-#include "base/monitor.h"
+#include <optional>
+#include <string>
+
 #include "graph/graph.h"
-#include "octile/inputs.h"
+#include "kernels/census.h"
 
 namespace octile {
 
-/// Warns if a float image input seems to get pixels up to 255 where the model wants values near 1, or the reverse.
-/// It judges by the model's first layer, and stays quiet when in doubt or when the sample does not match the model.
-void warn_if_wrongly_scaled(const Graph& original, const Sample& sample, Monitor& monitor);
+enum class PixelScale { near_one, up_to_255 };
+
+/// What the model's first layer suggests for an image input. Nothing when in doubt.
+std::optional<PixelScale> expected_scale(const Graph& model, const std::string& input);
+
+/// A warning if `seen`, the extremes of all samples, are clearly of the other scale.
+std::optional<std::string> scale_warning(const std::string& input, PixelScale expected, const Census& seen);
 
 }  // namespace octile

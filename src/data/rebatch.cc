@@ -18,13 +18,13 @@ std::int64_t rows_of(const ModelInputs& inputs, const Sample& sample) {
   return sample.at(inputs.lead()->name).shape().front();
 }
 
-bool follows_batch(const ModelInput& input, const Tensor& tensor, std::int64_t rows) {
+bool follows_batch(const FedInput& input, const Tensor& tensor, std::int64_t rows) {
   return input.batched && tensor.shape().front() == rows;
 }
 
 bool fits(const ModelInputs& inputs, const Sample& sample) {
   return std::ranges::all_of(inputs.fed(),
-                             [&](const ModelInput* input) { return input->fits(sample.at(input->name).shape()); });
+                             [&](const FedInput* input) { return input->fits(sample.at(input->name).shape()); });
 }
 
 /// Images are independent of each other, unless another input's open sizes may refer to the batch.
@@ -32,7 +32,7 @@ bool is_large_image_batch(const ModelInputs& inputs, const Sample& sample) {
   const Tensor& lead = sample.at(inputs.lead()->name);
   const bool images = lead.shape().size() >= 4 && (is_float(lead.type()) || lead.type() == DataType::uint8);
   if (!images || lead.shape().front() == 1 || lead.size() < kLeastValuesToSplit) return false;
-  return std::ranges::all_of(inputs.fed(), [&](const ModelInput* input) {
+  return std::ranges::all_of(inputs.fed(), [&](const FedInput* input) {
     if (follows_batch(*input, sample.at(input->name), lead.shape().front())) {
       const std::string& symbol = input->shape->front().symbol;
       return symbol.empty() || std::ranges::count(*input->shape, symbol, &Dimension::symbol) == 1;
@@ -43,7 +43,7 @@ bool is_large_image_batch(const ModelInputs& inputs, const Sample& sample) {
 
 Sample slice(const ModelInputs& inputs, const Sample& sample, std::int64_t first, std::int64_t count) {
   Sample part = sample;
-  for (const ModelInput* input : inputs.fed()) {
+  for (const FedInput* input : inputs.fed()) {
     Tensor& tensor = part.at(input->name);
     if (follows_batch(*input, tensor, rows_of(inputs, sample))) tensor = tensor.rows(first, count);
   }
@@ -51,7 +51,7 @@ Sample slice(const ModelInputs& inputs, const Sample& sample, std::int64_t first
 }
 
 void require_one_batch_size(const ModelInputs& inputs, const Sample& sample, const std::string& label) {
-  for (const ModelInput* input : inputs.fed()) {
+  for (const FedInput* input : inputs.fed()) {
     const Tensor& tensor = sample.at(input->name);
     if (follows_batch(*input, tensor, rows_of(inputs, sample)) || input->fits(tensor.shape())) continue;
     fail_input("{}: '{}' is {}, but '{}' has a batch of {}. Give every input the same batch size", label, input->name,
@@ -64,7 +64,7 @@ using Kind = std::vector<std::pair<Shape, std::string>>;
 
 Kind kind_of(const ModelInputs& inputs, const Sample& row) {
   Kind kind;
-  for (const ModelInput* input : inputs.fed()) {
+  for (const FedInput* input : inputs.fed()) {
     const Tensor& tensor = row.at(input->name);
     const std::size_t shared = follows_batch(*input, tensor, 1) ? 0 : tensor.bytes().size();
     kind.emplace_back(tensor.shape(), std::string(reinterpret_cast<const char*>(tensor.bytes().data()), shared));
@@ -75,7 +75,7 @@ Kind kind_of(const ModelInputs& inputs, const Sample& row) {
 Sample joined_rows(const ModelInputs& inputs, const std::vector<Sample>& rows, std::size_t first) {
   const auto batch = static_cast<std::size_t>(inputs.fixed_batch());
   Sample feed = rows[first];
-  for (const ModelInput* input : inputs.fed()) {
+  for (const FedInput* input : inputs.fed()) {
     Tensor& tensor = feed.at(input->name);
     if (!follows_batch(*input, tensor, 1)) continue;
     Shape shape = tensor.shape();

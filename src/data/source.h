@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -17,17 +18,33 @@ namespace octile {
 
 inline constexpr std::size_t kDefaultSamples = 512;
 
+/// One of the user's samples that could be read.
+struct Origin {
+  std::size_t position = 0;    ///< in the whole data, from 0
+  std::filesystem::path file;  ///< empty for a stack's row or a reader's sample
+  std::size_t rows = 1;        ///< along the batch axis
+  ImageSize image;             ///< of an image file, upright
+};
+
+/// The feeds' rows follow the origins in order. Rows that only fill a fixed batch come last.
+struct Loaded {
+  std::vector<Sample> feeds;
+  std::vector<Origin> origins;
+};
+
 /// A piece of the data, not yet read.
 struct Item {
   std::size_t index = 0;    ///< its place in the source, from 0; the same on every run over the same data
   std::size_t samples = 1;  ///< how many of the user's samples it stands for
   std::string label;        ///< for messages: a file name, or "sample 3"
   /// Reads, decodes, checks and rebatches, on any thread. Each feed has all of the model's inputs, by name, aligned
-  /// and in the model's types. Gives none for a file that was skipped with a warning.
+  /// and in the model's types. Gives none for a file that is unreadable.
   std::function<std::vector<Sample>()> load;
+  std::function<Loaded()> load_with_origins;
 };
 
-/// One pass over the chosen samples.
+/// One pass over the chosen samples. Once each was loaded or dropped, the last call of `next` or `load` warns of bad
+/// data and of skipped files, or throws if most files were unreadable.
 class Source {
  public:
   Source() = default;
@@ -43,11 +60,16 @@ class Source {
   virtual std::optional<std::size_t> available() const = 0;
   /// Changes when the chosen files, their sizes or their times do. Empty for a reader, which cannot be identified.
   virtual std::string fingerprint() const = 0;
+  /// The most that decoding takes at once, over all threads and beside the feeds. With `options.max_memory` it reads
+  /// the header of every chosen image, and throws a limit error if one cannot fit; otherwise it goes by the first.
+  virtual std::uint64_t loading_bytes() const { return 0; }
 };
 
 /// Chooses by `options.samples` and `options.shard`. Throws at once if the data or the options cannot suit the
-/// model's inputs. `monitor` must outlive the source and its items.
-std::unique_ptr<Source> open_source(const Data& data, const Graph& model, const Options& options, Monitor& monitor);
+/// model's inputs. `monitor` must outlive the source and its items. `original` is the model before it was prepared,
+/// which shows better what scale its images should have.
+std::unique_ptr<Source> open_source(const Data& data, const Graph& model, const Options& options, Monitor& monitor,
+                                    const Graph* original = nullptr);
 
 /// The preprocessing and constant inputs that `options` ask for, in canonical words. Empty if there are none.
 std::string describe_preprocessing(const Options& options);

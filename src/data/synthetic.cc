@@ -4,8 +4,12 @@
 #include <map>
 #include <random>
 
+#include "base/fail.h"
 #include "base/text.h"
+#include "data/conventions.h"
 #include "data/images/preprocessing.h"
+#include "data/limits.h"
+#include "data/memory.h"
 #include "data/model_inputs.h"
 #include "data/source.h"
 #include "data/values.h"
@@ -17,37 +21,39 @@ namespace {
 constexpr std::int64_t kTokens = 16, kImageSide = 224, kVolumeSide = 32, kFrames = 128;
 constexpr std::int64_t kAudioRate = 16'000, kStreamedSamples = 512, kMostIds = 100;
 
-bool mentions(const std::string& name, std::initializer_list<std::string_view> words) {
-  const std::string lower = lower_case(name);
-  return std::ranges::any_of(words, [&](std::string_view word) { return lower.find(word) != std::string::npos; });
-}
-
-bool is_past(const ModelInput& input) { return mentions(input.name, {"past", "cache"}) && is_float(input.type); }
-
-bool is_state(const ModelInput& input) {
-  const std::string name = lower_case(input.name);
-  return (mentions(name, {"state"}) && !mentions(name, {"hidden_states"})) || name == "h" || name == "c" ||
-         name == "h0" || name == "c0";
-}
-
 class Inventor {
  public:
   Inventor(const Graph& model, const ModelInputs& inputs, const Options& options, std::uint64_t seed)
-      : model_(model), inputs_(inputs), image_size_(options.image_size), random_(seed) {}
+      : model_(model), inputs_(inputs), image_size_(options.image_size), room_(options), random_(seed) {}
 
-  Tensor invent(const ModelInput& input) {
+  Tensor invent(const FedInput& input) {
     const Shape shape = shape_for(input);
-    std::vector<float> values(element_count(shape));
+    require_room(input, shape);
+    Tensor floats = Tensor::allocate(DataType::float32, shape);
+    const std::span<float> values = floats.writable<float>();
+    std::ranges::fill(values, 0.0F);
     if (is_float(input.type)) {
       fill_floats(input, shape, values);
     } else {
       fill_integers(input, shape, values);
     }
-    return checked_as(Tensor::of(shape, values), input.type, "the input '" + input.name + "'");
+    return checked_as(floats, input.type, "the input '" + input.name + "'");
   }
 
  private:
-  Shape shape_for(const ModelInput& input) {
+  /// The values are made as floats, and then converted.
+  void require_room(const FedInput& input, const Shape& shape) {
+    const std::string subject = text("a random sample for '{}', of shape {},", input.name, shape_text(shape));
+    const std::uint64_t count = element_count(shape), width = std::max(bits_of(input.type) / 8, 1);
+    if (count > kMostArrayBytes / width) {
+      fail_limit("{} is over the limit of {} for one input. Add --no-verify", subject, size_text(kMostArrayBytes));
+    }
+    bytes_ += count * width;
+    room_.require(bytes_ + (input.type == DataType::float32 ? 0 : count * sizeof(float)), subject,
+                  "leave out the check with --no-verify");
+  }
+
+  Shape shape_for(const FedInput& input) {
     Shape shape;
     for (const Dimension& dimension : input.shape.value_or(Dimensions(1))) {
       const std::size_t axis = shape.size();
@@ -64,7 +70,7 @@ class Inventor {
     return shape;
   }
 
-  std::int64_t guess_size(const ModelInput& input, const Dimension& dimension, std::size_t axis) const {
+  std::int64_t guess_size(const FedInput& input, const Dimension& dimension, std::size_t axis) const {
     const std::size_t rank = input.shape ? input.shape->size() : 1;
     if (mentions(dimension.symbol, {"batch"})) return 1;
     if (mentions(dimension.symbol, {"seq", "token"})) return has_tokens() ? kTokens : kFrames;
@@ -77,7 +83,7 @@ class Inventor {
     return std::ranges::any_of(inputs_.all(), is_state) ? kStreamedSamples : kAudioRate;
   }
 
-  std::int64_t guess_image_size(const ModelInput& input, std::size_t axis) const {
+  std::int64_t guess_image_size(const FedInput& input, std::size_t axis) const {
     const ImageInput image = as_image_input(model_, input).value_or(ImageInput{});
     const std::size_t first = image.layout == Layout::nchw ? 2 : 1;
     if (axis != first && axis != first + 1) return image.channels;
@@ -86,7 +92,7 @@ class Inventor {
   }
 
   bool has_tokens() const {
-    return std::ranges::any_of(inputs_.all(), [](const ModelInput& input) {
+    return std::ranges::any_of(inputs_.all(), [](const FedInput& input) {
       return mentions(input.name, {"ids", "token"}) && !is_float(input.type);
     });
   }
@@ -94,7 +100,7 @@ class Inventor {
   /// The standard distributions differ between libraries; this does not.
   float uniform() { return static_cast<float>(random_() >> 40) * 0x1p-24F; }
 
-  void fill_floats(const ModelInput& input, const Shape& shape, std::vector<float>& values) {
+  void fill_floats(const FedInput& input, const Shape& shape, std::span<float> values) {
     if (is_state(input) || is_past(input)) return;
     const bool ones = values.size() == 1 || mentions(input.name, {"mask", "scale"});
     for (float& value : values) {
@@ -103,7 +109,7 @@ class Inventor {
     }
   }
 
-  void fill_integers(const ModelInput& input, const Shape& shape, std::vector<float>& values) {
+  void fill_integers(const FedInput& input, const Shape& shape, std::span<float> values) {
     const auto fill = [&](std::int64_t value) { std::ranges::fill(values, static_cast<float>(value)); };
     if (mentions(input.name, {"position"})) {
       const auto length = static_cast<std::size_t>(shape.empty() ? 1 : shape.back());
@@ -126,7 +132,7 @@ class Inventor {
   }
 
   /// Ids stay inside every table that they index, directly or after a few changes of shape or type.
-  std::int64_t id_limit(const ModelInput& input) const {
+  std::int64_t id_limit(const FedInput& input) const {
     constexpr std::size_t kMostValuesFollowed = 32;
     std::optional<std::int64_t> limit;
     std::vector<ValueId> ids{model_.find_value(input.name)};
@@ -147,6 +153,8 @@ class Inventor {
   const Graph& model_;
   const ModelInputs& inputs_;
   std::optional<ImageSize> image_size_;
+  SampleRoom room_;
+  std::uint64_t bytes_ = 0;
   std::mt19937_64 random_;
   std::map<std::string, std::int64_t> symbols_;
 };
@@ -157,7 +165,7 @@ Sample synthetic_sample(const Graph& model, const Options& options, std::uint64_
   const ModelInputs inputs(model, options);
   Inventor inventor(model, inputs, options, seed);
   Sample feed;
-  for (const ModelInput* input : inputs.fed()) feed[input->name] = inventor.invent(*input);
+  for (const FedInput* input : inputs.fed()) feed[input->name] = inventor.invent(*input);
   inputs.add_constants(feed);
   return feed;
 }

@@ -23,7 +23,7 @@ bool all_finite(std::span<const float> values) {
   return (carries >> 31) == 0;
 }
 
-void require_finite(const Tensor& given, const Tensor& result, const std::string& subject) {
+void require_finite(const Tensor& given, const Tensor& result, std::int64_t first, const std::string& subject) {
   if (all_finite(converted(result, DataType::float32).values<float>())) return;
   const Tensor before = converted(given, DataType::float64), after = converted(result, DataType::float64);
   const std::span<const double> values = after.values<double>();
@@ -34,7 +34,7 @@ void require_finite(const Tensor& given, const Tensor& result, const std::string
   if (std::isfinite(value))
     fail_input("{} holds {}, which is too large for {}", subject, value, name_of(result.type()));
   fail_input("{} holds a value that is not finite ({} at flat index {}). Mend the sample or leave it out", subject,
-             std::isnan(value) ? "NaN" : "infinity", index);
+             std::isnan(value) ? "NaN" : "infinity", static_cast<std::size_t>(first) + index);
 }
 
 void require_exact(const Tensor& given, const Tensor& result, const std::string& subject) {
@@ -56,10 +56,18 @@ Tensor checked_as(const Tensor& tensor, DataType type, const std::string& subjec
         subject);
   }
   Tensor result = converted(tensor, type);
-  if (is_float(type)) {
-    require_finite(tensor, result, subject);
-  } else if (type != tensor.type()) {
-    require_exact(tensor, result, subject);
+  if (!is_float(type) && type == tensor.type()) return result;
+  // A part at a time, since the checks make wider copies.
+  constexpr std::int64_t kPart = 1 << 16;
+  const auto count = static_cast<std::int64_t>(tensor.size());
+  const Tensor before = tensor.reshaped({count}), after = result.reshaped({count});
+  for (std::int64_t first = 0; first < count; first += kPart) {
+    const std::int64_t size = std::min(kPart, count - first);
+    if (is_float(type)) {
+      require_finite(before.rows(first, size), after.rows(first, size), first, subject);
+    } else {
+      require_exact(before.rows(first, size), after.rows(first, size), subject);
+    }
   }
   return result;
 }

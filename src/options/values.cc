@@ -7,7 +7,9 @@
 #include <limits>
 
 #include "base/fail.h"
+#include "base/home.h"
 #include "base/text.h"
+#include "base/words.h"
 
 namespace octile {
 namespace {
@@ -20,13 +22,8 @@ using Form = OptionValue::Form;
   fail_input("expected {}, not {}", expected, value.form == Form::object ? "an object" : "an empty value");
 }
 
-std::string_view trimmed(std::string_view word) {
-  const std::size_t first = word.find_first_not_of(" \t");
-  return first == std::string_view::npos ? "" : word.substr(first, word.find_last_not_of(" \t") - first + 1);
-}
-
 std::optional<double> plain_number(std::string_view word) {
-  word = trimmed(word);
+  word = without_blanks(word);
   if (word.starts_with('+')) word.remove_prefix(1);
   double number = 0;
   const auto [end, failure] = std::from_chars(word.data(), word.data() + word.size(), number);
@@ -45,9 +42,10 @@ std::optional<int> whole_number(std::string_view word) {
 /// Both sides of "A<separator>B", or both items of a list of two words.
 std::optional<std::array<std::string, 2>> pair_of(const OptionValue& value, std::string_view separators) {
   if (value.form == Form::list && value.items.size() == 2) return std::array{value.items[0].word, value.items[1].word};
-  const std::size_t at = value.word.find_first_of(separators);
+  const std::string word(unbracketed(value.word));
+  const std::size_t at = word.find_first_of(separators);
   if (at == std::string::npos) return std::nullopt;
-  return std::array{value.word.substr(0, at), value.word.substr(at + 1)};
+  return std::array{word.substr(0, at), word.substr(at + 1)};
 }
 
 constexpr auto kOverrideKeys = names("precision", "granularity", "method", "range");
@@ -85,7 +83,7 @@ Override override_from_word(const OptionValue& value) {
 }  // namespace
 
 std::string keyword_of(std::string_view spelling) {
-  spelling = trimmed(spelling);
+  spelling = without_blanks(spelling);
   if (spelling.starts_with("--")) spelling.remove_prefix(2);
   std::string keyword = lower_case(spelling);
   std::ranges::replace(keyword, '-', '_');
@@ -100,9 +98,16 @@ std::vector<OptionValue> comma_items_of(const OptionValue& value) {
   std::vector<OptionValue> result;
   for (const OptionValue& item : items_of(value)) {
     if (item.form != Form::word) fail_expecting("a word or a number", item);
-    for (std::size_t start = 0; start <= item.word.size();) {
-      const std::size_t end = std::min(item.word.find(',', start), item.word.size());
-      result.push_back(OptionValue::of(std::string(trimmed(std::string_view(item.word).substr(start, end - start)))));
+    const std::string_view words = without_blanks(unbracketed(item.word));
+    // NumPy prints an array with spaces and no commas. A fraction may have spaces around its stroke.
+    const bool spaced = words.find_first_of(",/") == std::string_view::npos;
+    for (std::size_t start = 0; start <= words.size();) {
+      const std::size_t end = std::min(words.find_first_of(spaced ? " \t" : ",", start), words.size());
+      std::string_view word = without_blanks(words.substr(start, end - start));
+      if (word.size() > 1 && word.front() == word.back() && (word.front() == '\'' || word.front() == '"')) {
+        word = word.substr(1, word.size() - 2);
+      }
+      if (!word.empty() || !spaced || words.empty()) result.push_back(OptionValue::of(std::string(word)));
       start = end + 1;
     }
   }
@@ -150,7 +155,7 @@ void read_value(const OptionValue& value, std::string& field) {
 void read_value(const OptionValue& value, std::filesystem::path& field) {
   if (value.word.empty()) fail_expecting("a path", value);
   if (value.word.find('\0') != std::string::npos) fail_input("a path cannot hold a zero byte");
-  field = path_from_utf8(value.word);
+  field = expand_home(path_from_utf8(value.word));
 }
 
 void read_value(const OptionValue& value, ImageSize& field) {
@@ -216,7 +221,7 @@ std::size_t sample_count(const OptionValue& value) {
 
 std::uint64_t byte_count(const OptionValue& value) {
   constexpr std::string_view kPrefixes = "kmgt";
-  const std::string word = lower_case(trimmed(value.word));
+  const std::string word = lower_case(without_blanks(value.word));
   std::string_view amount = word;
   if (amount.ends_with('b')) amount.remove_suffix(1);
   const bool binary = amount.ends_with('i');

@@ -21,7 +21,7 @@ namespace octile {
 std::string keyword_of(std::string_view spelling);
 /// A list's items, or the value alone.
 std::span<const OptionValue> items_of(const OptionValue& value);
-/// The same, with each word split at its commas: only for what cannot hold one.
+/// The same, with each word split at its commas or spaces, and out of any brackets: only for what cannot hold those.
 std::vector<OptionValue> comma_items_of(const OptionValue& value);
 std::size_t choice_of(const OptionValue& value, std::span<const std::string_view> choices);
 

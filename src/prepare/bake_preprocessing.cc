@@ -52,6 +52,16 @@ float resize_factor(int from, int to) {
   return static_cast<double>(factor) * from < to ? std::nextafter(factor, std::numeric_limits<float>::max()) : factor;
 }
 
+Attributes resize_attributes(ResizeFilter filter) {
+  if (filter == ResizeFilter::bicubic) {
+    return {{"mode", std::string("cubic")}, {"cubic_coeff_a", -0.5F}, {"exclude_outside", std::int64_t{1}}};
+  }
+  if (filter != ResizeFilter::nearest) return {{"mode", std::string("linear")}};
+  return {{"mode", std::string("nearest")},
+          {"coordinate_transformation_mode", std::string("asymmetric")},
+          {"nearest_mode", std::string("floor")}};
+}
+
 /// Appends steps to the new input, each only if it changes something.
 class Chain {
  public:
@@ -74,13 +84,14 @@ class Chain {
 
   void fit(const Preprocessing& preprocessing) {
     const ImagePlacement placement = place_image(end_.size, preprocessing);
-    resize(placement.resized);
+    resize(placement.resized, preprocessing.filter);
     crop(placement);
     pad(placement, preprocessing);
     graph_.swap_names(end(), graph_.add_value(std::string(kBakedFitName)));
   }
 
   void round() { append("round", "Round", {}); }
+  void clip() { append("clip", "Clip", {Tensor::scalar(0.0F), Tensor::scalar(255.0F)}); }
 
   void per_channel(const std::string& name, const std::string& op, const std::vector<float>& operands, float neutral) {
     if (std::ranges::count(operands, neutral) == std::ssize(operands)) return;
@@ -98,12 +109,12 @@ class Chain {
     return Tensor::of({std::ssize(values)}, values);
   }
 
-  void resize(ImageSize size) {
+  void resize(ImageSize size, ResizeFilter filter) {
     const ImageSize from = std::exchange(end_.size, size);
     if (from == size) return;
     const Tensor factors = list(in_layout(end_.layout, 1.0F, 1.0F, resize_factor(from.height, size.height),
                                           resize_factor(from.width, size.width)));
-    append("resize", "Resize", {Tensor(), factors}, {{"mode", std::string("linear")}});
+    append("resize", "Resize", {Tensor(), factors}, resize_attributes(filter));
   }
 
   void crop(const ImagePlacement& placement) {
@@ -261,7 +272,10 @@ void bake_preprocessing(Graph& prepared, const Options& options) {
   if (!fits || entry.type != DataType::uint8) chain.cast(DataType::float32);
   chain.transpose(entry.layout);
   if (!fits) chain.fit(preprocessing);
-  if (!fits && entry.type == DataType::uint8) chain.round();
+  if (!fits && entry.type == DataType::uint8) {
+    if (preprocessing.filter == ResizeFilter::bicubic) chain.clip();  // its overshoot would wrap around
+    chain.round();
+  }
   normalise(prepared, chain, entry, Normalisation(preprocessing));
   chain.cast(entry.type);
 

@@ -4,8 +4,8 @@
 namespace octile::fuzz {
 
 void bmp(Input input) {
-  const Image image = decode_bmp(input);
-  if (image.pixels.shape() != Shape{image.size.height, image.size.width, 3}) fail_internal("the size is wrong");
+  const OpenImage image = open_bmp(input);
+  if (image.start(ImageWindow::whole(image.size)).size != image.size) fail_internal("the size is wrong");
 }
 
 }  // namespace octile::fuzz

@@ -24,7 +24,7 @@ def input_range(model, folder, **options):
     return checks.quantize(model, folder, preprocess="raw", method="minmax", **options).plan.ranges["x"]
 
 
-def test_pixels_without_preprocessing_are_refused_at_once():  # H4
+def test_pixels_without_preprocessing_are_refused_at_once():
     pixels = [np.zeros((1, 3, 8, 8), np.uint8)]
     with pytest.raises(octile.InputError, match="--preprocess"):
         checks.quantize(model_for(3), pixels)
@@ -34,7 +34,7 @@ def test_pixels_without_preprocessing_are_refused_at_once():  # H4
     assert plan.ranges["x"][0] == -127 / 128
 
 
-def test_the_largest_floats_end_in_a_float_layer():  # H4
+def test_the_largest_floats_end_in_a_float_layer():
     with pytest.warns(UserWarning, match="nothing was quantized"):
         result = checks.quantize(model_for(3), [np.full((1, 3, 8, 8), 3e38, np.float32)], method="entropy")
     assert result.report.layers.integer == 0
@@ -46,7 +46,7 @@ def test_the_largest_floats_end_in_a_float_layer():  # H4
     [(mode, "a.png", "PNG") for mode in ("RGB", "L", "LA", "RGBA", "P", "I;16")]
     + [("CMYK", "a.jpg", "JPEG"), ("RGB", "a.JPG", "PNG"), ("RGB", "a.webp", "WEBP"), ("P", "a.bmp", "BMP")],
 )
-def test_images_get_the_models_channels(tmp_path, channels, mode, name, form):  # H30, H31
+def test_images_get_the_models_channels(tmp_path, channels, mode, name, form):
     colour = Image.new("RGB", (8, 8), (204, 102, 51))
     image = Image.fromarray(np.full((8, 8), 150 * 257, np.uint16)) if mode == "I;16" else colour.convert(mode)
     image.save(tmp_path / name, form)
@@ -57,7 +57,7 @@ def test_images_get_the_models_channels(tmp_path, channels, mode, name, form):  
     )
 
 
-def test_exif_turns_the_image_unless_ignored(tmp_path):  # H32
+def test_exif_turns_the_image_unless_ignored(tmp_path):
     pixels = np.zeros((16, 32), np.uint8)
     pixels[8:] = 200  # the lower half, which is the left one when upright
     exif = Image.Exif()
@@ -75,7 +75,7 @@ def test_exif_turns_the_image_unless_ignored(tmp_path):  # H32
     assert corner(ignore_exif=True) == 0
 
 
-def test_stray_files_are_passed_over_and_bad_ones_named(command, conv_model, tmp_path):  # H33
+def test_stray_files_are_passed_over_and_bad_ones_named(command, conv_model, tmp_path):
     folder = tmp_path / "photos/cats"
     folder.mkdir(parents=True)
     Image.effect_noise((64, 64), 50).save(folder / "good.jpg")
@@ -108,7 +108,7 @@ def test_letterboxing_presets_take_a_pad_value(tmp_path):
         lambda x: np.repeat(x, 2, axis=3)[..., ::2],
     ],
 )
-def test_types_and_strides_do_not_matter(change):  # H34
+def test_types_and_strides_do_not_matter(change):
     model = model_for(3)
     arrays = [feed["x"] for feed in builders.samples(model, 4)]
     assert checks.quantize(model, map(change, arrays)).to_bytes() == checks.quantize(model, arrays).to_bytes()
@@ -127,12 +127,12 @@ def test_a_generator_may_refill_one_buffer():
     assert checks.quantize(model, refill(arrays[0].copy()), effort="standard", threads=2).to_bytes() == expected
 
 
-def test_non_finite_input_is_refused_by_name(command, conv_model, conv_data):  # H22
+def test_non_finite_input_is_refused_by_name(command, conv_model, conv_data):
     np.savez(conv_data / "0007.npz", image=np.full((1, 3, 16, 16), np.nan, np.float32))
     assert "0007.npz" in command.error("quantize", conv_model, "--data", conv_data, *QUICK)
 
 
-def test_any_locale_and_any_path(command, tmp_path):  # H40
+def test_any_locale_and_any_path(command, tmp_path):
     model = builders.conv_net()
     path = builders.save(model, tmp_path / "модель.onnx")
     data = builders.save_samples(builders.samples(model, 2), tmp_path / "样本 é")

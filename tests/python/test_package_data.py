@@ -59,6 +59,10 @@ FORMS = {
     "dicts": lambda: ({"image": image} for image in IMAGES),
     "tuples": lambda: [(image,) for image in IMAGES],
     "lists": lambda: [[image] for image in IMAGES],
+    "pairs with labels": lambda: [(image, 7) for image in IMAGES],
+    "a loader's lists": lambda: ([TensorLike(image), TensorLike(np.array([7]))] for image in IMAGES),
+    "dicts with labels": lambda: [{"image": image, "label": 7, "file": ["a.jpg"]} for image in IMAGES],
+    "dicts and labels": lambda: [({"image": image}, 7) for image in IMAGES],
     "nested numbers": lambda: [image.tolist() for image in IMAGES],
     "stack": lambda: np.concatenate(IMAGES),
     "stack of batches": lambda: np.stack(IMAGES),
@@ -124,7 +128,7 @@ def test_an_iterators_exception_comes_back_as_itself(error):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        ([(IMAGES[0], 7)], "sample 0 has 2 items, but the model takes 1 .image.*labels"),
+        ([(IMAGES[0], IMAGES[1])], "sample 0 has 2 items, but the model takes 1 .image.*labels"),
         ([IMAGES[0], "cat.jpg"], "sample 1 is text or a path"),
         ([None], "sample 0 must hold numbers"),
         ([[[1, 2], [3]]], "sample 0"),

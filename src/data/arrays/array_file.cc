@@ -26,6 +26,21 @@ StoredArray::StoredArray(std::string name, ZipMember member) : name_(std::move(n
   if (bytes_in(type(), element_count(shape())) > member_.entry().size - values_offset_) {
     fail_input("it is cut short: {} of {} values do not fit in it", shape_text(shape()), name_of(type()));
   }
+  const std::uint64_t end = values_offset_ + bytes_in(type(), element_count(shape()));
+  if (member_.entry().checksum || member_.entry().size - end < preamble.size()) return;
+  member_.read(end, preamble);
+  if (!is_npy(preamble)) return;
+  fail_input(
+      "it holds several arrays, appended by several calls of numpy.save. Save numpy.stack of them in one call, or each "
+      "in a file of its own");
+}
+
+std::uint64_t StoredArray::bytes_to_read() const {
+  return bytes_in(type(), element_count(shape())) * (header_.fortran_order ? 2 : 1);
+}
+
+std::uint64_t StoredArray::bytes_to_read_row() const {
+  return header_.fortran_order ? bytes_to_read() : bytes_in(type(), element_count(std::span(shape()).subspan(1)));
 }
 
 Tensor StoredArray::read() {
@@ -69,15 +84,20 @@ ArrayFile::ArrayFile(std::unique_ptr<std::istream> stream) : file_(std::move(str
   constexpr std::string_view kEnding = ".npy";
   for (const ZipEntry& entry : read_zip_directory(file_)) {
     if (!entry.name.ends_with(kEnding)) continue;
-    arrays_.emplace_back(entry.name.substr(0, entry.name.size() - kEnding.size()), ZipMember(file_, entry));
+    const std::string name = entry.name.substr(0, entry.name.size() - kEnding.size());
+    try {
+      arrays_.emplace_back(name, ZipMember(file_, entry));
+    } catch (const Error& error) {
+      faults_[name] = error.what();
+    }
   }
+  if (arrays_.empty() && !faults_.empty()) fail_input("{}", faults_.begin()->second);
   if (arrays_.empty()) fail_input("it is a zip archive without arrays. Unpack it, or write it with numpy.savez");
 }
 
-Sample ArrayFile::read() {
-  Sample sample;
-  for (StoredArray& array : arrays_) sample[array.name()] = array.read();
-  return sample;
+ArrayFile::ArrayFile(const std::filesystem::path& path, NpyHeader form)
+    : file_(std::make_unique<std::ifstream>(path, std::ios::binary)) {
+  arrays_.emplace_back(ZipMember(file_, {.stored_size = file_.size(), .size = file_.size()}), std::move(form));
 }
 
 }  // namespace octile

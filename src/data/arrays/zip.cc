@@ -13,6 +13,9 @@ constexpr std::uint64_t kInZip64 = 0xffffffff;
 constexpr std::uint64_t kEndBytes = 22, kLocatorBytes = 20, kMostCommentBytes = 0xffff;
 constexpr std::uint64_t kMostDirectoryBytes = kMostArraysInFile * 1024;
 constexpr std::uint64_t kMostDeflateRatio = 1033;
+constexpr std::uint64_t kChunkBytes = 1 << 18;
+/// Threads ask for rows a little out of order. A gap this small is read at once, so that no row is read twice.
+constexpr std::uint64_t kMostGapBytes = 1 << 24;
 
 [[noreturn]] void fail_damaged() { fail_input("it is cut short or damaged"); }
 
@@ -132,11 +135,9 @@ class ZipMember::Inflater {
       const int status = inflate(&stream_, Z_NO_FLUSH);
       if (status != Z_OK && (status != Z_STREAM_END || stream_.avail_out > 0)) fail_damaged();
       const uInt produced = wanted - stream_.avail_out;
-      checksum_ = crc32(checksum_, reinterpret_cast<const Bytef*>(out.data()), produced);
       position_ += produced;
       out = out.subspan(produced);
     }
-    if (position_ == entry.size && checksum_ != entry.checksum) fail_damaged();
   }
 
  private:
@@ -151,7 +152,6 @@ class ZipMember::Inflater {
   z_stream stream_{};
   std::vector<std::byte> input_;
   std::uint64_t consumed_ = 0, position_ = 0;
-  uLong checksum_ = 0;
 };
 
 ZipMember::ZipMember(SeekableBytes& file, ZipEntry entry) : file_(file), entry_(std::move(entry)) {}
@@ -160,6 +160,33 @@ ZipMember::~ZipMember() = default;
 
 void ZipMember::read(std::uint64_t offset, std::span<std::byte> out) {
   if (offset > entry_.size || out.size() > entry_.size - offset) fail_damaged();
+  if (!entry_.checksum) return unpack(offset, out);
+  while (offset > verified_ && (entry_.deflated || offset - verified_ <= kMostGapBytes)) {
+    read_unverified(offset - verified_);
+  }
+  unpack(offset, out);
+  if (offset > verified_ || offset + out.size() <= verified_) return;
+  const Bytes fresh = out.subspan(verified_ - offset);
+  checksum_ =
+      static_cast<std::uint32_t>(crc32_z(checksum_, reinterpret_cast<const Bytef*>(fresh.data()), fresh.size()));
+  verified_ += fresh.size();
+  if (verified_ == entry_.size && checksum_ != entry_.checksum) {
+    fail_input("it is damaged: the checksum (CRC) of '{}' is wrong. Write or copy it again", entry_.name);
+  }
+}
+
+bool ZipMember::verify_more() {
+  if (!entry_.checksum || verified_ == entry_.size) return false;
+  read_unverified(entry_.size - verified_);
+  return true;
+}
+
+void ZipMember::read_unverified(std::uint64_t count) {
+  std::vector<std::byte> chunk(std::min(count, kChunkBytes));
+  read(verified_, chunk);
+}
+
+void ZipMember::unpack(std::uint64_t offset, std::span<std::byte> out) {
   if (!entry_.deflated) {
     file_.read(entry_.offset + offset, out);
     return;
@@ -167,7 +194,7 @@ void ZipMember::read(std::uint64_t offset, std::span<std::byte> out) {
   if (!inflater_ || inflater_->position() > offset) inflater_ = std::make_unique<Inflater>();
   std::vector<std::byte> skipped;
   while (inflater_->position() < offset) {
-    skipped.resize(std::min<std::uint64_t>(offset - inflater_->position(), 1U << 18));
+    skipped.resize(std::min<std::uint64_t>(offset - inflater_->position(), kChunkBytes));
     inflater_->read(file_, entry_, skipped);
   }
   inflater_->read(file_, entry_, out);

@@ -139,17 +139,19 @@ Image read_runs(Bytes data, const Header& header, const Colours& colours) {
 
 }  // namespace
 
-Image decode_bmp(Bytes file) {
+OpenImage open_bmp(Bytes file) {
   const Header header = read_header(file);
   if (!is_supported(header)) {
     fail_input("it is a BMP of an unknown kind ({} bits, compression {}). Save it as PNG", header.bits,
                header.compression);
   }
-  Image::require_within_limits(header.height, header.width);
+  const ImageSize size = Image::checked_size(header.height, header.width);
   const Colours colours(file, header);
   const Bytes data = file.subspan(part_of(file, 0, number_at(file, 10, 4)).size());
   const bool runs = header.compression == kRuns8 || header.compression == kRuns4;
-  return runs ? read_runs(data, header, colours) : read_rows(data, header, colours);
+  return {size, 1, file.size() + 3 * pixel_count(size), [=](const ImageWindow&) {
+            return rows_of_image(runs ? read_runs(data, header, colours) : read_rows(data, header, colours));
+          }};
 }
 
 }  // namespace octile

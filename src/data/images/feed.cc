@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
+#include <vector>
 
+#include "base/platform/system.h"
 #include "base/text.h"
 #include "data/images/image.h"
 #include "graph/convert.h"
@@ -34,7 +37,8 @@ struct Framing {
     if (turn.flip_rows) corner.height = resized.height - visible.height - corner.height;
     if (turn.flip_columns) corner.width = resized.width - visible.width - corner.width;
     const double down = 1.0 * stored.height / resized.height, across = 1.0 * stored.width / resized.width;
-    window = {corner.height * down, corner.width * across, visible.height * down, visible.width * across, visible};
+    window = {corner.height * down, corner.width * across, visible.height * down, visible.width * across, visible,
+              preprocessing.filter};
   }
 
   Turn turn;
@@ -42,21 +46,31 @@ struct Framing {
   ImageWindow window;
 };
 
-Tensor resized(const Image& image, const ImageWindow& window) {
-  const Shape& shape = image.pixels.shape();
+/// Reads every row, so that a file which is cut short is noticed.
+Tensor resized(const ImageRows& image, const Framing& framing) {
+  const ImageWindow& window = framing.window;
   const double step = image.reduction;
-  const ResizeAxis rows{static_cast<int>(shape[0]), window.top / step - image.top, window.height / step,
-                        window.size.height};
-  const ResizeAxis columns{static_cast<int>(shape[1]), window.left / step - image.left, window.width / step,
-                           window.size.width};
+  const ResizeAxis rows{image.size.height, window.top / step - image.top, window.height / step, window.size.height,
+                        framing.turn.flip_rows};
+  const ResizeAxis columns{image.size.width, window.left / step - image.left, window.width / step, window.size.width,
+                           framing.turn.flip_columns};
   const auto unchanged = [](const ResizeAxis& axis) {
     return axis.wanted == axis.available && axis.length == axis.wanted && axis.start == 0;
   };
-  if (unchanged(rows) && unchanged(columns)) return image.pixels;
-  Tensor result = Tensor::allocate(DataType::uint8, {rows.wanted, columns.wanted, shape[2]});
-  resize_image(image.pixels.values<std::uint8_t>(), static_cast<int>(shape[2]), rows, columns,
-               result.writable<std::uint8_t>());
-  return result;
+  Image result = Image::allocate(rows.wanted, columns.wanted, image.channels);
+  if (unchanged(rows) && unchanged(columns)) {
+    for (int y = 0; y < rows.wanted; ++y) image.next(result.row(y));
+    return result.pixels;
+  }
+  int read = 0;
+  const RowReader next = [&](std::uint8_t* row) {
+    image.next(row);
+    ++read;
+  };
+  resize_image(next, image.channels, window.filter, rows, columns, result.pixels.writable<std::uint8_t>());
+  std::vector<std::uint8_t> unused(static_cast<std::size_t>(image.size.width) * image.channels);
+  while (read < image.size.height) next(unused.data());
+  return result.pixels;
 }
 
 /// By ITU-R BT.601.
@@ -134,9 +148,8 @@ Tensor finished(const Tensor& batch, const ImageInput& input) {
   return converted(bare ? batch.reshaped({shape[1], shape[2], shape[3]}) : batch, input.type);
 }
 
-void preprocess_into(Tensor out, const Image& image, const Preprocessing& preprocessing) {
-  const Framing framing(image.size, image.orientation, preprocessing);
-  Tensor pixels = resized(image, framing.window);
+void preprocess_into(Tensor out, const ImageRows& image, const Framing& framing, const Preprocessing& preprocessing) {
+  Tensor pixels = resized(image, framing);
   if (pixels.shape()[2] > preprocessing.input.channels) pixels = greyed(pixels);
   if (out.type() == DataType::uint8) {
     write_input(pixels, framing, preprocessing, out.writable<std::uint8_t>());
@@ -152,10 +165,8 @@ Image image_of(const Tensor& row, bool channels_last) {
   const Shape& shape = row.shape();
   const std::int64_t height = shape[channels_last ? 1 : 2], width = shape[channels_last ? 2 : 3];
   const std::int64_t channels = shape[channels_last ? 3 : 1];
-  Image::require_within_limits(height, width);
   if (channels == 1 || (channels == 3 && channels_last)) {
-    return {.pixels = row.reshaped({height, width, channels}),
-            .size = {static_cast<int>(height), static_cast<int>(width)}};
+    return {.pixels = row.reshaped({height, width, channels}), .size = Image::checked_size(height, width)};
   }
   Image image = Image::allocate(height, width, 3);
   const std::uint8_t* from = row.values<std::uint8_t>().data();
@@ -168,14 +179,48 @@ Image image_of(const Tensor& row, bool channels_last) {
 
 }  // namespace
 
-Tensor feed_from_image_file(Bytes file, const Preprocessing& preprocessing) {
-  const auto choose = [&](ImageSize stored, int orientation) {
-    return Framing(stored, orientation, preprocessing).window;
+ImageFeed::ImageFeed(const std::filesystem::path& path, const Preprocessing& preprocessing)
+    : file_(path), preprocessing_(preprocessing) {
+  if (file_.bytes().size() > kMostImageFileBytes) {
+    fail_input("its {} are over the limit of {} for an image", size_text(file_.bytes().size()),
+               size_text(kMostImageFileBytes));
+  }
+  image_ = open_image(file_.bytes(), [this] { drop_pages(); });
+}
+
+void ImageFeed::drop_pages() const {
+  if (file_.bytes().size() > kResidentFileBytes) platform::release_pages(file_.bytes());
+}
+
+ImageSize ImageFeed::upright_size() const {
+  return Framing(image_.size, image_.orientation, preprocessing_).turn.applied_to(image_.size);
+}
+
+std::uint64_t ImageFeed::decoding_bytes() const {
+  constexpr int kDecoderRows = 48;  // a JPEG's row of blocks, with its neighbours
+  const ImageWindow window = Framing(image_.size, image_.orientation, preprocessing_).window;
+  const int rows = rows_held(window.filter, {image_.size.height, window.top, window.height, window.size.height});
+  return image_.held_bytes + std::min<std::uint64_t>(file_.bytes().size(), kResidentFileBytes) +
+         3 * pixel_count({rows + kDecoderRows, image_.size.width}) + 3 * pixel_count(window.size);
+}
+
+Tensor ImageFeed::decode() {
+  const Framing framing(image_.size, image_.orientation, preprocessing_);
+  ImageRows rows = std::exchange(image_.start, nullptr)(framing.window);
+  const std::uint64_t shares = file_.bytes().size() / kResidentFileBytes + 1;
+  const std::uint64_t interval = static_cast<std::uint64_t>(rows.size.height) / shares + 1;
+  rows.next = [this, next = std::move(rows.next), interval, read = std::uint64_t{0}](std::uint8_t* row) mutable {
+    if (read++ % interval == 0) drop_pages();
+    next(row);
   };
-  const Image image = decode_image(file, choose);
-  const Tensor batch = allocate_batch(preprocessing.input, 1);
-  preprocess_into(batch, image, preprocessing);
-  return finished(batch, preprocessing.input);
+  const Tensor batch = allocate_batch(preprocessing_.input, 1);
+  preprocess_into(batch, rows, framing, preprocessing_);
+  return finished(batch, preprocessing_.input);
+}
+
+std::uint64_t image_input_bytes(const ImageInput& input) {
+  const int made = input.type == DataType::uint8 ? 1 : 4, wanted = bits_of(input.type) / 8;
+  return pixel_count(input.size) * static_cast<std::uint64_t>(input.channels * (made == wanted ? made : made + wanted));
 }
 
 bool is_image_batch(const Shape& shape) {
@@ -193,7 +238,8 @@ Tensor feed_from_pixels(const Tensor& pixels, const Preprocessing& preprocessing
   const bool channels_last = is_channel_count(shape[3]) && !(shape[1] == 3 && shape[3] != 3);
   const Tensor images = pixels.reshaped(shape), batch = allocate_batch(preprocessing.input, shape[0]);
   for (std::int64_t i = 0; i < shape[0]; ++i) {
-    preprocess_into(batch.rows(i, 1), image_of(images.rows(i, 1), channels_last), preprocessing);
+    const ImageRows rows = rows_of_image(image_of(images.rows(i, 1), channels_last));
+    preprocess_into(batch.rows(i, 1), rows, Framing(rows.size, 1, preprocessing), preprocessing);
   }
   return finished(batch, preprocessing.input);
 }

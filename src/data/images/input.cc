@@ -66,7 +66,7 @@ ImagePlacement place_image(ImageSize image, const Preprocessing& preprocessing) 
   return {.resized = target, .visible = target};
 }
 
-std::optional<ImageInput> as_image_input(const Graph& model, const ModelInput& input) {
+std::optional<ImageInput> as_image_input(const Graph& model, const FedInput& input) {
   const Dimensions shape = input.shape.value_or(Dimensions(4));
   if (shape.size() != 3 && shape.size() != 4) return std::nullopt;
   ImageInput image{.name = input.name, .type = input.type, .has_batch_axis = shape.size() == 4};

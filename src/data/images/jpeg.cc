@@ -2,6 +2,7 @@
 #include <cmath>
 #include <csetjmp>
 #include <cstdio>  // jpeglib.h needs it first
+#include <memory>
 #include <vector>
 
 #include "data/images/image.h"
@@ -72,7 +73,9 @@ int orientation_of(const jpeg_decompress_struct& info) {
   return 1;
 }
 
+/// Only the bilinear filter gives much the same from a reduced image.
 int reduction_for(const ImageWindow& window) {
+  if (window.filter != ResizeFilter::bilinear) return 1;
   const double spare = std::min(window.height / window.size.height, window.width / window.size.width);
   int reduction = 1;
   while (reduction < kMostReduction && spare >= 2 * reduction * kLeastOversampling) reduction *= 2;
@@ -84,8 +87,8 @@ struct Extent {
 };
 
 /// The decoded pixels that one side of a window needs, with room for the resize filter and for chroma upsampling.
-Extent extent_of(double start, double length, int wanted, int reduction, JDIMENSION limit) {
-  const double margin = std::max(length / wanted / reduction, 1.0) + 2;
+Extent extent_of(double start, double length, int wanted, ResizeFilter filter, int reduction, JDIMENSION limit) {
+  const double margin = filter_reach(filter, length / wanted / reduction) + 2;
   const auto first = static_cast<JDIMENSION>(std::max(start / reduction - margin, 0.0));
   const auto end = static_cast<JDIMENSION>(std::min<double>(std::ceil((start + length) / reduction + margin), limit));
   return {first, end - first};
@@ -98,57 +101,67 @@ void rgb_from_cmyk(const std::vector<std::uint8_t>& inks, std::uint8_t* out) {
   }
 }
 
-void read_rows(JpegDecoder& decoder, Image& image) {
-  const bool cmyk = decoder.info.out_color_space == JCS_CMYK;
-  std::vector<std::uint8_t> inks(cmyk ? std::size_t{decoder.info.output_width} * 4 : 0);
-  decoder.call([&] {
-    for (std::int64_t y = 0; y < image.pixels.shape()[0]; ++y) {
-      JSAMPROW row = cmyk ? inks.data() : image.row(y);
-      jpeg_read_scanlines(&decoder.info, &row, 1);
-      if (cmyk) rgb_from_cmyk(inks, image.row(y));
-    }
+RowReader jpeg_row_reader(const std::shared_ptr<JpegDecoder>& decoder) {
+  const bool cmyk = decoder->info.out_color_space == JCS_CMYK;
+  std::vector<std::uint8_t> inks(cmyk ? std::size_t{decoder->info.output_width} * 4 : 0);
+  return [decoder, cmyk, inks = std::move(inks)](std::uint8_t* out) mutable {
+    JSAMPROW row = cmyk ? inks.data() : out;
+    decoder->call([&] { jpeg_read_scanlines(&decoder->info, &row, 1); });
+    if (cmyk) rgb_from_cmyk(inks, out);
+  };
+}
+
+/// An image of several scans, such as a progressive one, is held whole, at two bytes for each coefficient.
+std::uint64_t coefficient_bytes(const jpeg_decompress_struct& info) {
+  std::uint64_t blocks = 0;
+  for (const jpeg_component_info& component : std::span(info.comp_info, info.num_components)) {
+    blocks += std::uint64_t{component.width_in_blocks} * component.height_in_blocks;
+  }
+  return blocks * sizeof(JBLOCK);
+}
+
+ImageRows jpeg_rows(const std::shared_ptr<JpegDecoder>& decoder, ImageSize size, const ImageWindow& window) {
+  jpeg_decompress_struct& info = decoder->info;
+  if (info.num_components != 1 && info.num_components != 4) info.out_color_space = JCS_RGB;
+  info.scale_num = 1;
+  info.scale_denom = static_cast<unsigned>(reduction_for(window));
+  decoder->call([&] { jpeg_start_decompress(&info); });
+  // A lossless JPEG ignores the request to reduce, and cannot be cropped. Only it has no quantization tables.
+  const bool lossless = info.comp_info[0].quant_table == nullptr;
+  const bool reduced = info.output_width < info.image_width || info.output_height < info.image_height;
+  const int reduction = reduced ? static_cast<int>(info.scale_denom) : 1;
+
+  const ImageWindow part = lossless ? ImageWindow::whole(size) : window;
+  const Extent rows = extent_of(part.top, part.height, part.size.height, part.filter, reduction, info.output_height);
+  Extent columns = extent_of(part.left, part.width, part.size.width, part.filter, reduction, info.output_width);
+  decoder->call([&] {
+    if (columns.count < info.output_width) jpeg_crop_scanline(&info, &columns.first, &columns.count);
+    if (rows.first > 0) jpeg_skip_scanlines(&info, rows.first);
   });
+  return {.size = {static_cast<int>(rows.count), static_cast<int>(info.output_width)},
+          .channels = info.num_components == 1 ? 1 : 3,
+          .next = jpeg_row_reader(decoder),
+          .reduction = reduction,
+          .top = static_cast<int>(rows.first),
+          .left = static_cast<int>(columns.first)};
 }
 
 }  // namespace
 
-Image decode_jpeg(Bytes file, const WindowChooser& choose) {
-  JpegDecoder decoder;
-  jpeg_decompress_struct& info = decoder.info;
-  decoder.call([&] {
+OpenImage open_jpeg(Bytes file) {
+  const auto decoder = std::make_shared<JpegDecoder>();
+  jpeg_decompress_struct& info = decoder->info;
+  bool held_whole = false;
+  decoder->call([&] {
     jpeg_mem_src(&info, reinterpret_cast<const unsigned char*>(file.data()), file.size());
     jpeg_save_markers(&info, JPEG_APP0 + 1, 0xffff);
     jpeg_read_header(&info, TRUE);
+    held_whole = jpeg_has_multiple_scans(&info) != FALSE;
   });
   if (info.data_precision != 8) fail_input("it is a {}-bit JPEG. Save it with 8 bits", info.data_precision);
-  Image::require_within_limits(info.image_height, info.image_width);
-  Image image{.size = {static_cast<int>(info.image_height), static_cast<int>(info.image_width)},
-              .orientation = orientation_of(info)};
-
-  const ImageWindow whole{0, 0, 1.0 * info.image_height, 1.0 * info.image_width, image.size};
-  const ImageWindow window = choose ? choose(image.size, image.orientation) : whole;
-  if (info.num_components != 1 && info.num_components != 4) info.out_color_space = JCS_RGB;
-  info.scale_num = 1;
-  info.scale_denom = static_cast<unsigned>(reduction_for(window));
-  decoder.call([&] { jpeg_start_decompress(&info); });
-  // A lossless JPEG ignores the request to reduce, and cannot be cropped. Only it has no quantization tables.
-  const bool lossless = info.comp_info[0].quant_table == nullptr;
-  image.reduction = info.output_width < info.image_width || info.output_height < info.image_height
-                        ? static_cast<int>(info.scale_denom)
-                        : 1;
-
-  const ImageWindow& part = lossless ? whole : window;
-  const Extent rows = extent_of(part.top, part.height, part.size.height, image.reduction, info.output_height);
-  Extent columns = extent_of(part.left, part.width, part.size.width, image.reduction, info.output_width);
-  decoder.call([&] {
-    if (columns.count < info.output_width) jpeg_crop_scanline(&info, &columns.first, &columns.count);
-    if (rows.first > 0) jpeg_skip_scanlines(&info, rows.first);
-  });
-  image.top = static_cast<int>(rows.first);
-  image.left = static_cast<int>(columns.first);
-  image.pixels = Tensor::allocate(DataType::uint8, {rows.count, info.output_width, info.num_components == 1 ? 1 : 3});
-  read_rows(decoder, image);
-  return image;
+  const ImageSize size = Image::checked_size(info.image_height, info.image_width);
+  return {size, orientation_of(info), held_whole ? file.size() + coefficient_bytes(info) : 0,
+          [=](const ImageWindow& window) { return jpeg_rows(decoder, size, window); }};
 }
 
 }  // namespace octile

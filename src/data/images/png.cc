@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csetjmp>
 #include <cstdio>
+#include <memory>
 #include <new>
 
 #include "data/images/image.h"
@@ -26,14 +27,11 @@ class PngDecoder {
 
   /// `step` must hold nothing that has a destructor.
   template <typename Step>
-  bool attempt(Step step) {
-    if (setjmp(png_jmpbuf(png)) != 0) return false;
-    step();
-    return true;
-  }
-  template <typename Step>
   void call(Step step) {
-    if (!attempt(step)) fail_input("it cannot be decoded as PNG ({})", static_cast<const char*>(message_));
+    if (setjmp(png_jmpbuf(png)) != 0) {
+      fail_input("it cannot be decoded as PNG ({})", static_cast<const char*>(message_));
+    }
+    step();
   }
 
   png_structp png;
@@ -57,33 +55,61 @@ class PngDecoder {
   char message_[200] = {};
 };
 
-}  // namespace
+/// EXIF may follow the pixels, and must be known before they are resized. Also refuses an animation.
+int png_orientation(Bytes file, const PageDropper& drop_pages) {
+  constexpr std::uint64_t kSignatureBytes = 8, kFrameBytes = 12;
+  for (std::uint64_t at = kSignatureBytes, dropped = 0; holds(file, at, kFrameBytes);) {
+    const std::uint64_t size = number_at(file, at, 4, true);
+    const std::string_view kind = as_text(file).substr(at + 4, 4);
+    if (kind == "IEND" || !holds(file, at + 8, size)) break;
+    if (kind == "acTL" && size >= 4 && number_at(file, at + 8, 4, true) > 1) fail_several_frames();
+    if (kind == "eXIf") return exif_orientation(file.subspan(at + 8, size));
+    at += kFrameBytes + size;
+    if (at - dropped < kResidentFileBytes) continue;
+    drop_pages();
+    dropped = at;
+  }
+  return 1;
+}
 
-Image decode_png(Bytes file) {
-  PngDecoder decoder(file);
-  png_structp png = decoder.png;
-  png_infop info = decoder.info;
-  decoder.call([&] { png_read_info(png, info); });
-  const bool colour = (png_get_color_type(png, info) & PNG_COLOR_MASK_COLOR) != 0;
-  Image image = Image::allocate(png_get_image_height(png, info), png_get_image_width(png, info), colour ? 3 : 1);
-  decoder.call([&] {
-    png_set_expand(png);
+ImageRows png_rows(const std::shared_ptr<PngDecoder>& decoder, ImageSize size, PngValues values) {
+  png_structp png = decoder->png;
+  int passes = 1;
+  decoder->call([&] {
+    if (values == PngValues::classes) {
+      png_set_packing(png);
+    } else {
+      png_set_expand(png);
+    }
     png_set_strip_16(png);
     png_set_strip_alpha(png);
-    const int passes = png_set_interlace_handling(png);
-    png_read_update_info(png, info);
-    for (int pass = 0; pass < passes; ++pass) {
-      for (int y = 0; y < image.size.height; ++y) png_read_row(png, image.row(y), nullptr);
-    }
+    passes = png_set_interlace_handling(png);
+    png_read_update_info(png, decoder->info);
   });
-  // EXIF may follow the pixels. Damage there does not spoil them.
-  decoder.attempt([&] { png_read_end(png, info); });
-  png_uint_32 exif_size = 0;
-  png_bytep exif = nullptr;
-  if (png_get_eXIf_1(png, info, &exif_size, &exif) != 0) {
-    image.orientation = exif_orientation(std::as_bytes(std::span(exif, exif_size)));
+  const int channels = png_get_channels(png, decoder->info);
+  const auto next = [decoder](std::uint8_t* row) { decoder->call([&] { png_read_row(decoder->png, row, nullptr); }); };
+  if (passes == 1) return {size, channels, next};
+  Image image = Image::allocate(size.height, size.width, channels);
+  for (int pass = 0; pass < passes; ++pass) {
+    for (int y = 0; y < size.height; ++y) next(image.row(y));
   }
-  return image;
+  return rows_of_image(std::move(image));
+}
+
+}  // namespace
+
+OpenImage open_png(Bytes file, PngValues values, const PageDropper& drop_pages) {
+  const auto decoder = std::make_shared<PngDecoder>(file);
+  png_structp png = decoder->png;
+  png_infop info = decoder->info;
+  decoder->call([&] { png_read_info(png, info); });
+  const ImageSize size = Image::checked_size(png_get_image_height(png, info), png_get_image_width(png, info));
+  if (values == PngValues::classes && png_get_bit_depth(png, info) > 8) {
+    fail_input("it is a mask of 16 bits. Save it with 8");
+  }
+  const bool interlaced = png_get_interlace_type(png, info) != PNG_INTERLACE_NONE;
+  return {size, png_orientation(file, drop_pages), interlaced ? file.size() + 3 * pixel_count(size) : 0,
+          [=](const ImageWindow&) { return png_rows(decoder, size, values); }};
 }
 
 }  // namespace octile

@@ -25,19 +25,31 @@ struct Preset {
   int usual_side = 0;  ///< for a model that leaves its size open
   float pad_value = 0;
   bool bgr = false;
+  ResizeFilter filter = ResizeFilter::bilinear;
 };
 
 constexpr float kUnit = 1.0F / 255;
 constexpr Preset kPresets[] = {
     {"imagenet", kUnit, {0.485F, 0.456F, 0.406F}, {0.229F, 0.224F, 0.225F}, Fit::crop, 256.0 / 224, 224},
-    {"clip", kUnit, {0.48145466F, 0.4578275F, 0.40821073F}, {0.26862954F, 0.26130258F, 0.27577711F}, Fit::crop, 1, 224},
+    {.name = "clip",
+     .scale = kUnit,
+     .mean = {0.48145466F, 0.4578275F, 0.40821073F},
+     .std = {0.26862954F, 0.26130258F, 0.27577711F},
+     .fit = Fit::crop,
+     .usual_side = 224,
+     .filter = ResizeFilter::bicubic},
     {.name = "caffe",
      .mean = {123.68F, 116.779F, 103.939F},
      .fit = Fit::crop,
      .zoom = 256.0 / 224,
      .usual_side = 224,
      .bgr = true},
-    {.name = "yolo", .scale = kUnit, .fit = Fit::letterbox, .usual_side = 640, .pad_value = 114},
+    {.name = "yolo",
+     .scale = kUnit,
+     .fit = Fit::letterbox,
+     .usual_side = 640,
+     .pad_value = 114,
+     .filter = ResizeFilter::linear},
     {.name = "unit", .scale = kUnit},
     {"signed", kUnit, {0.5F, 0.5F, 0.5F}, {0.5F, 0.5F, 0.5F}},
     {.name = "raw"},
@@ -70,7 +82,7 @@ void require_sensible(ImageSize size, std::string_view what) {
 ImageInput find_image_input(const Graph& model, const Options& options) {
   const ModelInputs inputs(model, options);
   std::vector<ImageInput> found;
-  for (const ModelInput* input : inputs.fed()) {
+  for (const FedInput* input : inputs.fed()) {
     const bool pixels = is_float(input->type) || input->type == DataType::uint8;
     if (const auto image = as_image_input(model, *input); image && pixels) found.push_back(*image);
   }
@@ -105,6 +117,7 @@ ImageSize resolve_size(const ImageInput& input, const Options& options, const Pr
 void resolve_geometry(const Options& options, const Preset& preset, Preprocessing& result) {
   if (options.resize && options.letterbox) fail_input("--resize crops and --letterbox pads. Choose one of them");
   result.input.size = resolve_size(result.input, options, preset);
+  result.filter = options.resize_filter.value_or(preset.filter);
   result.fit = preset.fit;
   if (options.resize) result.fit = Fit::crop;
   if (options.letterbox) result.fit = Fit::letterbox;
@@ -170,6 +183,18 @@ bool changes_values(const Preprocessing& preprocessing) {
   return preprocessing.scale != 1 || !all_are(preprocessing.mean, 0) || !all_are(preprocessing.std, 1);
 }
 
+/// ONNX's Resize can widen its filter as an image shrinks, but few runtimes do.
+void require_bakeable_filter(const Options& options, const Preprocessing& result) {
+  const bool widens = result.filter == ResizeFilter::bilinear || result.filter == ResizeFilter::bicubic;
+  if (!options.resize_filter || !widens || options.input_size.value_or(result.input.size) == result.input.size) return;
+  const ImageSize frame = *options.input_size, resized = place_image(frame, result).resized;
+  if (resized.height >= frame.height && resized.width >= frame.width) return;
+  fail_input(
+      "--resize-filter {} smooths an image as it shrinks, which a baked model cannot do. Choose linear or nearest, or "
+      "leave out --input-size and shrink the frames yourself",
+      name_of(result.filter));
+}
+
 std::string numbers_text(const std::vector<float>& numbers) {
   std::vector<std::string> words;
   words.reserve(numbers.size());
@@ -183,6 +208,7 @@ std::vector<std::pair<std::string, std::string>> image_settings(const Options& o
   if (!options.preprocess.empty()) settings.emplace_back("--preprocess", lower_case(options.preprocess));
   if (options.image_size) settings.emplace_back("--image-size", size_words(*options.image_size));
   if (options.resize) settings.emplace_back("--resize", text("{}", *options.resize));
+  if (options.resize_filter) settings.emplace_back("--resize-filter", name_of(*options.resize_filter));
   if (options.letterbox) settings.emplace_back("--letterbox", "");
   if (options.pad_value) settings.emplace_back("--pad-value", text("{}", *options.pad_value));
   if (options.bgr) settings.emplace_back("--bgr", "");
@@ -213,6 +239,7 @@ Preprocessing resolve_preprocessing(const Graph& model, const Options& options) 
                name_of(result.input.type), preprocessing_choices());
   }
   resolve_geometry(options, preset, result);
+  require_bakeable_filter(options, result);
   resolve_values(options, preset, result);
   if (result.input.type == DataType::uint8 && changes_values(result)) {
     fail_input("'{}' takes uint8 pixels as they are. Leave out --scale, --mean, --std and any preset that has them",
@@ -252,7 +279,9 @@ std::string preprocessing_choices() {
 
 std::string describe_preprocessing(const Options& options) {
   std::vector<std::string> words, constants = options.input;
-  for (const auto& [flag, value] : image_settings(options))
+  Options plainest = options;
+  if (options.resize_filter && options.resize_filter == preset_of(options).filter) plainest.resize_filter.reset();
+  for (const auto& [flag, value] : image_settings(plainest))
     words.push_back(value.empty() ? flag : text("{} {}", flag, value));
   std::ranges::sort(constants);
   for (const std::string& constant : constants) words.push_back("--input " + constant);

@@ -30,6 +30,7 @@ enum class Fit { stretch, crop, letterbox };
 struct Preprocessing {
   ImageInput input;  ///< its size is known
   Fit fit = Fit::stretch;
+  ResizeFilter filter = ResizeFilter::bilinear;
   int shorter_side = 0;  ///< before a crop; raised where the image would not cover it
   float pad_value = 0;
   bool bgr = false;
@@ -49,7 +50,7 @@ struct ImagePlacement {
 ImagePlacement place_image(ImageSize image, const Preprocessing& preprocessing);
 
 /// Nothing if the input's shape cannot hold a grey or colour image.
-std::optional<ImageInput> as_image_input(const Graph& model, const ModelInput& input);
+std::optional<ImageInput> as_image_input(const Graph& model, const FedInput& input);
 
 /// All that `options` ask for, for a model that has none of it baked in. Throws if they conflict or have no effect.
 Preprocessing resolve_preprocessing(const Graph& model, const Options& options);

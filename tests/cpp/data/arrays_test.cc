@@ -163,11 +163,11 @@ TEST_F(Arrays, ConstantInputsTakeTheFeedsSizes) {
 
 TEST_F(Arrays, DamagedFilesAreSkippedInAFolderAndRefusedAsAStack) {
   const std::string whole = npz({{"x", counting({1, 2})}});
-  put("good.npz", whole);
+  for (int i = 0; i < 3; ++i) put(text("good{}.npz", i), npz({{"x", counting({1, 2}, i)}}));
   const auto cut = put("cut.npz", whole.substr(0, whole.size() / 2));
   put("huge.npy", npy({1'000'000, 1'000'000}, "", "<f4"));
   put("pickle.npy", npy({1}, "", "|O"));
-  EXPECT_EQ(feeds(root(), pairs()).size(), 1);
+  EXPECT_EQ(feeds(root(), pairs()).size(), 3);
   EXPECT_THAT(monitor.warnings(), ElementsAre(HasSubstr("cut.npz"), HasSubstr("huge.npy"), HasSubstr("pickled")));
   EXPECT_THAT(refusal(cut, pairs()), HasSubstr("cut.npz"));
 }

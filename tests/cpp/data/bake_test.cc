@@ -118,6 +118,19 @@ TEST_F(Bake, TheGraphFitsFramesOfAnotherSize) {
   EXPECT_THAT(compare(conv_model(nchw, 0), 0.01), ElementsAre("Cast", "Transpose", "Resize", "Conv"));
 }
 
+TEST_F(Bake, TheGraphResizesWithTheChosenFilter) {
+  options.preprocess = "signed";
+  options.input_size = ImageSize{5, 9};
+  for (const ResizeFilter filter : {ResizeFilter::bicubic, ResizeFilter::linear, ResizeFilter::nearest}) {
+    options.resize_filter = filter;
+    compare(conv_model(nchw, 0), filter == ResizeFilter::nearest ? 1e-5 : 0.01);
+  }
+  options.input_size = ImageSize{45, 51};
+  compare(conv_model(nchw, 0));
+  options.resize_filter = ResizeFilter::bilinear;
+  EXPECT_THAT(error_of([&] { compare(conv_model(nchw, 0)); }), HasSubstr("a baked model cannot"));
+}
+
 TEST_F(Bake, TheInputKeepsItsNameAndBatchAxis) {
   Graph model = conv_model({"x", {named("batch"), {3}, {}, {}}}, 0);
   options.input_size = ImageSize{48, 64};

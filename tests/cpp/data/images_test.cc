@@ -71,10 +71,10 @@ TEST_F(Images, FoldersAreTakenAsTheyAre) {
     put(hidden, bmp(flat(2, 2, 9)));
   put("labels.txt", "BMW and other cars, one on each line");
   put("z.jpg", gradient_jpeg(64, 64, 1).substr(0, 700));
-  put("scan.tiff", "II*");
+  put("scan.heic", "ftyp");
   std::filesystem::create_directory_symlink(root(), root() / "b/loop");
   EXPECT_THAT(firsts(root(), colour_model()), ElementsAre(1, 3, 2));
-  EXPECT_THAT(monitor.warnings(), ElementsAre(HasSubstr("scan.tiff"), HasSubstr("z.jpg")));
+  EXPECT_THAT(monitor.warnings(), ElementsAre(HasSubstr("scan.heic"), HasSubstr("z.jpg")));
   put("empty/readme.txt", "nothing");
   EXPECT_THAT(refusal(root() / "empty", colour_model()), HasSubstr("no samples"));
   EXPECT_THAT(refusal(root() / "absent", colour_model()), HasSubstr("absent"));
@@ -87,7 +87,7 @@ TEST_F(Images, AListMayBeWrittenInManyWays) {
   for (const std::string& list : std::vector<std::string>{
            "set/é, b.bmp\nset/a.bmp", "\xef\xbb\xbf# photos\r\n\r\n set/é, b.bmp \r\nset\\a.bmp\r\n",
            "\"set/é, b.bmp\",7\n'set/a.bmp';8\n", "set/é, b.bmp 7\rset/a.bmp\ttabby cat\r",
-           "7\tset/\xe9, b.bmp\n8,set/a.bmp", std::string(as_text(std::as_bytes(std::span(wide))))}) {
+           "7\tset/é, b.bmp\n8,set/a.bmp,caf\xe9", std::string(as_text(std::as_bytes(std::span(wide))))}) {
     EXPECT_THAT(firsts(put("list.txt", list), colour_model()), ElementsAre(2, 1)) << list;
   }
   EXPECT_THAT(monitor.warnings(), IsEmpty());
@@ -190,8 +190,7 @@ TEST(Bmp, RunsAndBitFieldsAreDecoded) {
 
 TEST_F(Images, OversizedImagesAreRefusedByName) {
   put("vast.bmp", bmp(40'000, 40'000, 24, 0, "", ""));
-  EXPECT_THAT(feeds(root(), colour_model()), IsEmpty());
-  EXPECT_THAT(monitor.warnings(), ElementsAre(AllOf(HasSubstr("vast.bmp"), HasSubstr("over the limit"))));
+  EXPECT_THAT(refusal(root(), colour_model()), AllOf(HasSubstr("vast.bmp"), HasSubstr("over the limit")));
 }
 
 TEST_F(Images, OptionsThatCannotWorkAreErrors) {

@@ -1,7 +1,6 @@
 // Pretrained models and real photos.
 
 #include "data/fixtures.h"
-#include "data/plausibility.h"
 #include "io/onnx.h"
 #include "prepare/bake_preprocessing.h"
 #include "prepare/prepare.h"
@@ -21,8 +20,8 @@ class Pretrained : public DataTest {
     options = {.samples = 3, .preprocess = preset};
     if (name == "yunet_n_dynamic" || name == "ppocr_cls") options.image_size = ImageSize{64, 192};
     Monitor listener;
-    for (const Sample& feed : feeds(shared / "imagenet/calibration", model))
-      warn_if_wrongly_scaled(model, feed, listener);
+    const auto source = open_source(shared / "imagenet/calibration", model, options, listener);
+    while (const auto item = source->next()) item->load();
     return listener.warnings();
   }
 
@@ -69,17 +68,8 @@ TEST_F(Pretrained, UnusualImageFormsDecodeOrAreRefusedByName) {
   options = {.samples = kAllSamples, .preprocess = "imagenet"};
   const std::size_t decoded = feeds(shared / "image-forms", model_taking({{"x", fixed({1, 3, 16, 16})}})).size();
   EXPECT_GT(decoded, 350);
-  EXPECT_THAT(monitor.warnings(), testing::Each(testing::AnyOf(HasSubstr("x12_"), HasSubstr("_dnl.jpg"))));
-}
-
-TEST_F(DataTest, ADivisionInTheModelTellsThatItWantsPixels) {
-  Graph model = model_taking({{"x", fixed({1, 3, 2, 2})}});
-  model.add_op(kMainBlock, "div", "Div", {model.inputs()[0], model.add_constant("by", Tensor::scalar(255.0F))},
-               DataType::float32);
-  warn_if_wrongly_scaled(model, {{"x", counting({1, 3, 2, 2}, 200)}}, monitor);
-  EXPECT_THAT(monitor.warnings(), IsEmpty());
-  warn_if_wrongly_scaled(model, synthetic_sample(model, {}, 1), monitor);
-  EXPECT_THAT(monitor.warnings(), ElementsAre(HasSubstr("wrongly scaled")));
+  EXPECT_THAT(monitor.warnings(),
+              testing::Each(testing::AnyOf(HasSubstr("x12_"), HasSubstr("_dnl.jpg"), HasSubstr("are copies"))));
 }
 
 }  // namespace

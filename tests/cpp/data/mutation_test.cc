@@ -8,6 +8,7 @@
 // NOLINTBEGIN(bugprone-suspicious-include)
 #include "../../fuzz/bmp_fuzzer.cc"
 #include "../../fuzz/exif_fuzzer.cc"
+#include "../../fuzz/image_fuzzer.cc"
 #include "../../fuzz/list_fuzzer.cc"
 #include "../../fuzz/npy_fuzzer.cc"
 #include "../../fuzz/npz_fuzzer.cc"
@@ -63,8 +64,18 @@ TEST(Mutations, Bmp) {
                   bmp(2, 5, 4, 2, palette, runs), bmp(2, 9, 1, 0, palette, runs), bmp(2, 3, 16, 3, palette, runs)});
 }
 
+TEST(Mutations, OtherImages) {
+  const std::string gif("GIF89a\1\0\1\0\x80\0\0\xff\xff\xff\0\0\0!\xf9\4\1\0\0\0\0,\0\0\0\0\1\0\1\0\0\2\2D\1\0;", 43);
+  std::string tiff = "II*" + little(0, 1) + little(12, 4) + "abcd" + little(6, 2);
+  for (const auto& [tag, value] : {std::pair{256, 2}, {257, 2}, {258, 8}, {262, 1}, {273, 8}, {279, 4}}) {
+    tiff += little(tag, 2) + little(3, 2) + little(1, 4) + little(value, 4);
+  }
+  run(fuzz::image, {"P6 2 1 255\nabcdef", "P2\n# note\n2 1\n300\n7 299", "P4 9 1\nab", gif, tiff + little(0, 4)});
+}
+
 TEST(Mutations, List) {
-  run(fuzz::list, {"\xef\xbb\xbf# note\r\n\"a b.png\",3\r\nc\\d.png 4\n", std::string("\xff\xfe.\0p\0n\0g\0", 10)});
+  run(fuzz::list, {"\xef\xbb\xbf# note\r\n\"a b.png\",3\r\nc\\d.png 4\n", std::string("\xff\xfe.\0p\0n\0g\0", 10),
+                   R"({"files": ["a.png", ["b.png", 1]]})", "x:=a.png y:='b.png'\n['c.png', 'd.png']"});
 }
 
 }  // namespace

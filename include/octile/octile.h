@@ -5,6 +5,7 @@
 #include "octile/compare.h"
 #include "octile/control.h"
 #include "octile/error.h"
+#include "octile/evaluate.h"
 #include "octile/html.h"
 #include "octile/inputs.h"
 #include "octile/inspect.h"

@@ -3,6 +3,7 @@
 from octile import _native
 from octile._compare import Comparison, compare
 from octile._errors import InputError, LimitError, OctileError, OctileWarning
+from octile._evaluate import Evaluation, evaluate
 from octile._inspect import Finding, Inspection, SavedPlan, apply, draw, inspect, load_plan, save_plan
 from octile._observer import Progress
 from octile._options import Options
@@ -18,6 +19,7 @@ __all__ = [
     "Between",
     "Comparison",
     "Decision",
+    "Evaluation",
     "Finding",
     "Glob",
     "InputError",
@@ -44,6 +46,7 @@ __all__ = [
     "compare",
     "draw",
     "dry_run",
+    "evaluate",
     "inspect",
     "load_plan",
     "merge",

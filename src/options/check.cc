@@ -224,7 +224,7 @@ void check_options(const Options& options, Command command) {
   check_between("--include-between", options.include_between);
   check_mode(options);
   check_types(options);
-  check_quality(options);
+  if (command != Command::evaluate) check_quality(options);
   check_resuming(options);
 }
 

@@ -196,8 +196,9 @@ void add_scopes(Table& t) {
 
 void add_data(Table& t) {
   t.group("Data", kReadsData);
-  t.add<&O::samples, sample_count>("samples",
-                                   {"N", "512", "Use at most N samples, spread evenly over a folder, or 'all'."});
+  t.add<&O::samples, sample_count>(
+      "samples",
+      {"N", "512", "Use at most N samples, spread evenly over a folder, or 'all', as evaluate does unless told."});
   t.add<&O::input, constant_inputs>("input",
                                     {"NAME=VALUE", "", "An input that is the same in every sample, such as w=1.0."});
   t.add<&O::shard>("shard", {"I/N", "", "Read only part I of N of the samples, counted from 0."},
@@ -247,7 +248,8 @@ void add_limits(Table& t) {
                                    {.syntax = "FUNCTION",
                                     .help = "Scores the model at a path, higher being better, to steer repair.",
                                     .flag = "metric"});
-  t.add<&O::max_drop>("max_drop", {"X", "", "How far the metric, a function given in Python or C++, may fall."});
+  t.add<&O::max_drop>("max_drop", {"X", "", "How far the task's metric may fall, in its own points."},
+                      kQuantize | bit(Command::evaluate));
   t.add<&O::without, comma_list<Refinement>>("without", {"STEP", "", "Skip this refinement."});
   t.add<&O::no_verify>("no_verify", {.help = "Do not load, compare or time the result."});
 

@@ -260,6 +260,12 @@ std::unique_ptr<Source> open_path(const Data& data, const Graph& model, const Gr
 std::unique_ptr<Source> open_source(const Data& data, const Graph& model, const Options& options, Monitor& monitor,
                                     const Graph* original) {
   if (data.empty()) fail_input("there is no data. Give sample inputs with --data");
+  if (bakes_another_filter(model, options)) {
+    monitor.warn(
+        text("a baked model cannot resize bicubically, as --preprocess {} does, so it resizes linearly. Add "
+             "--resize-filter linear to accept that, or leave out --input-size",
+             options.preprocess));
+  }
   return (data.reader ? open_reader : open_path)(data, model, original != nullptr ? *original : model, options,
                                                  monitor);
 }

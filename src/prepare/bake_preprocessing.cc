@@ -52,10 +52,8 @@ float resize_factor(int from, int to) {
   return static_cast<double>(factor) * from < to ? std::nextafter(factor, std::numeric_limits<float>::max()) : factor;
 }
 
+/// A preset's bicubic filter becomes linear: ONNX Runtime and nncase refuse a cubic Resize in many graphs.
 Attributes resize_attributes(ResizeFilter filter) {
-  if (filter == ResizeFilter::bicubic) {
-    return {{"mode", std::string("cubic")}, {"cubic_coeff_a", -0.5F}, {"exclude_outside", std::int64_t{1}}};
-  }
   if (filter != ResizeFilter::nearest) return {{"mode", std::string("linear")}};
   return {{"mode", std::string("nearest")},
           {"coordinate_transformation_mode", std::string("asymmetric")},
@@ -91,7 +89,6 @@ class Chain {
   }
 
   void round() { append("round", "Round", {}); }
-  void clip() { append("clip", "Clip", {Tensor::scalar(0.0F), Tensor::scalar(255.0F)}); }
 
   void per_channel(const std::string& name, const std::string& op, const std::vector<float>& operands, float neutral) {
     if (std::ranges::count(operands, neutral) == std::ssize(operands)) return;
@@ -272,10 +269,7 @@ void bake_preprocessing(Graph& prepared, const Options& options) {
   if (!fits || entry.type != DataType::uint8) chain.cast(DataType::float32);
   chain.transpose(entry.layout);
   if (!fits) chain.fit(preprocessing);
-  if (!fits && entry.type == DataType::uint8) {
-    if (preprocessing.filter == ResizeFilter::bicubic) chain.clip();  // its overshoot would wrap around
-    chain.round();
-  }
+  if (!fits && entry.type == DataType::uint8) chain.round();
   normalise(prepared, chain, entry, Normalisation(preprocessing));
   chain.cast(entry.type);
 

@@ -183,16 +183,18 @@ bool changes_values(const Preprocessing& preprocessing) {
   return preprocessing.scale != 1 || !all_are(preprocessing.mean, 0) || !all_are(preprocessing.std, 1);
 }
 
-/// ONNX's Resize can widen its filter as an image shrinks, but few runtimes do.
+/// Few runtimes have a cubic Resize, or one that smooths an image as it shrinks.
 void require_bakeable_filter(const Options& options, const Preprocessing& result) {
-  const bool widens = result.filter == ResizeFilter::bilinear || result.filter == ResizeFilter::bicubic;
-  if (!options.resize_filter || !widens || options.input_size.value_or(result.input.size) == result.input.size) return;
+  if (!options.resize_filter || options.input_size.value_or(result.input.size) == result.input.size) return;
   const ImageSize frame = *options.input_size, resized = place_image(frame, result).resized;
-  if (resized.height >= frame.height && resized.width >= frame.width) return;
+  const bool shrinks = resized.height < frame.height || resized.width < frame.width;
+  if (result.filter == ResizeFilter::bicubic ? resized == frame : result.filter != ResizeFilter::bilinear || !shrinks) {
+    return;
+  }
   fail_input(
-      "--resize-filter {} smooths an image as it shrinks, which a baked model cannot do. Choose linear or nearest, or "
-      "leave out --input-size and shrink the frames yourself",
-      name_of(result.filter));
+      "a baked model cannot resize {} to {} as --resize-filter {} does. Choose linear or nearest, or leave out "
+      "--input-size and resize the frames yourself",
+      size_words(frame), size_words(resized), name_of(result.filter));
 }
 
 std::string numbers_text(const std::vector<float>& numbers) {
@@ -265,6 +267,11 @@ Preprocessing host_preprocessing(const Graph& model, const Options& options) {
   }
   resolve_geometry(geometry, preset, result);
   return result;
+}
+
+bool bakes_another_filter(const Graph& model, const Options& options) {
+  return options.bake_preprocessing && model.find_value(std::string(kBakedFitName)) != kNone &&
+         !options.resize_filter && preset_of(options).filter == ResizeFilter::bicubic;
 }
 
 std::vector<std::string> image_flags_given(const Options& options) {

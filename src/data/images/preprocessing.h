@@ -58,6 +58,9 @@ Preprocessing resolve_preprocessing(const Graph& model, const Options& options);
 /// What is left to do before `model`: with `options.bake_preprocessing` it is the baked one, and takes raw pixels.
 Preprocessing host_preprocessing(const Graph& model, const Options& options);
 
+/// Whether `model` is baked to resize with the linear filter, in place of a preset's bicubic one.
+bool bakes_another_filter(const Graph& model, const Options& options);
+
 /// The flags of the image options that are set.
 std::vector<std::string> image_flags_given(const Options& options);
 /// A sentence, without its full stop, on how to state the preprocessing.

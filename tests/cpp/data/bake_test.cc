@@ -121,14 +121,19 @@ TEST_F(Bake, TheGraphFitsFramesOfAnotherSize) {
 TEST_F(Bake, TheGraphResizesWithTheChosenFilter) {
   options.preprocess = "signed";
   options.input_size = ImageSize{5, 9};
-  for (const ResizeFilter filter : {ResizeFilter::bicubic, ResizeFilter::linear, ResizeFilter::nearest}) {
+  for (const ResizeFilter filter : {ResizeFilter::bilinear, ResizeFilter::linear, ResizeFilter::nearest}) {
     options.resize_filter = filter;
     compare(conv_model(nchw, 0), filter == ResizeFilter::nearest ? 1e-5 : 0.01);
   }
   options.input_size = ImageSize{45, 51};
   compare(conv_model(nchw, 0));
-  options.resize_filter = ResizeFilter::bilinear;
-  EXPECT_THAT(error_of([&] { compare(conv_model(nchw, 0)); }), HasSubstr("a baked model cannot"));
+  for (const ResizeFilter filter : {ResizeFilter::bilinear, ResizeFilter::bicubic}) {
+    options.resize_filter = filter;
+    EXPECT_THAT(error_of([&] { compare(conv_model(nchw, 0)); }), HasSubstr("a baked model cannot"));
+  }
+  options = {.preprocess = "clip", .bake_preprocessing = Layout::nhwc, .input_size = ImageSize{7, 7}};
+  compare(conv_model(nchw, 0), 0.2);
+  EXPECT_THAT(monitor.warnings(), testing::Contains(HasSubstr("resizes linearly")));
 }
 
 TEST_F(Bake, TheInputKeepsItsNameAndBatchAxis) {

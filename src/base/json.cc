@@ -15,6 +15,7 @@ void fail_json(const std::exception& error) {
   std::string_view message = error.what();
   message.remove_prefix(message.find("] ") + 2);
   const auto says = [&](std::string_view words) { return message.find(words) != std::string_view::npos; };
+  if (says("empty input")) fail_input("it is empty");
   std::string_view remedy;
   if (says("backslash")) {
     remedy = ". Write each backslash twice, or use / in paths";

@@ -33,6 +33,10 @@ std::string_view trimmed(std::string_view word) {
   return word;
 }
 
+bool is_ascii(std::string_view word) {
+  return std::ranges::all_of(word, [](unsigned char byte) { return byte < 0x80; });
+}
+
 bool is_quote(char letter) { return letter == '"' || letter == '\''; }
 
 std::string_view unquoted(std::string_view word) {
@@ -106,7 +110,7 @@ class ListParser {
       : bytes_(bytes), label_(label), find_(find) {}
 
   SampleList parse() && {
-    std::string content = decode_text(bytes_, label_, InvalidText::keep);
+    std::string content = decode_text(bytes_, label_ + " is no array file or image, and", InvalidText::keep);
     const std::size_t first = content.find_first_not_of(" \t\r\n");
     if (first != kNowhere && (content[first] == '[' || content[first] == '{') && nlohmann::json::accept(content)) {
       content = lines_of_json(parse_json(content));
@@ -122,8 +126,8 @@ class ListParser {
     if (unfound.empty()) fail_input("{} lists no samples. Put one file name on each line", label_);
     fail_input(
         "{} was read as a list of samples, but its lines name no files; the first is '{}'. Names are relative "
-        "to the list's own folder, or to the working folder",
-        label_, unfound.front());
+        "to the list's own folder, or to the working folder{}",
+        label_, unfound.front(), accent_advice(list_.missing));
   }
 
  private:
@@ -158,7 +162,7 @@ class ListParser {
 
   /// Text in another encoding is harmless until it is in the name of a sample.
   void require_decodable(std::string_view name) const {
-    if (decodable_ || std::ranges::all_of(name, [](unsigned char byte) { return byte < 0x80; })) return;
+    if (decodable_ || is_ascii(name)) return;
     decode_text(bytes_, label_);
     decodable_ = true;
   }
@@ -203,6 +207,11 @@ class ListParser {
 };
 
 }  // namespace
+
+std::string_view accent_advice(std::span<const std::string> missing) {
+  if (std::ranges::all_of(missing, is_ascii)) return "";
+  return ". Accented letters have two Unicode forms (NFC, and NFD from macOS), and the list must use the files' own";
+}
 
 SampleList parse_sample_list(std::string_view bytes, const std::string& label, const FileFinder& find) {
   return ListParser(bytes, label, find).parse();

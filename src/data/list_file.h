@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,6 +25,9 @@ struct SampleList {
   std::vector<std::string> missing;  ///< names of samples that do not exist
   std::vector<std::string> others;   ///< lines that name no sample, such as a header
 };
+
+/// A further sentence for a message about names that were not found. Empty if they are plain ASCII.
+std::string_view accent_advice(std::span<const std::string> missing);
 
 /// Where the file of that UTF-8 name is, if anywhere.
 using FileFinder = std::function<std::optional<std::filesystem::path>(const std::string& name)>;

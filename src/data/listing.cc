@@ -127,7 +127,7 @@ SampleList read_sample_list(const fs::path& list, Monitor& monitor) {
   } catch (const Error& error) {
     fail_input("cannot read '{}': {}", utf8(list), error.what());
   }
-  const std::string label = text("'{}', which is not an array or an image,", utf8(list));
+  const std::string label = text("'{}'", utf8(list));
   return parse_sample_list(read_bytes(list, label), label, find);
 }
 
@@ -172,14 +172,16 @@ Listing list_from_text(const fs::path& list, std::size_t inputs, Monitor& monito
       }
     }
   }
+  const std::string_view advice = accent_advice(names.missing);
   if (names.missing.size() > listing.files.size()) {
-    fail_input("only {} of the {} samples that '{}' lists exist; {} do not. Mend the list, or fetch the files",
-               listing.files.size(), listing.files.size() + names.missing.size(), utf8(list), listed(names.missing));
+    fail_input("only {} of the {} samples that '{}' lists exist; {} do not. Mend the list, or fetch the files{}",
+               listing.files.size(), listing.files.size() + names.missing.size(), utf8(list), listed(names.missing),
+               advice);
   }
   names.missing.insert(names.missing.end(), names.others.begin(), names.others.end());
   if (!names.missing.empty()) {
-    monitor.warn(text("skipped {} of '{}' naming no file: {}", counted(names.missing.size(), "line"), utf8(list),
-                      listed(names.missing)));
+    monitor.warn(text("skipped {} of '{}' naming no file: {}{}", counted(names.missing.size(), "line"), utf8(list),
+                      listed(names.missing), advice));
   }
   warn_of_skipped(listing.unused, "file", "only the first file on each line of a list is a sample", monitor);
   listing.kind = kind_of_listed(listing.files, list, monitor);

@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 
 import builders
 import checks
@@ -209,6 +211,18 @@ def test_text_files_as_windows_saves_them(command, conv_model, files, tmp_path, 
 def test_bad_data_is_named_in_every_mode(command, conv_model, tmp_path, words):
     np.save(tmp_path / "zeros.npy", np.zeros((4, 3, 16, 16), np.float32))
     assert "'image' is constant" in command(words[0], conv_model, "--data", "zeros.npy", *words[1:]).stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_large_photos_are_decoded_row_by_row(tmp_path, conv_model):
+    Image.new("RGB", (8000, 6000), (9, 99, 199)).save(tmp_path / "a.png", compress_level=0)
+    script = (
+        "import sys, octile; octile.calibrate(sys.argv[1], sys.argv[2:], preprocess='yolo', threads=4);"
+        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    )
+    words = [sys.executable, "-c", script, conv_model, *[tmp_path / "a.png"] * 4]
+    peak = 1024 * int(subprocess.run(words, capture_output=True, check=True).stdout)
+    assert peak < 8000 * 6000 * 3
 
 
 def test_an_image_that_cannot_be_decoded_within_the_limit(command, conv_model, tmp_path):

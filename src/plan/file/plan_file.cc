@@ -126,7 +126,8 @@ SavedPlan read_plan(const std::filesystem::path& path) {
   const Json json = parse_json(read_bytes(path, "it"));
   if (!json.is_object() || json.value("format", Json()) != kFormat)
     fail_input("this is no plan. Make one with 'octile quantize --save-plan'");
-  const Json& version = member(json, "version", Json::value_t::number_unsigned);
+  const Json version = json.value("version", Json());
+  if (!version.is_number()) fail_input("'version' is missing, or is no number. Restore it");
   if (version != kVersion) fail_input("it has format version {}. Upgrade octile to read it", version.dump());
   check_keys(json, {"format", "version", "model", "data", "options", "nodes", "ranges"});
   SavedPlan saved;

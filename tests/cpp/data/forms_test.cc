@@ -84,6 +84,19 @@ TEST_F(Forms, AListInAnotherEncodingSaysHowToSaveIt) {
   put(u8"é.npy", npy(counting({3})));
   EXPECT_THAT(refusal(put("list.txt", "a.npy\n\xe9.npy"), one), HasSubstr("at line 2. Save it as UTF-8"));
   EXPECT_THAT(refusal(put("list.txt", std::string("a\0.\0n\0p\0y\0", 10)), one), HasSubstr("save it as UTF-8"));
+  if (std::filesystem::exists(root() / u8"e\u0301.npy")) return;  // macOS takes either form
+  EXPECT_THAT(refusal(put("list.txt", "e\xcc\x81.npy"), one), HasSubstr("two Unicode forms"));
+}
+
+TEST_F(Forms, LoadingIsPlannedForTheLargestImage) {
+  put("a.bmp", bmp(counting({2, 2, 3}, 0, DataType::uint8)));
+  put("b.bmp", bmp(1000, 1000, 24, 0, "", ""));
+  options = {.preprocess = "raw", .max_memory = 20'000'000, .threads = 8};
+  const Graph model = model_taking({{"x", fixed({1, 3, 100, 100})}});
+  EXPECT_THAT(open_source(root(), model, options, monitor)->loading_bytes(),
+              AllOf(testing::Gt(3'000'000), testing::Lt(4'000'000)));
+  options.max_memory = 6'000'000;
+  EXPECT_THROW(open_source(root(), model, options, monitor)->loading_bytes(), Error);
 }
 
 TEST_F(Forms, OriginsSayWhereEachRowCameFrom) {

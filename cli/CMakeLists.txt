@@ -9,7 +9,5 @@ endif()
 add_executable(octile_cli ${cli_sources})
 octile_unity(octile_cli)
 target_include_directories(octile_cli PRIVATE .)
-target_link_libraries(octile_cli PRIVATE octile CLI11::CLI11 Threads::Threads)
+target_link_libraries(octile_cli PRIVATE octile Threads::Threads)
 set_target_properties(octile_cli PROPERTIES OUTPUT_NAME octile RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
-# CLI11 takes long to optimise, and parses a few words once.
-set_source_files_properties(parse.cc PROPERTIES COMPILE_OPTIONS -Os)

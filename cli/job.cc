@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "console.h"
 #include "interrupt.h"
 #include "octile/error.h"
 #include "printing.h"
@@ -22,10 +23,19 @@ void check_config_key(const Subcommand& subcommand, const std::string& key, cons
               "the config file's '" + key + "' has no effect on '" + std::string(subcommand.name) + "'; leave it out");
 }
 
+std::string without_warnings(std::string summary, const std::vector<std::string>& shown) {
+  for (const std::string& warning : shown) {
+    const std::string line = "\nWarning: " + warning + "\n";
+    if (const std::size_t at = summary.find(line); at != std::string::npos) summary.replace(at, line.size(), "\n");
+  }
+  return summary;
+}
+
 }  // namespace
 
 Job::Job(const Subcommand& subcommand, Arguments arguments) : arguments_(std::move(arguments)) {
   control_.stop = stop_on_interrupt(wants_json());
+  control_.files = std::make_shared<RunFiles>();
   control_.on_warning = [this](const std::string& message) { display_.warn(message); };
   if (!is_on("--quiet")) control_.on_progress = [this](const Progress& progress) { display_.update(progress); };
 
@@ -34,6 +44,9 @@ Job::Job(const Subcommand& subcommand, Arguments arguments) : arguments_(std::mo
   check_config_key(subcommand, "output", config_.output);
   if (has("--data")) config_.data = path("--data");
   if (has("--output")) config_.output = path("--output");
+  files().add_input("the config file", path("--config"));
+  for (const char* model : {"MODEL", "FLOAT", "QUANTIZED"}) files().add_input(RunFiles::kModel, path(model));
+  add_data(files(), data());
   if (!subcommand.options) return;
   for (const OptionInfo& option : option_table()) {
     if (option.applies_to(*subcommand.options) && has(option.flag)) {
@@ -55,11 +68,11 @@ std::vector<std::string> Job::words(std::string_view name) const {
 
 std::string Job::word(std::string_view name) const { return has(name) ? words(name).back() : ""; }
 
-std::filesystem::path Job::path(std::string_view name) const { return path_from_utf8(word(name)); }
+std::filesystem::path Job::path(std::string_view name) const { return typed_path(path_from_utf8(word(name))); }
 
 std::vector<std::filesystem::path> Job::paths(std::string_view name) const {
   std::vector<std::filesystem::path> result;
-  for (const std::string& each : words(name)) result.push_back(path_from_utf8(each));
+  for (const std::string& each : words(name)) result.push_back(typed_path(path_from_utf8(each)));
   return result;
 }
 
@@ -69,13 +82,14 @@ void Job::begin_writing() const {
 }
 
 void Job::summarise(std::string_view text, std::string_view json) const {
-  if (wants_json()) {
-    print(json);
-  } else if (!is_on("--quiet")) {
-    print(text);
-  }
+  if (wants_json() || !is_on("--quiet")) print_answer(wants_json() ? json : text);
 }
 
-void Job::print_answer(std::string_view answer) { print(answer); }
+void Job::print_answer(std::string_view answer) const {
+  // A summary that goes to a file keeps its warnings, since the file does not have those that showed live.
+  const bool shares_terminal =
+      console::terminal_width(console::Stream::out) > 0 && console::terminal_width(console::Stream::error) > 0;
+  print(shares_terminal && !wants_json() ? without_warnings(std::string(answer), display_.warnings()) : answer);
+}
 
 }  // namespace octile::cli

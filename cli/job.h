@@ -8,6 +8,7 @@
 #include "octile/control.h"
 #include "octile/inputs.h"
 #include "octile/option_table.h"
+#include "octile/run_files.h"
 #include "parse.h"
 #include "progress.h"
 
@@ -33,6 +34,9 @@ class Job {
 
   /// Shows progress and warnings, and stops on Ctrl-C.
   const Control& control() const { return control_; }
+  /// Add each output to this before the work. The models, config file and data are in it, and the library adds the
+  /// rest.
+  RunFiles& files() const { return *control_.files; }
   /// Call it before writing files: from then on Ctrl-C waits for the work to end, so that no partial file is left.
   void begin_writing() const;
 
@@ -46,7 +50,7 @@ class Job {
   void summarise(std::string_view text, std::string_view json) const;
 
  private:
-  static void print_answer(std::string_view answer);
+  void print_answer(std::string_view answer) const;
 
   Arguments arguments_;
   Config config_;

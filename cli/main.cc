@@ -26,6 +26,15 @@ const Subcommand& subcommand_named(const std::vector<Subcommand>& all, const std
                                     (meant.empty() ? "see 'octile --help'" : "did you mean '" + meant + "'?"));
 }
 
+void run_job(const Subcommand& subcommand, Job& job) {
+  try {
+    subcommand.run(job);
+  } catch (const std::exception&) {
+    job.files().require_unchanged();  // a model that is half written can cause any error, so name the real cause
+    throw;
+  }
+}
+
 int run(const std::vector<std::string>& words) {
   const std::vector<Subcommand> all = subcommands();
   if (words.empty()) {
@@ -43,7 +52,7 @@ int run(const std::vector<std::string>& words) {
       print(subcommand_help(subcommand));
     } else {
       Job job(subcommand, std::move(arguments));
-      subcommand.run(job);
+      run_job(subcommand, job);
     }
   }
   return 0;

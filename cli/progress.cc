@@ -96,8 +96,16 @@ void ProgressDisplay::update(const Progress& progress) {
 
 void ProgressDisplay::warn(const std::string& message) {
   const std::lock_guard lock(mutex_);
+  // The calls of one command, such as quantizing and then measuring layers, may each find the same thing.
+  if (std::ranges::count(warnings_, message) > 0) return;
+  warnings_.push_back(message);
   erase();
   print_message("warning", message);
+}
+
+std::vector<std::string> ProgressDisplay::warnings() const {
+  const std::lock_guard lock(mutex_);
+  return warnings_;
 }
 
 void ProgressDisplay::draw_until_closed() {

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "octile/control.h"
 
@@ -21,6 +22,8 @@ class ProgressDisplay {
 
   void update(const Progress& progress);
   void warn(const std::string& message);
+  /// Those shown so far.
+  std::vector<std::string> warnings() const;
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -29,7 +32,8 @@ class ProgressDisplay {
   void draw();
   void erase();
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
+  std::vector<std::string> warnings_;
   std::condition_variable wake_;
   Progress progress_{.finished = true};
   Clock::time_point start_, last_step_;

@@ -13,13 +13,7 @@ void run_apply(Job& job) {
   const SavedPlan plan = load_plan(job.path("PLAN"));
   Options options = job.options();
   options.no_verify = options.no_verify || job.is_on("--no-verify");
-  std::error_code absent;
-  for (const char* ending : {"", ".data"}) {
-    if (std::filesystem::equivalent(output, job.path("PLAN").concat(ending), absent))
-      throw Error(ErrorKind::input,
-                  "'" + utf8(output) + "' is part of the plan, which would be lost. Name another file");
-  }
-  check_output(output, model, plan);
+  add_result_output(job.files(), output, plan);
   const Result result = apply(model, plan, job.data(), options, job.control());
   job.begin_writing();
   result.save(output, job.control());

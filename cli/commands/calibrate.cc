@@ -1,5 +1,3 @@
-#include <array>
-
 #include "checkpoint.h"
 #include "job.h"
 #include "octile/statistics.h"
@@ -18,7 +16,7 @@ void run_calibrate(Job& job) {
   Options options = job.options();
   const std::filesystem::path output = job.output().empty() ? default_statistics_path(model, options) : job.output();
   const Checkpoint checkpoint(options, job.data(), output);
-  check_writable(output, std::array{model, job.data().path});
+  job.files().add_output("-o", output);
 
   const Statistics statistics = calibrate(model, job.data(), options, job.control());
   job.begin_writing();

@@ -7,9 +7,9 @@ namespace octile::cli {
 namespace {
 
 void run_compare(Job& job) {
-  const std::vector read = {job.path("FLOAT"), job.path("QUANTIZED"), job.data().path, job.path("--config")};
-  if (job.has("--html")) check_side_output("--html", job.path("--html"), read);
-  const Comparison comparison = compare(read[0], read[1], job.data(), job.options(), job.control());
+  if (job.has("--html")) job.files().add_output("--html", job.path("--html"));
+  const Comparison comparison =
+      compare(job.path("FLOAT"), job.path("QUANTIZED"), job.data(), job.options(), job.control());
   if (job.has("--html")) {
     const std::string page = to_html(comparison);
     job.begin_writing();

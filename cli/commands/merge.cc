@@ -6,7 +6,8 @@ namespace octile::cli {
 namespace {
 
 void run_merge(Job& job) {
-  check_writable(job.output());
+  for (const std::filesystem::path& part : job.paths("STATS")) job.files().add_input("a statistics file", part);
+  job.files().add_output("-o", job.output());
   const Statistics statistics = merge_files(job.paths("STATS"), job.control());
   job.begin_writing();
   statistics.save(job.output());

@@ -16,22 +16,13 @@ std::filesystem::path default_output(const std::filesystem::path& model, const O
   return model.stem().concat("." + type + ".onnx");
 }
 
-std::filesystem::path data_beside(std::filesystem::path path) { return path.concat(".data"); }
-
-void check_side_outputs(const Job& job, const Options& options, const std::filesystem::path& output) {
-  std::vector files = {job.path("MODEL"), data_beside(job.path("MODEL")), output,         data_beside(output),
-                       job.data().path,   job.path("--config"),           options.ranges, options.checkpoint};
-  files.insert(files.end(), options.stats.begin(), options.stats.end());
-  const auto claim = [&](const std::string& flag, const std::filesystem::path& path) {
-    if (job.is_on("--dry-run")) throw Error(ErrorKind::input, flag + " has no effect with --dry-run; leave one out");
-    check_side_output(flag, path, files);
-    files.push_back(path);
-  };
-  if (job.has("--html")) claim("--html", job.path("--html"));
-  if (job.has("--save-plan")) {
-    claim("--save-plan", job.path("--save-plan"));
-    claim("--save-plan", data_beside(job.path("--save-plan")));
+void add_side_outputs(const Job& job) {
+  for (const std::string flag : {"--html", "--save-plan"}) {
+    if (job.has(flag) && job.is_on("--dry-run"))
+      throw Error(ErrorKind::input, flag + " has no effect with --dry-run; leave one out");
   }
+  if (job.has("--html")) job.files().add_output("--html", job.path("--html"));
+  if (job.has("--save-plan")) add_plan_output(job.files(), job.path("--save-plan"));
 }
 
 void run_quantize(Job& job) {
@@ -39,14 +30,10 @@ void run_quantize(Job& job) {
   Options options = job.options();
   const std::filesystem::path output = job.output().empty() ? default_output(model.path, options) : job.output();
   const Checkpoint checkpoint(options, job.data(), output);
-  check_side_outputs(job, options, output);
-  if (job.is_on("--dry-run")) {
-    if (!job.output().empty()) check_output(output, model, options);
-    job.answer(dry_run(model, options, job.control()));
-    return;
-  }
+  if (!job.is_on("--dry-run") || !job.output().empty()) add_result_output(job.files(), output, options);
+  add_side_outputs(job);
+  if (job.is_on("--dry-run")) return job.answer(dry_run(model, options, job.control()));
 
-  check_output(output, model, options);
   const Result result = quantize(model, job.data(), options, job.control());
   const std::string page = job.has("--html") ? to_html(result, job.control()) : "";
   job.begin_writing();

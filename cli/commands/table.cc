@@ -20,9 +20,7 @@ void run_table(Job& job) {
   // Beside a folder that does not exist yet, not inside it.
   const Checkpoint checkpoint(options, job.data(),
                               output.path.has_filename() ? output.path : output.path.parent_path());
-  std::vector<std::filesystem::path> inputs = options.stats;
-  inputs.insert(inputs.end(), {model, job.data().path, job.path("--config")});
-  check_table_output(output, inputs);
+  add_table_output(job.files(), output);
 
   const CalibrationTable table = make_table(model, job.data(), options, job.control());
   job.begin_writing();

@@ -2,10 +2,13 @@
 
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <stop_token>
 #include <string>
 
 namespace octile {
+
+class RunFiles;
 
 struct Progress {
   std::string stage;  ///< such as "Calibrating"
@@ -25,6 +28,7 @@ struct Control {
   std::stop_token stop;
   std::function<void(const Progress&)> on_progress;
   std::function<void(const std::string&)> on_warning;
+  std::shared_ptr<RunFiles> files;  ///< the files of this run, if the caller keeps the record; see run_files.h
 };
 
 }  // namespace octile

@@ -16,7 +16,7 @@ namespace octile {
 OCTILE_API std::string to_html(const Result& result, const Control& control = {});
 OCTILE_API std::string to_html(const Comparison& comparison);
 
-/// Atomic.
+/// Atomic. It cannot know what the run read: check `path` against `Result::files` first.
 OCTILE_API void save_html(std::string_view page, const std::filesystem::path& path);
 
 /// Throws if the file that `option` names could not be written, or is one of the run's `other` files.

@@ -15,6 +15,7 @@
 #include "octile/plan_file.h"
 #include "octile/quantize.h"
 #include "octile/report.h"
+#include "octile/run_files.h"
 #include "octile/signature.h"
 #include "octile/statistics.h"
 #include "octile/tensor.h"

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "octile/export.h"
 #include "octile/quantize.h"
@@ -18,9 +19,11 @@ struct SavedPlan {
   std::map<std::string, Range> ranges;          ///< changes, by tensor name
   std::string options;                          ///< that shaped the float graph and the target, as a config file
   std::string target_file;                      ///< its content, unless the target is built in
+  std::vector<std::filesystem::path> files;     ///< that it was loaded from, which no result may replace
 };
 
 /// Writes JSON to read and edit at `path`, and the scales and rounded weights at `path` + ".data". Atomic.
+/// Refuses to replace a file that the run read, other than a plan that it applied.
 OCTILE_API void save_plan(const Result& result, const std::filesystem::path& path);
 
 /// Throws an input error that names the entry, for a file that is damaged or was edited where that has no effect.

@@ -11,19 +11,24 @@
 #include "octile/options.h"
 #include "octile/plan.h"
 #include "octile/report.h"
+#include "octile/run_files.h"
 
 namespace octile {
 
 struct ResultState;
 
-/// A quantized model with its plan and its report.
+/// A quantized model with its plan and its report. It stays whole whatever happens to the float model's files later.
 class OCTILE_API Result {
  public:
-  explicit Result(std::shared_ptr<const ResultState> state) : state_(std::move(state)) {}
+  /// Throws if the model changed during the run.
+  explicit Result(const std::shared_ptr<ResultState>& state);
 
   const Report& report() const;
   const Plan& plan() const;
+  /// What the run read.
+  const RunFiles& files() const;
   /// Atomic. The ending picks the format: .xml is OpenVINO IR, .kmodel is nncase's, anything else ONNX.
+  /// Refuses to replace a file that the run read, unless `path` is the float model's own.
   void save(const std::filesystem::path& path, const Control& control = {}) const;
   /// The serialised ONNX model. Throws over 2 GB, where only `save` works.
   std::string bytes() const;

@@ -18,6 +18,7 @@
 #include "octile/inputs.h"
 #include "octile/options.h"
 #include "octile/plan.h"
+#include "octile/run_files.h"
 
 namespace octile {
 
@@ -44,7 +45,7 @@ class OCTILE_API Statistics {
   /// Both refuse other files, damaged ones and newer formats.
   static Statistics load(const std::filesystem::path& path);
   static Statistics from_bytes(std::string_view bytes);
-  /// Atomic.
+  /// Atomic. Refuses to replace a file that the calibration read.
   void save(const std::filesystem::path& path) const;
   std::string bytes() const;
 
@@ -94,6 +95,7 @@ struct CalibrationTable {
   Method method = Method::minmax;
   std::size_t samples = 0;
   std::vector<std::string> notes;
+  std::shared_ptr<const RunFiles> files;  ///< what making it read, which `save_table` does not replace; may be null
 };
 
 OCTILE_API std::string to_text(const CalibrationTable& table);

@@ -79,6 +79,9 @@ class Comparison(Summary, Page):
         """The report: one page that works offline."""
         return self._native.html()
 
+    def _check_not_input(self, path: str) -> None:
+        self._native.check_not_input("the report", path)
+
 
 def compare(
     float_model: Model,

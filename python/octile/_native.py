@@ -14,4 +14,4 @@ version = library.version()
 
 for _runtime, _folder in octile_launcher.runtime_folders().items():
     library.set_runtime_folder(_runtime, _folder)
-octile_launcher.set_default("OCTILE_PYTHON", sys.executable)
+octile_launcher.set_defaults()

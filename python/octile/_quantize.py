@@ -40,7 +40,10 @@ class Result(Page):
         return self._native.plan()
 
     def save(self, path: PathLike) -> None:
-        """Writes it atomically. `.xml` gives OpenVINO IR, `.kmodel` nncase's format, and any other ending ONNX."""
+        """Writes it atomically. `.xml` gives OpenVINO IR, `.kmodel` nncase's format, and any other ending ONNX.
+
+        It refuses to replace a file that the run read, unless `path` is the float model's own.
+        """
         with Observer(self._progress) as observer:
             self._native.save(path_argument(path, "the output"), observer)
 
@@ -54,6 +57,9 @@ class Result(Page):
             with Observer(self._progress) as observer:
                 self._html = self._native.html(observer)
         return self._html
+
+    def _check_not_input(self, path: str) -> None:
+        self._native.check_not_input("the report", path)
 
     def to_bytes(self) -> bytes:
         """The serialised ONNX model. Over 2 GB, only `save` works."""

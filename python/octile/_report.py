@@ -62,8 +62,13 @@ class Page(abc.ABC):
     def save_html(self, path: PathLike) -> None:
         """Writes the report atomically."""
         name = path_argument(path, "the report")
+        self._check_not_input(name)
         native.check_html(name)
         native.save_html(self.html(), name)
+
+    @abc.abstractmethod
+    def _check_not_input(self, path: str) -> None:
+        """Raises if the report would replace a file that the run read."""
 
     def _repr_html_(self) -> str:
         # The frame keeps the page's styles and scripts apart from the notebook's, and from other reports.

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from octile._arguments import Model, model_argument, options_argument, path_argument
 from octile._calibration import calibrate_here
 from octile._core import statistics as native
+from octile._core.files import RunFiles
 from octile._data import Data, data_argument
 from octile._errors import InputError
 from octile._observer import Observer, ProgressChoice
@@ -110,6 +111,7 @@ class Table:
     method: str = "minmax"
     samples: int = 0
     notes: tuple[str, ...] = ()
+    _read = RunFiles()  # what making it read, which `save` does not replace
 
     def save(
         self, path: PathLike, format: Literal["tensorrt", "onnxruntime"] = "tensorrt", *, header: str | None = None
@@ -117,7 +119,9 @@ class Table:
         """Writes all of the format's files or none, as `octile table` does, and returns their paths."""
         ranges = {name: (float(low), float(high)) for name, (low, high) in self.ranges.items()}
         method = options_argument({"method": self.method})
-        files = native.save_table(ranges, method, str(format), path_argument(path, "the output"), str(header or ""))
+        files = native.save_table(
+            ranges, method, str(format), path_argument(path, "the output"), str(header or ""), self._read
+        )
         return [Path(file) for file in files]
 
 
@@ -181,7 +185,9 @@ def table(
     settings = options_argument(options)
     source = model_argument(model)
     with Observer(progress) as observer:
-        ranges, method, samples, notes = native.make_table(
+        ranges, method, samples, notes, read = native.make_table(
             source, data_argument(data, source, settings), settings, observer
         )
-    return Table(ranges, method, samples, tuple(notes))
+    made = Table(ranges, method, samples, tuple(notes))
+    object.__setattr__(made, "_read", read)
+    return made

@@ -26,9 +26,15 @@ def runtime_folders() -> dict[str, str]:
     return {name: path for name, folder in _RUNTIMES if (path := _find_in_package(name, folder))}
 
 
-def set_default(variable: str, value: str) -> None:
+def _set_default(variable: str, value: str) -> None:
     if value and not os.environ.get(variable):
         os.environ[variable] = value
+
+
+def set_defaults() -> None:
+    """Names this interpreter for child processes, and keeps ONNX Runtime's telemetry from starting as it loads."""
+    _set_default("OCTILE_PYTHON", sys.executable)
+    _set_default("ORT_DISABLE_TELEMETRY", "1")
 
 
 def _run_and_wait(command: list[str]) -> int:
@@ -48,8 +54,8 @@ def main() -> int:
         print("octile: error: the package's native command is missing; install octile again", file=sys.stderr)
         return 1
     for name, folder in runtime_folders().items():
-        set_default(_VARIABLES[name], folder)
-    set_default("OCTILE_PYTHON", sys.executable)
+        _set_default(_VARIABLES[name], folder)
+    set_defaults()
     command = [program, *sys.argv[1:]]
     if os.name == "nt":
         return _run_and_wait(command)

@@ -49,7 +49,8 @@ std::exception_ptr serve(Mailbox& mailbox, nb::handle observer, std::stop_source
   return failure;
 }
 
-Options options_in(const std::filesystem::path& file) {
+Options options_in(const std::filesystem::path& file, RunFiles& files) {
+  files.add_input("the config file", file);
   Config config = read_config(file);
   if (config.data.empty() && config.output.empty()) return std::move(config.options);
   throw Error(ErrorKind::input,
@@ -90,7 +91,7 @@ Data Call::data(nb::handle data) const {
 
 Options Call::options(nb::handle options) const {
   const auto given = nb::cast<nb::dict>(options);
-  Options result = given.contains("config") ? options_in(to_path(given["config"])) : Options();
+  Options result = given.contains("config") ? options_in(to_path(given["config"]), *files_.files) : Options();
   for (const auto& [key, value] : given) {
     const std::string name = to_string(key);
     if (name == "metric" && PyCallable_Check(value.ptr()) != 0) {
@@ -110,7 +111,8 @@ void Call::run_and_serve(const std::function<void(const Control&)>& work) const 
   std::stop_source stop;
   const Control control{.stop = stop.get_token(),
                         .on_progress = [mailbox = mailbox_](const Progress& step) { mailbox->post_progress(step); },
-                        .on_warning = [mailbox = mailbox_](const std::string& text) { mailbox->post_warning(text); }};
+                        .on_warning = [mailbox = mailbox_](const std::string& text) { mailbox->post_warning(text); },
+                        .files = files_.files};
   std::exception_ptr work_failure;
   mailbox_->open();
   std::thread worker([&] {
@@ -129,7 +131,9 @@ void Call::run_and_serve(const std::function<void(const Control&)>& work) const 
   }
   --running_calls;
   if (python_failure) std::rethrow_exception(python_failure);
-  if (work_failure) std::rethrow_exception(work_failure);
+  if (!work_failure) return;
+  files_.files->require_unchanged();  // a model that is half written can cause any error, so name the real cause
+  std::rethrow_exception(work_failure);
 }
 
 }  // namespace octile::python

@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "binding.h"
+#include "files.h"
 #include "octile/control.h"
 #include "octile/inputs.h"
 #include "octile/options.h"
@@ -26,6 +27,8 @@ class Call {
   Data data(nb::handle data) const;
   /// From octile._arguments.options_argument.
   Options options(nb::handle options) const;
+  /// What the call has read.
+  const SharedFiles& files() const { return files_; }
 
   /// Returns `work(control)`, which must not touch Python. An exception that Python code raised meanwhile stops the
   /// work, and is raised again here as itself.
@@ -46,6 +49,7 @@ class Call {
 
   nb::handle observer_;
   std::shared_ptr<Mailbox> mailbox_;
+  SharedFiles files_;
 };
 
 /// Stops the calls that daemon threads are making. Python would otherwise end those threads under the running work.

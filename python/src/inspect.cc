@@ -79,8 +79,10 @@ Precision precision_of(const std::string& node, const std::string& word) {
 
 Result run_apply(nb::handle model, const SharedSavedPlan& shared, const nb::dict& precisions, const nb::dict& ranges,
                  nb::handle data, nb::handle options, nb::handle observer) {
-  SavedPlan plan{
-      .plan = shared.saved->plan, .options = shared.saved->options, .target_file = shared.saved->target_file};
+  SavedPlan plan{.plan = shared.saved->plan,
+                 .options = shared.saved->options,
+                 .target_file = shared.saved->target_file,
+                 .files = shared.saved->files};
   for (const auto& [node, word] : precisions)
     plan.precisions[to_string(node)] = precision_of(to_string(node), to_string(word));
   for (const auto& [name, ends] : ranges)

@@ -54,6 +54,10 @@ void bind_quantize(nb::module_& module) {
       .def("plan", plan_of)
       .def("save", save)
       .def("html", html)
+      .def("is_float_model", [](const Result& result,
+                                nb::handle path) { return result.files().role_of(to_path(path)) == RunFiles::kModel; })
+      .def("check_not_input", [](const Result& result, nb::handle what,
+                                 nb::handle path) { result.files().check_not_input(to_string(what), to_path(path)); })
       .def("to_bytes", to_bytes);
   module.def("quantize", run_quantize, nb::arg("model"), nb::arg("data").none(), nb::arg("options"),
              nb::arg("observer"));

@@ -4,6 +4,7 @@
 #include "api/deliver.h"
 #include "api/gather.h"
 #include "base/fail.h"
+#include "base/files.h"
 #include "base/text.h"
 #include "options/check.h"
 #include "options/stored.h"
@@ -26,8 +27,13 @@ struct Restored {
 
   Options options;
   std::optional<TemporaryFolder> folder;
-  std::shared_ptr<ResultState> result;
 };
+
+std::filesystem::path plan_data_beside(std::filesystem::path path) { return path.concat(".data"); }
+
+void record_plan(const SavedPlan& plan, RunFiles& files) {
+  for (const std::filesystem::path& file : plan.files) files.add_input(RunFiles::kPlan, file);
+}
 
 void check_given(Options given, const Data& data) {
   if (given.no_verify && !data.empty()) fail_input("--data only serves the check that --no-verify turns off; keep one");
@@ -39,26 +45,32 @@ void check_given(Options given, const Data& data) {
 }  // namespace
 
 void save_plan(const Result& result, const std::filesystem::path& path) {
-  Options options = result.state().options;
-  SavedPlan saved{.plan = result.plan()};
-  if (std::ranges::count(builtin_targets(), options.target) == 0) {
-    const std::filesystem::path file = path_from_utf8(options.target);
-    saved.target_file = MappedFile(file).text();
-    options.target = utf8(file.filename());
+  for (const std::filesystem::path& file : {path, plan_data_beside(path)}) {
+    if (result.files().role_of(file) != RunFiles::kPlan) result.files().check_not_input("the plan", file);
   }
+  Options options = result.state().options;
+  SavedPlan saved{.plan = result.plan(), .target_file = result.state().sources.target_file};
+  if (!saved.target_file.empty()) options.target = utf8(path_from_utf8(options.target).filename());
   saved.options = shaping_options(options);
   write_plan_files(saved, path);
 }
 
-void check_output(const std::filesystem::path& path, const ModelSource& model, const SavedPlan& plan) {
-  check_output(path, model, Restored(plan, {}).options);
+void add_plan_output(RunFiles& files, const std::filesystem::path& path) {
+  files.add_output("--save-plan", path);
+  files.add_output("--save-plan", plan_data_beside(path));
+}
+
+void add_result_output(RunFiles& files, const std::filesystem::path& path, const SavedPlan& plan) {
+  record_plan(plan, files);
+  add_result_output(files, path, Restored(plan, {}).options);
 }
 
 Result apply(const ModelSource& model, const SavedPlan& plan, const Data& data, const Options& options,
              const Control& control) {
-  const auto restored = std::make_shared<Restored>(plan, options);
+  const Restored restored(plan, options);
   check_given(options, data);
-  Job job(model, restored->options, control);
+  Job job(model, restored.options, control);
+  record_plan(plan, *job.monitor.files());
   if (job.target.runtime.compiles)
     fail_input("a plan for '{}' cannot be applied, since {} calibrates. Quantize with --override", job.target.name,
                job.target.runtime.title);
@@ -66,7 +78,8 @@ Result apply(const ModelSource& model, const SavedPlan& plan, const Data& data, 
     fail_input("the plan was made for another model than '{}', or for other weights. Quantize this one anew",
                job.original.facts.label);
   }
-  ResultState& result = *(restored->result = start_result(job));
+  const std::shared_ptr<ResultState> state = start_result(job);
+  ResultState& result = *state;
   Graph equalised = job.graph();
   result.plan = plan_and_equalise(job, plan, equalised);
 
@@ -77,7 +90,7 @@ Result apply(const ModelSource& model, const SavedPlan& plan, const Data& data, 
   Delivery(job, check_samples(result.statistics, checked), products)
       .finish(std::move(equalised), result, {.synthetic = gathered.synthetic});
   result.statistics.kept.resize(std::min(checked, result.statistics.kept.size()));
-  return Result(std::shared_ptr<const ResultState>(restored, &result));
+  return Result(state);
 }
 
 }  // namespace octile

@@ -194,6 +194,7 @@ Comparison compare(const ModelSource& float_model, const ModelSource& quantized_
   if (const std::size_t all = feeds.source().available().value_or(0); !options.samples && all > kDefaultSamples)
     job.monitor.note(text("{} of {} samples were used; --samples all takes all", feeds.samples_read(), all));
   warn_of_poor_outputs(comparison, job.monitor);
+  job.monitor.files()->require_unchanged();
   comparison.notes = job.monitor.notes();
   comparison.warnings = job.monitor.warnings();
   return comparison;

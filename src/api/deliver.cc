@@ -8,8 +8,10 @@
 namespace octile {
 
 std::shared_ptr<ResultState> start_result(Job& job) {
-  return std::make_shared<ResultState>(
-      ResultState{.options = job.options, .target = job.target, .prepared = job.graph()});
+  return std::make_shared<ResultState>(ResultState{.sources = sources_of(job.options, job.monitor),
+                                                   .options = job.options,
+                                                   .target = job.target,
+                                                   .prepared = job.graph()});
 }
 
 std::vector<Sample> check_samples(const StatisticsData& statistics, std::size_t count) {

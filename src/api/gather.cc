@@ -36,6 +36,7 @@ class Checkpoint {
   }
 
   void save(StatisticsData& statistics) const {
+    job_.monitor.files()->require_unchanged();
     // The data's identity and the taps ride along as two sources with no items.
     statistics.items[key_];
     statistics.items[taps_];

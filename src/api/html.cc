@@ -1,5 +1,6 @@
 #include "octile/html.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "api/compare.h"
@@ -8,6 +9,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "emit/emit.h"
+#include "io/mapped_weights.h"
 #include "io/onnx.h"
 #include "report/html.h"
 #include "verify/compare/latency.h"
@@ -35,13 +37,17 @@ void measure(const ResultState& result, Monitor& monitor, Comparison& comparison
   std::vector<Sample> samples;
   for (const KeptSample& kept : result.statistics.kept) samples.push_back(kept.sample);
   if (samples.empty()) return monitor.note("there were no samples, so layers were not measured");
+  if (std::ranges::any_of(files_behind(result.prepared), &FileWatch::changed)) {
+    return monitor.warn("the report has no figures for layers: they need the float model, which changed after the run");
+  }
   const Options& options = result.options;
   const MemoryNeeds needs = estimate_memory(result.prepared, &samples.front(), 2 * result.report.bytes);
   if (needs.least() > allowed_memory(options)) {
     return monitor.warn(text("the report has no figures for layers: measuring them needs about {} of memory",
                              size_text(needs.least())));
   }
-  const Resources resources = choose_resources(needs, options, monitor.stop_token());
+  Resources resources = choose_resources(needs, options, monitor.stop_token());
+  resources.session.limit = {options.sample_timeout.value_or(kDefaultSampleSeconds), &monitor};
   Graph quantized = with_float_ends(result.artifact.graph);
   if (result.report.verification && result.report.verification->speedup()) {
     SessionSettings settings = resources.session;
@@ -51,15 +57,7 @@ void measure(const ResultState& result, Monitor& monitor, Comparison& comparison
   }
   study_layers(result.prepared, std::move(quantized), samples, options.effort,
                result.plan.equalisation.empty() ? Equalised::no : Equalised::likely, resources, monitor, comparison);
-}
-
-bool is_same_file(const std::filesystem::path& a, const std::filesystem::path& b) {
-  std::error_code failed;
-  if (std::filesystem::equivalent(a, b, failed)) return true;
-  const auto resolved = [&](const std::filesystem::path& path) {
-    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, failed), failed);
-  };
-  return !b.empty() && !resolved(a).empty() && resolved(a) == resolved(b);
+  require_unchanged(result.prepared);
 }
 
 }  // namespace
@@ -81,25 +79,14 @@ std::string to_html(const Comparison& comparison) {
   if (comparison.state == nullptr) fail_input("this comparison holds no model. Pass one that `compare` returned");
   Graph graph = comparison.state->quantized;
   const Reading reading = read_with_shapes(graph);
-  return html_page(graph, reading, comparison, nullptr);
+  std::string page = html_page(graph, reading, comparison, nullptr);
+  require_unchanged(graph);
+  return page;
 }
 
 void save_html(std::string_view page, const std::filesystem::path& path) {
   check_side_output("the report", path);
   write_file(path, page);
-}
-
-void check_side_output(std::string_view option, const std::filesystem::path& path,
-                       std::span<const std::filesystem::path> others) {
-  if (path.empty()) fail_input("{} needs the name of a file", option);
-  std::error_code absent;
-  if (std::filesystem::exists(path, absent) && !std::filesystem::is_regular_file(path, absent))
-    fail_input("{}: '{}' is not a regular file. Name the file to write", option, utf8(path));
-  for (const std::filesystem::path& other : others) {
-    if (is_same_file(path, other))
-      fail_input("{}: this run also reads or writes '{}', which would be lost. Name another file", option, utf8(path));
-  }
-  const AtomicFile trial(path);
 }
 
 }  // namespace octile

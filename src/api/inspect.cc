@@ -17,8 +17,7 @@ namespace {
 
 constexpr int kDefaultDepth = 3;
 
-Graph read_typed(const ModelSource& model, const Control& control) {
-  Monitor monitor(control);
+Graph read_typed(const ModelSource& model, Monitor& monitor) {
   Graph graph = read_onnx(model, monitor);
   monitor.check();
   infer_shapes(graph);
@@ -161,7 +160,8 @@ Inspection inspect(const ModelSource& model, const InspectOptions& options, cons
   if (!options.at.empty() && options.quantizer) fail_input("--at and --quantizer each choose what to show; keep one");
   const std::optional<Target> target =
       options.target.empty() ? std::nullopt : std::optional(load_target(options.target));
-  const Graph graph = read_typed(model, control);
+  Monitor monitor(control);
+  const Graph graph = read_typed(model, monitor);
   Reading reading = read_model(graph);
   Inspection inspection{.model = graph.facts.label, .options = options};
   select(graph, reading, inspection);
@@ -169,13 +169,15 @@ Inspection inspect(const ModelSource& model, const InspectOptions& options, cons
   if (target) inspection.rules = check_rules(graph, reading, *target);
   inspection.plan = std::move(reading.plan);
   if (inspection.rules && narrowed) narrow_findings(inspection, *inspection.rules);
+  monitor.files()->require_unchanged();
   return inspection;
 }
 
 std::string draw(const ModelSource& model, DrawingFormat format, const DrawOptions& options, const Control& control) {
   if (options.depth && options.around.empty()) fail_input("--depth has no effect without --around; name a node");
   if (options.depth.value_or(0) < 0) fail_input("--depth must be 0 or more, not {}", *options.depth);
-  const Graph graph = read_typed(model, control);
+  Monitor monitor(control);
+  const Graph graph = read_typed(model, monitor);
   const Reading reading = read_model(graph);
   Drawing drawing{graph.facts.label, reading.plan, simplified(graph, reading)};
   if (!options.around.empty()) {
@@ -185,6 +187,7 @@ std::string draw(const ModelSource& model, DrawingFormat format, const DrawOptio
     const auto is_centre = [&](const Box& each) { return each.kind == box.kind && each.name == box.name; };
     drawing.focus = std::ranges::find_if(drawing.diagram.boxes, is_centre) - drawing.diagram.boxes.begin();
   }
+  monitor.files()->require_unchanged();
   return format == DrawingFormat::dot ? to_dot(drawing) : to_svg(std::move(drawing));
 }
 
@@ -192,7 +195,10 @@ void draw(const ModelSource& model, const std::filesystem::path& path, const Dra
           const Control& control) {
   const std::string ending = lower_case(utf8(path.extension()));
   if (ending != ".dot" && ending != ".svg") fail_input("'{}' must end in .dot or .svg, to pick the format", utf8(path));
-  write_file(path, draw(model, ending == ".dot" ? DrawingFormat::dot : DrawingFormat::svg, options, control));
+  Control recording = control;
+  recording.files = Monitor(control).files();
+  recording.files->add_output("-o", path);
+  write_file(path, draw(model, ending == ".dot" ? DrawingFormat::dot : DrawingFormat::svg, options, recording));
 }
 
 }  // namespace octile

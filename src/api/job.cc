@@ -26,6 +26,8 @@ Job::Job(const ModelSource& model, Options checked, const Control& control, bool
   const Stage stage(monitor, "Preparing");
   resources.threads = allowed_threads(options);
   resources.session = {.threads = resources.threads, .op_libraries = options.op_library, .stop = control.stop};
+  resources.session.limit = {options.sample_timeout.value_or(kDefaultSampleSeconds), &monitor};
+  add_options(*monitor.files(), options);
   original = read_onnx(model, monitor);
   scopes = resolve_scopes(original, options);
   freeze_excluded(original, scopes);
@@ -55,7 +57,9 @@ const std::string& Job::fingerprint() {
 
 void Job::fit_in_memory(const Sample* sample, std::uint64_t statistics_bytes) {
   needs = estimate_memory(graph(), sample, statistics_bytes);
+  const RunLimit limit = resources.session.limit;
   resources = choose_resources(needs, options, monitor.stop_token());
+  resources.session.limit = limit;
 }
 
 void Job::check_preparation(const Sample& sample) {

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <string>
 
+#include "api/sources.h"
 #include "backends/backend.h"
 #include "calibrate/statistics.h"
 #include "graph/graph.h"
@@ -12,6 +13,7 @@
 namespace octile {
 
 struct ResultState {
+  ResultSources sources;
   Options options;
   Target target;
   Graph prepared;  ///< the float model that the plan applies to

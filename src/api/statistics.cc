@@ -39,6 +39,7 @@ Statistics Statistics::load(const std::filesystem::path& path) { return holding(
 Statistics Statistics::from_bytes(std::string_view bytes) { return holding(decode_statistics(bytes, "the bytes")); }
 
 void Statistics::save(const std::filesystem::path& path) const {
+  if (state_->files) state_->files->check_not_input("the output", path);
   check_writable(path);
   write_file(path, bytes());
 }
@@ -123,18 +124,6 @@ void warn_of_missing_shards(const StatisticsData& statistics, Monitor& monitor) 
     monitor.warn(text("shards are missing: these hold {} of the {} that were dealt out", count % chosen,
                       counted(chosen, "sample")));
   }
-}
-
-void check_writable(const std::filesystem::path& path, std::span<const std::filesystem::path> inputs) {
-  std::error_code absent;
-  if (std::filesystem::is_directory(path, absent)) fail_input("'{}' is a folder. Name the file to write", utf8(path));
-  if (std::filesystem::exists(path, absent) && !std::filesystem::is_regular_file(path, absent))
-    fail_input("'{}' is not a regular file, and would be replaced by one. Name another", utf8(path));
-  for (const std::filesystem::path& input : inputs) {
-    if (std::filesystem::equivalent(path, input, absent))
-      fail_input("'{}' is an input of this run, and would be lost. Name another file", utf8(path));
-  }
-  const AtomicFile trial(path);
 }
 
 }  // namespace octile

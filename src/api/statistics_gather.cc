@@ -95,6 +95,8 @@ StatisticsState gather_shard(Job& job, const Data& data, std::span<const TapRequ
   }
   if (chosen && !source.empty()) mark_shard(state.data, source, *chosen, shard);
   state.notes = job.monitor.notes();
+  state.files = job.monitor.files();
+  state.files->require_unchanged();
   return state;
 }
 

@@ -16,6 +16,7 @@ struct StatisticsState {
   // Of the run that made them; files do not hold these.
   std::optional<std::size_t> available;
   std::vector<std::string> notes;
+  std::shared_ptr<const RunFiles> files;
 };
 
 /// Lists which of the data's `chosen` samples a shard holds, so that a merge finds overlaps and gaps.

@@ -29,7 +29,9 @@ Statistics from_files(const ModelSource& model, Options options, const Control& 
   if (data.samples == 0) fail_input("the statistics hold no samples. Merge all of the shards first");
   warn_of_missing_shards(data, job.monitor);
   keep_table_tensors(job, {}, data);
-  return Statistics(std::make_shared<const StatisticsState>(StatisticsState{std::move(data), {}, job.monitor.notes()}));
+  job.monitor.files()->require_unchanged();
+  return Statistics(std::make_shared<const StatisticsState>(
+      StatisticsState{std::move(data), {}, job.monitor.notes(), job.monitor.files()}));
 }
 
 Statistics from_data(const ModelSource& model, const Data& data, Options options, const Control& control) {
@@ -114,7 +116,8 @@ CalibrationTable make_table(const ModelSource& model, const Data& data, const Op
 
   CalibrationTable table{.method = options.method == Method::automatic ? Method::minmax : options.method,
                          .samples = statistics.samples(),
-                         .notes = statistics.state().notes};
+                         .notes = statistics.state().notes,
+                         .files = statistics.state().files};
   // Both runtimes put a table's ranges on a grid that is centred on zero.
   table.ranges = statistics.ranges({table.method, options.percentile, true}, control);
   if (const std::optional<std::size_t> available = statistics.state().available;
@@ -124,15 +127,24 @@ CalibrationTable make_table(const ModelSource& model, const Data& data, const Op
   return table;
 }
 
-void check_table_output(const TableOutput& output, std::span<const fs::path> inputs) {
+void add_table_output(RunFiles& files, const TableOutput& output) {
   const Destination destination(output);
-  for (const fs::path& file : destination.files) check_writable(file, inputs);
+  for (const fs::path& file : destination.files) files.add_output("-o", file);
+}
+
+void check_table_output(const TableOutput& output, std::span<const fs::path> inputs) {
+  RunFiles files;
+  for (const fs::path& input : inputs) files.add_input("one of its other files", input);
+  add_table_output(files, output);
 }
 
 std::vector<fs::path> save_table(const CalibrationTable& table, const TableOutput& output) {
   check_table_output(output);
   const std::vector<std::string> contents = contents_of(table, output);
   const Destination destination(output);
+  for (const fs::path& file : destination.files) {
+    if (table.files) table.files->check_not_input("the table", file);
+  }
   std::deque<AtomicFile> files;
   for (std::size_t i = 0; i < contents.size(); ++i) {
     files.emplace_back(destination.files[i]).write(contents[i]);

@@ -2,38 +2,47 @@
 
 #include <cerrno>
 #include <cstring>
-#include <random>
 
 #include "base/fail.h"
+#include "base/file_watch.h"
+#include "base/platform/file_system.h"
 #include "base/platform/system.h"
+#include "base/scratch.h"
 #include "base/text.h"
 
 namespace octile {
-namespace {
 
-std::string unique_word() {
-  std::random_device random;
-  return text("{:08x}{:08x}", random(), random());
+MappedFile::MappedFile(const std::filesystem::path& path)
+    : watch_(std::make_shared<FileWatch>(path)), bytes_(platform::map_file(path)) {
+  FileWatch::add_mapping(bytes_, watch_);
 }
 
-}  // namespace
-
-MappedFile::MappedFile(const std::filesystem::path& path) : bytes_(platform::map_file(path)) {}
-
-MappedFile::~MappedFile() { platform::unmap_file(bytes_); }
-
-AtomicFile::AtomicFile(std::filesystem::path path)
-    : path_(std::move(path)),
-      partial_(path_.parent_path() / (".octile-" + unique_word() + ".partial")),
-      stream_(partial_, std::ios::binary) {
-  if (!stream_) fail_to_write();
+MappedFile::~MappedFile() {
+  FileWatch::remove_mapping(bytes_);
+  platform::unmap_file(bytes_);
 }
 
-AtomicFile::~AtomicFile() {
-  stream_.close();
-  std::error_code ignored;
-  std::filesystem::remove(partial_, ignored);
+std::filesystem::path destination_of(const std::filesystem::path& path) {
+  constexpr int kMostLinks = 40;
+  std::error_code failure;
+  std::filesystem::path place = std::filesystem::absolute(path, failure);
+  for (int links = 0; std::filesystem::is_symlink(place, failure); ++links) {
+    if (links == kMostLinks) fail_input("cannot write '{}': its links form a loop. Name another file", utf8(path));
+    place = place.parent_path() / std::filesystem::read_symlink(place, failure);
+  }
+  const std::filesystem::path folder = std::filesystem::canonical(place.parent_path(), failure);
+  return failure ? place : folder / place.filename();
 }
+
+AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
+  const std::filesystem::path destination = destination_of(path_);
+  partial_ = Scratch::create(Scratch::Kind::partial_file, destination.parent_path());
+  if (partial_) stream_.open(partial_->path(), std::ios::binary);
+  if (!stream_.is_open()) fail_to_write();
+  platform::copy_permissions(destination, partial_->path());
+}
+
+AtomicFile::~AtomicFile() = default;
 
 void AtomicFile::write(std::span<const std::byte> bytes) {
   if (!stream_.write(reinterpret_cast<const char*>(bytes.data()), static_cast<std::streamsize>(bytes.size()))) {
@@ -48,7 +57,7 @@ void AtomicFile::finish() {
 
 void AtomicFile::commit() {
   finish();
-  platform::replace_file(partial_, path_);
+  platform::replace_file(partial_->path(), destination_of(path_));
 }
 
 void AtomicFile::fail_to_write() const {
@@ -67,16 +76,16 @@ void write_file(const std::filesystem::path& path, std::string_view content) {
 
 TemporaryFolder::TemporaryFolder() {
   std::error_code failure;
-  path_ = std::filesystem::temp_directory_path(failure) / ("octile-" + unique_word());
-  if (failure || !std::filesystem::create_directory(path_, failure)) {
-    fail_input("cannot make a temporary folder: {}. Point TMPDIR at a writable place", failure.message());
+  const std::filesystem::path place = std::filesystem::temp_directory_path(failure);
+  if (!failure) scratch_ = Scratch::create(Scratch::Kind::folder, place);
+  if (!scratch_) {
+    fail_input("cannot make a temporary folder: {}. Point TMPDIR at a writable place",
+               failure ? failure.message() : std::strerror(errno));
   }
-  std::filesystem::permissions(path_, std::filesystem::perms::owner_all, failure);
 }
 
-TemporaryFolder::~TemporaryFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
-}
+TemporaryFolder::~TemporaryFolder() = default;
+
+const std::filesystem::path& TemporaryFolder::path() const { return scratch_->path(); }
 
 }  // namespace octile

@@ -10,7 +10,10 @@
 
 namespace octile {
 
-/// A whole file, mapped read-only.
+class FileWatch;
+class Scratch;
+
+/// A whole file, mapped read-only. If the file is cut short meanwhile, the lost part reads as zeros and `watch` tells.
 class MappedFile {
  public:
   explicit MappedFile(const std::filesystem::path& path);
@@ -20,12 +23,15 @@ class MappedFile {
 
   std::span<const std::byte> bytes() const { return bytes_; }
   std::string_view text() const { return {reinterpret_cast<const char*>(bytes_.data()), bytes_.size()}; }
+  const std::shared_ptr<FileWatch>& watch() const { return watch_; }
 
  private:
+  std::shared_ptr<FileWatch> watch_;
   std::span<const std::byte> bytes_;
 };
 
 /// Writes beside `path` and replaces it on `commit`. Without a commit, nothing is left and nothing is changed.
+/// A symbolic link is followed, and a replaced file keeps its permissions.
 class AtomicFile {
  public:
   explicit AtomicFile(std::filesystem::path path);
@@ -42,9 +48,13 @@ class AtomicFile {
  private:
   [[noreturn]] void fail_to_write() const;
 
-  std::filesystem::path path_, partial_;
+  std::filesystem::path path_;
+  std::unique_ptr<Scratch> partial_;
   std::ofstream stream_;
 };
+
+/// Where writing to `path` leads: an absolute path with its links followed, even if the last names no file yet.
+std::filesystem::path destination_of(const std::filesystem::path& path);
 
 void write_file(const std::filesystem::path& path, std::string_view content);
 
@@ -56,10 +66,10 @@ class TemporaryFolder {
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;
   ~TemporaryFolder();
 
-  const std::filesystem::path& path() const { return path_; }
+  const std::filesystem::path& path() const;
 
  private:
-  std::filesystem::path path_;
+  std::unique_ptr<Scratch> scratch_;
 };
 
 }  // namespace octile

@@ -19,6 +19,20 @@ bool add_once(std::vector<std::string>& messages, const std::string& message) {
 
 }  // namespace
 
+Monitor::Monitor(Control control) : control_(std::move(control)) {
+  if (!control_.files) control_.files = std::make_shared<RunFiles>();
+}
+
+void Monitor::check_files() {
+  // A model may have thousands of files, so looking at them gets at most this share of the time.
+  constexpr int kPauseFactor = 100;
+  const std::lock_guard lock(mutex_);
+  const Clock::time_point start = Clock::now();
+  if (start < next_file_check_) return;
+  control_.files->require_unchanged();
+  next_file_check_ = start + kPauseFactor * (Clock::now() - start);
+}
+
 void Monitor::check() const {
   if (control_.stop.stop_requested()) throw Error(ErrorKind::interrupted, "interrupted");
 }
@@ -53,6 +67,7 @@ double Monitor::seconds() const { return seconds_since(start_); }
 Stage::Stage(Monitor& monitor, std::string name, std::size_t total, std::string unit)
     : monitor_(monitor), progress_{.stage = std::move(name), .unit = std::move(unit), .total = total} {
   monitor_.check();
+  monitor_.check_files();
   const std::lock_guard lock(monitor_.mutex_);
   publish();
 }
@@ -69,6 +84,7 @@ Stage::~Stage() {
 
 void Stage::advance(std::size_t steps) {
   monitor_.check();
+  monitor_.check_files();
   const std::lock_guard lock(monitor_.mutex_);
   progress_.done += steps;
   publish();

@@ -2,20 +2,24 @@
 
 #include <chrono>
 #include <cstddef>
+#include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
 
 #include "octile/control.h"
+#include "octile/run_files.h"
 
 namespace octile {
 
-/// One call's link to its caller: cancellation, progress and warnings. Safe to use from many threads.
+/// One call's link to its caller: cancellation, progress, warnings and its files. Safe to use from many threads.
 class Monitor {
  public:
-  explicit Monitor(Control control = {}) : control_(std::move(control)) {}
+  explicit Monitor(Control control = {});
 
   const std::stop_token& stop_token() const { return control_.stop; }
+  /// Never null.
+  const std::shared_ptr<RunFiles>& files() const { return control_.files; }
   /// Throws ErrorKind::interrupted once a stop was asked for. Every long loop calls it.
   void check() const;
   /// Something that the user should act on. Passed on at once, and once only.
@@ -32,8 +36,10 @@ class Monitor {
   friend class Stage;
   using Clock = std::chrono::steady_clock;
 
+  void check_files();
+
   Control control_;
-  Clock::time_point start_ = Clock::now();
+  Clock::time_point start_ = Clock::now(), next_file_check_;
   mutable std::mutex mutex_;
   std::vector<std::string> warnings_, notes_;
   std::vector<StageTime> stage_times_;
@@ -47,7 +53,7 @@ class Stage {
   Stage& operator=(const Stage&) = delete;
   ~Stage();
 
-  /// Also checks for a stop.
+  /// Like the constructor, throws if a stop was asked for or the model changed on disk.
   void advance(std::size_t steps = 1);
 
  private:

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "data/collections.h"
 #include "data/rebatch.h"
+#include "data/record.h"
 #include "data/watch.h"
 
 namespace octile {
@@ -266,6 +267,7 @@ std::unique_ptr<Source> open_source(const Data& data, const Graph& model, const 
              "--resize-filter linear to accept that, or leave out --input-size",
              options.preprocess));
   }
+  record_samples(data.path, *monitor.files());
   return (data.reader ? open_reader : open_path)(data, model, original != nullptr ? *original : model, options,
                                                  monitor);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "base/file_watch.h"
 #include "base/files.h"
 #include "base/platform/system.h"
 #include "base/text.h"
@@ -19,11 +20,6 @@ fs::path real_path(const fs::path& path) {
   return real;
 }
 
-Storage mapped(const fs::path& path) {
-  const auto file = std::make_shared<const MappedFile>(path);
-  return {file->text(), file, real_path(path)};
-}
-
 bool is_inside(const fs::path& file, const fs::path& folder) {
   return std::ranges::mismatch(folder, file).in1 == folder.end();
 }
@@ -34,15 +30,22 @@ void release(const Storage& storage) {
 
 }  // namespace
 
-ModelFiles::ModelFiles(const ModelSource& source) {
+ModelFiles::ModelFiles(const ModelSource& source, RunFiles& record) : record_(record) {
   if (source.bytes) {
     label_ = "model";
     model_ = {*source.bytes, source.bytes, {}};
     return;
   }
   label_ = utf8(source.path.filename());
-  model_ = mapped(source.path);
+  model_ = map(source.path, RunFiles::kModel);
   folder_ = real_path(fs::absolute(source.path).parent_path());
+}
+
+Storage ModelFiles::map(const fs::path& path, const std::string& role) {
+  const auto file = std::make_shared<const MappedFile>(path);
+  record_.add_input(role, path);
+  record_.watch(file->watch());
+  return {file->text(), file, file->watch()->path()};
 }
 
 fs::path ModelFiles::resolve(std::string_view location) const {
@@ -72,7 +75,7 @@ fs::path ModelFiles::resolve(std::string_view location) const {
 const Storage& ModelFiles::external(std::string_view location) {
   if (const auto known = by_location_.find(location); known != by_location_.end()) return *known->second;
   const fs::path file = resolve(location);
-  if (!by_file_.contains(file)) by_file_.emplace(file, mapped(file));
+  if (!by_file_.contains(file)) by_file_.emplace(file, map(file, RunFiles::kModelData));
   return *by_location_.emplace(location, &by_file_.at(file)).first->second;
 }
 

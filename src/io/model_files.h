@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "octile/inputs.h"
+#include "octile/run_files.h"
 
 namespace octile {
 
@@ -18,10 +19,10 @@ struct Storage {
   std::filesystem::path file;  ///< canonical; empty if the bytes are not mapped
 };
 
-/// A model's own file, and the files of its external data.
+/// A model's own file, and the files of its external data. Each goes into the run's record as it is opened.
 class ModelFiles {
  public:
-  explicit ModelFiles(const ModelSource& source);
+  ModelFiles(const ModelSource& source, RunFiles& record);
 
   /// What messages call the model.
   const std::string& label() const { return label_; }
@@ -34,7 +35,9 @@ class ModelFiles {
 
  private:
   std::filesystem::path resolve(std::string_view location) const;
+  Storage map(const std::filesystem::path& path, const std::string& role);
 
+  RunFiles& record_;
   std::string label_;
   std::filesystem::path folder_;
   Storage model_;

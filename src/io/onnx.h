@@ -14,12 +14,16 @@
 namespace octile {
 
 /// Reads a model as it is, with large weights mapped rather than copied. Constant nodes stay nodes, local functions
-/// are inlined, initializers stop being inputs, and missing or repeated names are made unique.
+/// are inlined, initializers stop being inputs, and missing or repeated names are made unique. Its files go into
+/// the monitor's record, and its nodes pass `check_nodes`.
 Graph read_onnx(const ModelSource& source, Monitor& monitor);
 
 /// Atomic, and streams the weights. A model of more than `most_bytes` keeps them in `path` + ".data".
 void write_onnx(const Graph& graph, const std::filesystem::path& path, Monitor& monitor,
                 std::uint64_t most_bytes = kMostMessageBytes);
+
+/// Whether `write_onnx` would write that second file.
+bool needs_data_file(const Graph& graph);
 
 /// The whole model in one message. Throws over 2 GB.
 std::string serialise(const Graph& graph);

@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "graph/order.h"
 #include "io/attributes.h"
+#include "io/check_nodes.h"
 #include "io/declarations.h"
 #include "io/fields.h"
 #include "io/limits.h"
@@ -297,7 +298,7 @@ class Reader {
 }  // namespace
 
 Graph read_onnx(const ModelSource& source, Monitor& monitor) {
-  ModelFiles files(source);
+  ModelFiles files(source, *monitor.files());
   refuse_other_formats(files.model().bytes, files.label());
   try {
     ModelMessage model = split_model(files.model().bytes);
@@ -305,10 +306,12 @@ Graph read_onnx(const ModelSource& source, Monitor& monitor) {
     Graph graph = Reader(files, model, monitor).read();
     if (graph.outputs().empty()) throw wire::Malformed("its graph has no outputs");
     block_orders(graph);  // throws on a cycle
+    check_nodes(graph);
     graph.facts.stored_bytes = files.stored_bytes();
     files.release_pages();
     return graph;
   } catch (const wire::Malformed& fault) {
+    monitor.files()->require_unchanged();
     fail_input("'{}' is not an ONNX model, or is damaged or cut short: {}. Download or export it again", files.label(),
                fault.what());
   }

@@ -1,10 +1,12 @@
 #include <algorithm>
+#include <optional>
 
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "graph/convert.h"
 #include "io/encode.h"
+#include "io/mapped_weights.h"
 #include "io/onnx.h"
 
 namespace octile {
@@ -82,18 +84,21 @@ void write_onnx(const Graph& graph, const fs::path& path, Monitor& monitor, std:
   AtomicFile model(path);
   layout.model.stream(sink_of(model, monitor));
   model.finish();
-  if (!layout.external.empty()) {
-    AtomicFile data(data_path);
-    write_data(layout, data, monitor);
-    data.commit();
-  }
+  std::optional<AtomicFile> data;
+  if (!layout.external.empty()) write_data(layout, data.emplace(data_path), monitor);
+  require_unchanged(graph);
+  if (data) data->commit();
   model.commit();
 }
+
+bool needs_data_file(const Graph& graph) { return encode_model(graph).size() > kMostMessageBytes; }
 
 std::string serialise(const Graph& graph) {
   const wire::Message model = encode_model(graph);
   require_one_message(graph, model);
-  return model.str();
+  std::string bytes = model.str();
+  require_unchanged(graph);
+  return bytes;
 }
 
 std::uint64_t stored_size(const Graph& graph) {

@@ -34,10 +34,6 @@ bool any_override(const Options& options, Test holds) {
   return std::ranges::any_of(options.overrides, holds);
 }
 
-bool is_weights_only(std::optional<Precision> precision) {
-  return precision == Precision::weights4 || precision == Precision::weights8;
-}
-
 bool has_fixed_ranges(std::optional<Precision> precision) {
   return precision == Precision::int8 || precision == Precision::int16;
 }
@@ -66,6 +62,7 @@ void check_bounds(const Options& options) {
   require("--threads", options.threads, text("from 1 to {}", kMostThreads),
           [](int count) { return count >= 1 && count <= kMostThreads; });
   require("--compile-timeout", options.compile_timeout, "over 0 seconds", positive);
+  require("--sample-timeout", options.sample_timeout, "over 0 seconds", positive);
   if (options.target.empty()) fail_input("--target is empty; name a target such as onnxruntime");
   if (options.shard && options.shard->index >= options.shard->count) {
     fail_input("--shard {}/{} does not exist: I counts from 0 and must be less than N", options.shard->index,
@@ -162,15 +159,23 @@ void check_mode(const Options& options) {
     refuse(options, {"resume", "checkpoint"},
            text("has no effect with --mode {}, which has no calibration pass to save; leave it out", mode));
   }
+  if (weights_only && options.effort == Effort::quick) {
+    refuse(options, {"provider"}, text("has no effect with --mode {} --effort quick, which calibrates nothing", mode));
+  }
   if (weights_only && !fixes_ranges) {
     refuse(options, {"full_range_weights"}, text("has no effect with --mode {}, where nothing saturates", mode));
   }
-  if (!weights_only && !any_override(options, [](const Override& rule) { return is_weights_only(rule.precision); })) {
+  // Outside those modes, weights8 has one symmetric scale for each channel.
+  const auto makes_blocks = [](const Override& rule) { return rule.precision == Precision::weights4; };
+  if (!weights_only && !any_override(options, makes_blocks)) {
     refuse(options, {"block_size", "symmetric_weights"},
            text("has no effect with --mode {}; use --mode weights4 or weights8", mode));
   }
   if (options.mode != Mode::weights4) {
     refuse(options, {"max_bits"}, text("has no effect with --mode {}; use --mode weights4", mode));
+  }
+  if (std::ranges::count(options.without, Refinement::repair) > 0) {
+    refuse(options, {"max_bits"}, "is the budget of repair, which --without repair turns off; keep one");
   }
   if (options.mode == Mode::weights4 || (weights_only && options.block_size)) {
     refuse(options, {"per_tensor_weights"}, "conflicts with weights in blocks; leave it out");
@@ -194,6 +199,9 @@ void check_quality(const Options& options) {
   if (options.no_verify) {
     refuse(options, {"min_sqnr", "min_speedup"}, "needs the check that --no-verify turns off; keep one");
   }
+  if (options.no_verify && options.effort == Effort::quick) {
+    refuse(options, {"task"}, "has no effect with --no-verify and --effort quick, where nothing is judged");
+  }
   if (!options.metric) {
     refuse(options, {"max_drop"}, "has no effect without a metric, which Python and C++ can give; or use --min-sqnr");
   }
@@ -210,8 +218,10 @@ void check_quality(const Options& options) {
 }
 
 void check_resuming(const Options& options) {
+  if (!options.stats.empty()) {
+    refuse(options, {"resume", "checkpoint", "provider"}, "has no effect with --stats, which replaces calibration");
+  }
   if (options.checkpoint.empty()) refuse(options, {"resume"}, "needs --checkpoint, the file to go on from");
-  if (!options.stats.empty()) refuse(options, {"resume"}, "has no effect with --stats, which replaces calibration");
 }
 
 }  // namespace
@@ -230,12 +240,14 @@ void check_options(const Options& options, Command command) {
 
 void check_options_for_data(const Options& options, bool has_data) {
   if (has_data) return;
-  refuse(options, {"samples", "input", "shard", "ignore_exif", "provider", "resume", "checkpoint"},
+  refuse(options, {"samples", "input", "shard", "ignore_exif", "provider", "resume", "checkpoint", "labels"},
          "has no effect without --data; give some, or leave it out");
   // Statistics remember their preprocessing, and are held against what is given here.
   if (options.bake_preprocessing || !options.stats.empty()) return;
-  refuse(options, {"preprocess", "image_size", "resize", "letterbox", "pad_value", "bgr", "scale", "mean", "std"},
-         "has no effect without --data or --bake-preprocessing; give one, or leave it out");
+  refuse(
+      options,
+      {"preprocess", "image_size", "resize", "resize_filter", "letterbox", "pad_value", "bgr", "scale", "mean", "std"},
+      "has no effect without --data or --bake-preprocessing; give one, or leave it out");
 }
 
 }  // namespace octile

@@ -52,7 +52,8 @@ bool fold_in_session(Graph& graph, std::span<const NodeId> nodes, const SessionS
   const Extract part = extract(graph, nodes);
   std::vector<Tensor> tensors;
   try {
-    const SessionSettings plain{.threads = settings.threads, .optimise = false, .frugal = true, .stop = settings.stop};
+    const SessionSettings plain{
+        .threads = settings.threads, .optimise = false, .frugal = true, .stop = settings.stop, .limit = settings.limit};
     if (!part.results.empty()) tensors = Session(part.graph, plain).run({});
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::input) throw;

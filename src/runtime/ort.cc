@@ -18,7 +18,11 @@ struct Library {
   int minor = 0;
 };
 
+// ONNX Runtime starts its telemetry as it loads, unless this variable forbids it. Users who want it set it to 0.
+constexpr const char* kNoTelemetry = "ORT_DISABLE_TELEMETRY";
+
 Library load() {
+  if (platform::environment(kNoTelemetry).empty()) platform::set_environment(kNoTelemetry, "1");
   const std::filesystem::path path = find_runtime_library("onnxruntime", "onnxruntime");
   std::string failure = "it has no OrtGetApiBase";
   void* handle = platform::load_library(path, failure);
@@ -57,7 +61,7 @@ const OrtEnv* environment() {
   static const OrtEnv* const shared = [] {
     OrtEnv* made = nullptr;
     check(api().CreateEnv(ORT_LOGGING_LEVEL_FATAL, "octile", &made));
-    check(api().DisableTelemetryEvents(made));
+    if (platform::environment(kNoTelemetry) != "0") check(api().DisableTelemetryEvents(made));
     return made;
   }();
   return shared;

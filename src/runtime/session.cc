@@ -3,12 +3,15 @@
 #include <optional>
 
 #include "base/fail.h"
+#include "base/file_watch.h"
 #include "base/text.h"
+#include "io/mapped_weights.h"
 #include "io/onnx.h"
 #include "runtime/fixed_noise.h"
 #include "runtime/ort.h"
 #include "runtime/output_values.h"
 #include "runtime/tap_operator.h"
+#include "runtime/watchdog.h"
 
 namespace octile {
 namespace {
@@ -106,13 +109,26 @@ void check_unless_stopped(OrtStatus* status, const std::stop_token& stop, std::s
   throw Error(ErrorKind::interrupted, "interrupted");
 }
 
+/// The innermost node that a failed run was in. ONNX Runtime names one for each body that the failure passed through.
+std::string_view failed_node(std::string_view message) {
+  constexpr std::string_view kBefore = " node. Name:'", kAfter = "' Status Message:";
+  const std::size_t start = message.rfind(kBefore);
+  if (start == std::string_view::npos) return {};
+  message.remove_prefix(start + kBefore.size());
+  return message.substr(0, message.find(kAfter));
+}
+
 }  // namespace
 
 struct Session::State {
+  State(const Graph& graph, const SessionSettings& settings)
+      : label(graph.facts.label), files(files_behind(graph)), watchdog(graph, settings.limit, settings.stop) {}
+
   std::vector<OwnedValue> run(const Sample& sample, void* context) const;
 
   std::string label;
-  std::stop_token stop;
+  FileLoan files;
+  Watchdog watchdog;
   std::vector<std::string> outputs;
   std::optional<TapOperators> taps;
   LoadableModel model;
@@ -122,10 +138,9 @@ struct Session::State {
 };
 
 Session::Session(const Graph& graph, const SessionSettings& settings, std::vector<Tap> taps)
-    : state_(std::make_unique<State>()) {
+    : state_(std::make_unique<State>(graph, settings)) {
   State& state = *state_;
-  state.label = graph.facts.label;
-  state.stop = settings.stop;
+  state.files.require_unchanged();
   for (const ValueId output : graph.outputs()) state.outputs.push_back(graph.value(output).name());
   const OrtEnv* environment = ort::environment();
   state.options = options_for(settings);
@@ -153,13 +168,15 @@ Session::Session(const Graph& graph, const SessionSettings& settings, std::vecto
   const std::string bytes = std::move(state.model.bytes);
   OrtSession* session = nullptr;
   OrtStatus* status = api().CreateSessionFromArray(environment, bytes.data(), bytes.size(), options, &session);
+  ort::Owned<OrtStatus> failure(status, api().ReleaseStatus);
+  state.session = {session, api().ReleaseSession};
+  state.files.require_unchanged();  // the runtime opened them by name
   const bool unknown_operator =
       status != nullptr &&
       std::string_view(api().GetErrorMessage(status)).find("is not a registered") != std::string_view::npos;
-  check_unless_stopped(status, settings.stop,
+  check_unless_stopped(failure.release(), settings.stop,
                        text("ONNX Runtime {} cannot load '{}'{}", ort::version(), state.label,
                             unknown_operator ? " (name the library of a custom operator with --op-library)" : ""));
-  state.session = {session, api().ReleaseSession};
 }
 
 Session::~Session() = default;
@@ -177,18 +194,21 @@ std::vector<OwnedValue> Session::State::run(const Sample& sample, void* context)
   OrtRunOptions* made = nullptr;
   check(api().CreateRunOptions(&made));
   const ort::Owned<OrtRunOptions> run_options(made, api().ReleaseRunOptions);
-  const std::stop_callback terminate(stop, [made] { api().ReleaseStatus(api().RunOptionsSetTerminate(made)); });
+  const Watchdog::Run watched(watchdog);
+  const std::stop_callback terminate(watched.token(),
+                                     [made] { api().ReleaseStatus(api().RunOptionsSetTerminate(made)); });
   std::vector<OrtValue*> results(outputs.size());
   TapRun tap_run(context);
   OrtStatus* status = api().Run(session.get(), made, input_names.data(), inputs.data(), inputs.size(),
                                 output_names.data(), results.size(), results.data());
   owned.clear();
   for (OrtValue* result : results) owned.emplace_back(result, api().ReleaseValue);
-  if (tap_run.failure) {
-    api().ReleaseStatus(status);
-    std::rethrow_exception(tap_run.failure);
-  }
-  if (status != nullptr) check_unless_stopped(status, stop, text("ONNX Runtime cannot run '{}'", label));
+  if (status == nullptr) return owned;
+  ort::Owned<OrtStatus> failure(status, api().ReleaseStatus);
+  files.require_unchanged();
+  if (tap_run.failure) std::rethrow_exception(tap_run.failure);
+  watched.throw_if_ended(failed_node(api().GetErrorMessage(status)));
+  check(failure.release(), text("ONNX Runtime cannot run '{}'", label));
   return owned;
 }
 

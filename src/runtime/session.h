@@ -13,6 +13,8 @@
 
 namespace octile {
 
+class Monitor;
+
 /// A loaded model, on any runtime.
 class Runner {
  public:
@@ -21,7 +23,7 @@ class Runner {
   Runner& operator=(const Runner&) = delete;
   virtual ~Runner() = default;
 
-  /// The model's outputs, in order. One that is not a numeric tensor comes back undefined.
+  /// The model's outputs, in order. A sequence or map comes back as one tensor of its values, and text undefined.
   virtual std::vector<Tensor> run(const Sample& sample) const = 0;
 };
 
@@ -41,6 +43,14 @@ struct Tap {
   std::vector<Use> readers;  ///< for `rewrite`; empty for all, outputs included
 };
 
+inline constexpr double kDefaultSampleSeconds = 3600;
+
+/// How long one run of a model may take.
+struct RunLimit {
+  double seconds = kDefaultSampleSeconds;
+  Monitor* monitor = nullptr;  ///< if set, it is warned of a long run, and must outlive the session
+};
+
 struct SessionSettings {
   int threads = 1;  ///< within one run
   bool optimise = true;
@@ -51,6 +61,7 @@ struct SessionSettings {
   std::filesystem::path optimised_model;  ///< if set, the graph that really runs is written here
   std::filesystem::path profile_prefix;   ///< if set, operators are timed; see `end_profiling`
   std::stop_token stop;
+  RunLimit limit;
 };
 
 /// A graph loaded in ONNX Runtime. Many threads may run it at once. Failures are input errors in the runtime's words.

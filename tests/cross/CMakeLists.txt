@@ -50,8 +50,10 @@ endfunction()
 cross_test(kernels SOURCES src/kernels/*.cc TESTS tests/cpp/kernels/*_test.cc)
 if(WIN32)
   cross_test(platform
-    SOURCES src/base/platform/*_windows.cc src/base/files.cc src/base/text.cc
-    TESTS tests/cpp/base/platform_test.cc tests/cpp/base/files_test.cc tests/cross/windows_test.cc)
+    SOURCES src/base/platform/*_windows.cc src/base/files.cc src/base/file_watch.cc src/base/run_files.cc
+      src/base/scratch.cc src/base/text.cc
+    TESTS tests/cpp/base/platform_test.cc tests/cpp/base/files_test.cc tests/cpp/base/run_files_test.cc
+      tests/cpp/base/scratch_test.cc tests/cross/windows_test.cc)
   add_executable(child child.cc "${root}/cli/console_windows.cc")
   target_include_directories(child PRIVATE "${root}")
 endif()

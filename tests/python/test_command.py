@@ -149,3 +149,17 @@ def test_version_and_help(command):
     assert max(map(len, page.splitlines())) <= 100
     assert "Scopes:" in page
     assert "--shard" not in page
+
+
+@pytest.mark.parametrize(
+    "words", ["-qo out.onnx net.onnx", "-q -oout.onnx -- net.onnx", "net.onnx -q --output=out.onnx"]
+)
+def test_flags_take_their_usual_forms(command, conv_model, tmp_path, words):
+    assert command("quantize", "--mode=weights8", "--no-verify", *words.split()).stdout == ""
+    assert files_in(tmp_path) == ["net.onnx", "out.onnx"]
+
+
+def test_a_tilde_that_the_shell_left_is_the_home_folder(command, conv_model, conv_data, tmp_path):
+    home = os.environ | {"HOME": str(tmp_path), "USERPROFILE": str(tmp_path)}
+    command("quantize", "~/net.onnx", "--data=~/samples", "--output=~/out.onnx", *QUICK, env=home, cwd=conv_data)
+    assert files_in(tmp_path) == ["net.onnx", "out.onnx", "samples"]

@@ -109,3 +109,10 @@ def test_python_exits_cleanly_while_a_daemon_thread_works(long_run, tmp_path):
     )
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_warning_shows_once_on_a_terminal(command, conv_model, conv_data, terminal):
+    words = ["quantize", conv_model, "--data", conv_data, "--effort", "quick", "--resume"]
+    assert "Warning: there is no checkpoint" in command(*words).stdout  # a summary in a file keeps it
+    with command.start(*words, stdout=terminal[1], stderr=terminal[1]):
+        assert read_until(terminal[0], rb"Saved ").count("there is no checkpoint") == 1

@@ -1,10 +1,5 @@
 #ifdef _WIN32
 
-#ifndef NOMINMAX
-#define NOMINMAX
-#endif
-#include <windows.h>
-
 #include <array>
 #include <chrono>
 #include <memory>
@@ -12,6 +7,7 @@
 
 #include "base/fail.h"
 #include "base/platform/process.h"
+#include "base/platform/windows_handles.h"
 #include "base/text.h"
 
 namespace octile::platform {
@@ -21,11 +17,6 @@ using End = ProcessResult::End;
 
 constexpr DWORD kPollMilliseconds = 10;
 constexpr DWORD kFirstCrashCode = 0xC0000000;
-
-struct CloseHandleOf {
-  void operator()(HANDLE handle) const { ::CloseHandle(handle); }
-};
-using Handle = std::unique_ptr<void, CloseHandleOf>;
 
 std::string last_error() { return std::system_category().message(static_cast<int>(::GetLastError())); }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Every call to the operating system. system_posix.cc and system_windows.cc each implement all of it.
+// Calls to the operating system. system_posix.cc and system_windows.cc each implement all of it.
 
 #include <cstddef>
 #include <cstdint>
@@ -34,5 +34,7 @@ void trim_heap() noexcept;
 
 /// UTF-8, and empty if unset.
 std::string environment(const char* name);
+/// For this process, the libraries that it loads later, and its children.
+void set_environment(const char* name, const char* value);
 
 }  // namespace octile::platform

@@ -164,6 +164,8 @@ std::string environment(const char* name) {
   return value != nullptr ? value : "";
 }
 
+void set_environment(const char* name, const char* value) { ::setenv(name, value, 1); }
+
 }  // namespace octile::platform
 
 #endif

@@ -1,9 +1,6 @@
 #ifdef _WIN32
 
-#ifndef NOMINMAX
-#define NOMINMAX
-#endif
-#include <windows.h>
+#include "base/platform/windows_handles.h"
 // These need windows.h first.
 #include <malloc.h>
 #include <psapi.h>
@@ -11,7 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <memory>
+#include <cstdlib>
 
 #include "base/fail.h"
 #include "base/platform/system.h"
@@ -19,10 +16,6 @@
 
 namespace octile::platform {
 namespace {
-
-using Handle = std::unique_ptr<void, decltype(&::CloseHandle)>;
-
-Handle owned(HANDLE handle) { return {handle == INVALID_HANDLE_VALUE ? nullptr : handle, &::CloseHandle}; }
 
 std::string narrow(const std::wstring& wide) {
   const auto convert = [&](char* out, int size) {
@@ -40,20 +33,6 @@ std::string describe(DWORD cause) {
   std::string message = narrow({buffer.data(), length});
   message.erase(message.find_last_not_of(".\r\n ") + 1);
   return message.empty() ? text("error {}", cause) : message;
-}
-
-/// The spelling of a path that is not held to 260 characters.
-std::wstring unlimited(const std::filesystem::path& path) {
-  std::error_code failure;
-  const std::wstring full = std::filesystem::absolute(path, failure).lexically_normal().make_preferred().native();
-  if (failure || full.size() < MAX_PATH || path.native().starts_with(LR"(\\?\)")) return path.native();
-  return full.starts_with(LR"(\\)") ? LR"(\\?\UNC)" + full.substr(1) : LR"(\\?\)" + full;
-}
-
-Handle open_existing(const std::filesystem::path& path, DWORD access) {
-  // Backup semantics lets a folder open too, so that it gets its own message instead of "access denied".
-  return owned(::CreateFileW(unlimited(path).c_str(), access, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE,
-                             nullptr, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS, nullptr));
 }
 
 /// Zero, or the cause of the failure.
@@ -195,6 +174,9 @@ std::string environment(const char* name) {
   value.resize(length < value.size() ? length : 0);
   return narrow(value);
 }
+
+// Sets both the C runtime's copy and the system's.
+void set_environment(const char* name, const char* value) { ::_putenv_s(name, value); }
 
 }  // namespace octile::platform
 

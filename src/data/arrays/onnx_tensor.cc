@@ -13,7 +13,8 @@
 namespace octile {
 
 OnnxTensorFile read_onnx_tensor(const std::filesystem::path& file) {
-  ModelFiles files(ModelSource::from_bytes(read_bytes(file, "it", kMostArrayBytes)));
+  RunFiles none;
+  ModelFiles files(ModelSource::from_bytes(read_bytes(file, "it", kMostArrayBytes)), none);
   const std::string_view message = files.model().bytes;
   try {
     if (wire::find(message, field::tensor::kLocation).integer == 1) {

@@ -11,6 +11,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "base/text_file.h"
+#include "io/mapped_weights.h"
 
 namespace octile {
 namespace {
@@ -76,6 +77,10 @@ void read_data(const Json& json, const std::filesystem::path& folder, SavedPlan&
     fail_input("its data file '{}' is missing. Keep the two together", utf8(folder / name));
   if (member(data, "hash", Json::value_t::string) != text("{:016x}", read_plan_data(folder / name, saved)))
     fail_input("its data file '{}' is damaged, or is another plan's. Save the plan again", utf8(folder / name));
+  saved.files.push_back(std::filesystem::absolute(folder / name));
+  std::vector<Tensor*> codes;
+  for (Site& site : saved.plan.sites) codes.push_back(&site.codes);
+  detach_tensors(std::move(codes), "the plan");
   for (const auto& [key, kept] : {std::pair("model", Json(saved.plan.model)), {"options", parse_json(saved.options)}}) {
     if (member(json, key, kept.type()) != kept)
       fail_input("'{}' was changed, and only precisions and ranges can be. Restore it, or quantize again", key);
@@ -130,7 +135,7 @@ SavedPlan read_plan(const std::filesystem::path& path) {
   if (!version.is_number()) fail_input("'version' is missing, or is no number. Restore it");
   if (version != kVersion) fail_input("it has format version {}. Upgrade octile to read it", version.dump());
   check_keys(json, {"format", "version", "model", "data", "options", "nodes", "ranges"});
-  SavedPlan saved;
+  SavedPlan saved{.files = {std::filesystem::absolute(path)}};
   read_data(json, path.parent_path(), saved);
   read_precisions(member(json, "nodes", Json::value_t::object), saved);
   read_ranges(member(json, "ranges", Json::value_t::object), saved);

@@ -2,24 +2,17 @@
 
 #include <algorithm>
 #include <ranges>
-#include <regex>
 #include <set>
 
 #include "base/fail.h"
 #include "base/text.h"
 #include "graph/order.h"
+#include "plan/scopes/pattern.h"
 
 namespace octile {
 namespace {
 
 constexpr std::size_t kLongestPattern = 4096;
-
-// No pattern may backtrack without end. This library needs telling; the others give up by themselves.
-#ifdef __GLIBCXX__
-constexpr auto kSyntax = std::regex::ECMAScript | std::regex::nosubs | std::regex_constants::__polynomial;
-#else
-constexpr auto kSyntax = std::regex::ECMAScript | std::regex::nosubs;
-#endif
 
 std::string regex_of_glob(std::string_view glob) {
   std::string regex = "^";
@@ -129,20 +122,11 @@ Between Selector::split(const std::string& joined, const std::string& rule) cons
 
 Selector::Names Selector::matching(const std::string& regex, const std::string& typed, const std::string& rule) const {
   if (typed.size() > kLongestPattern) fail_input("{}: the pattern is over {} bytes. Split it", rule, kLongestPattern);
-  Names names;
-  try {
-    const std::regex compiled(regex, kSyntax);
-    // A search tries every start, which is wasted on a pattern that is tied to the first.
-    const bool anchored = regex.starts_with('^') && regex.find('|') == std::string::npos;
-    const auto flags = anchored ? std::regex_constants::match_continuous : std::regex_constants::match_default;
-    const auto matches = [&](const std::string& name) { return std::regex_search(name, compiled, flags); };
-    names = where([&](NodeId id) {
-      return matches(graph_.node(id).name()) || std::ranges::any_of(graph_.node(id).origins, matches);
-    });
-  } catch (const std::regex_error& error) {
-    fail_input("{}: the pattern is not valid ({}). The syntax is ECMAScript's, without back-references", rule,
-               error.what());
-  }
+  Pattern pattern(regex, rule);
+  const auto matches = [&](const std::string& name) { return pattern.is_found_in(name); };
+  Names names = where([&](NodeId id) {
+    return matches(graph_.node(id).name()) || std::ranges::any_of(graph_.node(id).origins, matches);
+  });
   if (names.empty()) fail_unmatched(typed, rule);
   return with_bodies(std::move(names));
 }

@@ -39,6 +39,14 @@ TEST(OptionsCheck, RefusesWhatConflictsOrHasNoEffect) {
       {R"("effort": "quick", "without": "rounding")", "already skips"},
       {R"("resume": true)", "needs --checkpoint"},
       {R"("mode": "weights4", "checkpoint": "a")", "no calibration pass to save"},
+      {R"("mode": "static", "block_size": 32, "overrides": "a,precision=weights8")", "--block-size has no effect"},
+      {R"("symmetric_weights": true, "overrides": "a,precision=weights8")", "--symmetric-weights has no effect"},
+      {R"("mode": "weights4", "max_bits": 5, "without": "repair")", "the budget of repair"},
+      {R"("mode": "weights8", "effort": "quick", "provider": "CUDA")", "calibrates nothing"},
+      {R"("stats": "a", "provider": "CUDA")", "--provider has no effect with --stats"},
+      {R"("stats": "a", "checkpoint": "b")", "--checkpoint has no effect with --stats"},
+      {R"("task": "detect", "no_verify": true, "effort": "quick")", "nothing is judged"},
+      {R"("sample_timeout": 0)", "--sample-timeout must be over 0"},
       {R"("samples": 0)", "at least 1"},
       {R"("threads": 0)", "--threads must be"},
       {R"("input": "w")", "NAME=VALUE"},
@@ -91,6 +99,9 @@ TEST(OptionsCheck, ImageOptionsNeedDataOrBaking) {
   EXPECT_THAT(error_of([&] { check_options_for_data(images, false); }), HasSubstr("--mean has no effect without"));
   EXPECT_NO_THROW(check_options_for_data(options_of(R"("mean": 0.5, "bake_preprocessing": "nhwc")"), false));
   EXPECT_THAT(error_of([] { check_options_for_data(options_of(R"("samples": 8)"), false); }), HasSubstr("--samples"));
+  for (const char* members : {R"("resize_filter": "bicubic")", R"("labels": "a.txt")"}) {
+    EXPECT_THAT(error_of([&] { check_options_for_data(options_of(members), false); }), HasSubstr("without --data"));
+  }
 }
 
 }  // namespace

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import errno
 import os
+import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -92,6 +94,19 @@ def check_output(path: PathLike, what: str) -> Path:
     return output
 
 
+def _replace(written: Path, target: Path) -> None:
+    """Follows a symbolic link and keeps the permissions, as `Result.save` does."""
+    target = target.resolve()
+    if target.is_file():
+        shutil.copymode(target, written)
+    try:
+        os.replace(written, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:  # the link leads to another disk
+            raise
+        shutil.copyfile(written, target)
+
+
 def save_proto(model: Any, output: Path, external: bool, **placing: Any) -> None:
     """Nothing is replaced until all is written. `placing` is as for `onnx.save_model`."""
     import onnx
@@ -105,7 +120,7 @@ def save_proto(model: Any, output: Path, external: bool, **placing: Any) -> None
         for file in sorted(filter(Path.is_file, Path(folder).rglob("*")), key=written.__eq__):
             target = output.parent / file.relative_to(folder)
             target.parent.mkdir(parents=True, exist_ok=True)
-            os.replace(file, target)
+            _replace(file, target)
 
 
 def to_proto(result: Result, edits: Iterable[Edit]) -> tuple[Any, bool]:
@@ -122,4 +137,7 @@ def save(result: Result, output: Path, external: bool, edits: list[Edit]) -> Non
     if not external and not edits:
         return result.save(output)
     model, large = to_proto(result, edits)
+    if not result._native.is_float_model(str(output)):
+        for file in (str(output), f"{output}.data") if external or large else (str(output),):
+            result._native.check_not_input("the output", file)
     save_proto(model, output, external or large)

@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "judge/fidelity.h"
 #include "data/source.h"
 
 namespace octile {
@@ -13,7 +14,6 @@ namespace {
 
 constexpr std::size_t kMostOutputs = 4;
 constexpr std::size_t kMostLayers = 5;
-constexpr double kUnchangedDb = 100;
 
 std::string duration(double seconds) {
   const auto whole = static_cast<long long>(seconds);

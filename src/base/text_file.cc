@@ -37,7 +37,7 @@ std::string decode_text(std::string_view bytes, std::string_view label, InvalidT
   if (bytes.starts_with("\xef\xbb\xbf")) bytes.remove_prefix(3);
   std::string content = wide ? utf8_from_utf16(bytes.substr(2), bytes.front() == '\xfe', label) : std::string(bytes);
   if (content.find('\0') != std::string::npos) {
-    fail_input("{} holds zero bytes, so it is not UTF-8 text. If it is text, save it as UTF-8", label);
+    fail_input("{} holds NUL bytes, so it is not UTF-8 text. If it is text, save it as UTF-8", label);
   }
   if (invalid == InvalidText::keep) return content;
   if (const auto bad = ::utf8::find_invalid(content.begin(), content.end()); bad != content.end()) {

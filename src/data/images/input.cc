@@ -44,13 +44,14 @@ ImagePlacement cropped(ImageSize image, ImageSize target, int shorter_side) {
           .crop_left = centred(size.width - target.width)};
 }
 
-ImagePlacement letterboxed(ImageSize image, ImageSize target) {
+ImagePlacement letterboxed(ImageSize image, ImageSize target, bool top_left) {
   const double factor =
       std::min(static_cast<double>(target.height) / image.height, static_cast<double>(target.width) / image.width);
   const auto resized = [&](int side, int most) {
-    return std::clamp(static_cast<int>(std::nearbyint(side * factor)), 1, most);
+    return std::clamp(static_cast<int>(top_left ? side * factor : std::nearbyint(side * factor)), 1, most);
   };
   const ImageSize size{resized(image.height, target.height), resized(image.width, target.width)};
+  if (top_left) return {.resized = size, .visible = size};
   return {.resized = size,
           .visible = size,
           .pad_top = (target.height - size.height) / 2,
@@ -62,7 +63,7 @@ ImagePlacement letterboxed(ImageSize image, ImageSize target) {
 ImagePlacement place_image(ImageSize image, const Preprocessing& preprocessing) {
   const ImageSize target = preprocessing.input.size;
   if (preprocessing.fit == Fit::crop) return cropped(image, target, preprocessing.shorter_side);
-  if (preprocessing.fit == Fit::letterbox) return letterboxed(image, target);
+  if (preprocessing.fit == Fit::letterbox) return letterboxed(image, target, preprocessing.top_left);
   return {.resized = target, .visible = target};
 }
 

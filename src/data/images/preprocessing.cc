@@ -1,73 +1,18 @@
 #include "data/images/preprocessing.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <numeric>
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "data/images/presets.h"
 #include "data/limits.h"
 #include "data/source.h"
 #include "graph/convert.h"
 
 namespace octile {
 namespace {
-
-using Colour = std::array<float, 3>;  // red, green, blue
-
-struct Preset {
-  std::string_view name;
-  float scale = 1;
-  Colour mean = {0, 0, 0}, std = {1, 1, 1};
-  Fit fit = Fit::stretch;
-  double zoom = 1;     ///< the shorter side before a crop, over the crop's
-  int usual_side = 0;  ///< for a model that leaves its size open
-  float pad_value = 0;
-  bool bgr = false;
-  ResizeFilter filter = ResizeFilter::bilinear;
-};
-
-constexpr float kUnit = 1.0F / 255;
-constexpr Preset kPresets[] = {
-    {"imagenet", kUnit, {0.485F, 0.456F, 0.406F}, {0.229F, 0.224F, 0.225F}, Fit::crop, 256.0 / 224, 224},
-    {.name = "clip",
-     .scale = kUnit,
-     .mean = {0.48145466F, 0.4578275F, 0.40821073F},
-     .std = {0.26862954F, 0.26130258F, 0.27577711F},
-     .fit = Fit::crop,
-     .usual_side = 224,
-     .filter = ResizeFilter::bicubic},
-    {.name = "caffe",
-     .mean = {123.68F, 116.779F, 103.939F},
-     .fit = Fit::crop,
-     .zoom = 256.0 / 224,
-     .usual_side = 224,
-     .bgr = true},
-    {.name = "yolo",
-     .scale = kUnit,
-     .fit = Fit::letterbox,
-     .usual_side = 640,
-     .pad_value = 114,
-     .filter = ResizeFilter::linear},
-    {.name = "unit", .scale = kUnit},
-    {"signed", kUnit, {0.5F, 0.5F, 0.5F}, {0.5F, 0.5F, 0.5F}},
-    {.name = "raw"},
-};
-
-std::string preset_names() {
-  std::vector<std::string> names;
-  for (const Preset& preset : kPresets) names.emplace_back(preset.name);
-  return joined(names);
-}
-
-Preset preset_of(const Options& options) {
-  if (options.preprocess.empty()) return {};
-  const auto* found = std::ranges::find(kPresets, lower_case(options.preprocess), &Preset::name);
-  if (found == std::end(kPresets))
-    fail_input("--preprocess {} is unknown. Choose from {}", options.preprocess, preset_names());
-  return *found;
-}
 
 std::string size_words(ImageSize size) { return text("{}x{}", size.height, size.width); }
 
@@ -118,6 +63,7 @@ void resolve_geometry(const Options& options, const Preset& preset, Preprocessin
   if (options.resize && options.letterbox) fail_input("--resize crops and --letterbox pads. Choose one of them");
   result.input.size = resolve_size(result.input, options, preset);
   result.filter = options.resize_filter.value_or(preset.filter);
+  result.top_left = preset.top_left;
   result.fit = preset.fit;
   if (options.resize) result.fit = Fit::crop;
   if (options.letterbox) result.fit = Fit::letterbox;
@@ -133,7 +79,7 @@ void resolve_geometry(const Options& options, const Preset& preset, Preprocessin
   if (!(result.pad_value >= 0 && result.pad_value <= 255)) fail_input("--pad-value is a pixel: give 0 to 255");
 }
 
-std::vector<float> per_channel(const std::vector<float>& given, Colour preset, const Preprocessing& result,
+std::vector<float> per_channel(const std::vector<float>& given, PresetColour preset, const Preprocessing& result,
                                std::string_view flag) {
   const auto channels = static_cast<std::size_t>(result.input.channels);
   if (!std::ranges::all_of(given, [](float value) { return std::isfinite(value); }))
@@ -164,7 +110,7 @@ void resolve_values(const Options& options, const Preset& preset, Preprocessing&
         "--mean and --std look meant for values from 0 to 1, but pixels run to 255. Add --preprocess unit, or "
         "--scale 1 if that is what you want");
   }
-  if (!options.scale && result.scale == kUnit && (mean > 2 || std > 2)) {
+  if (!options.scale && result.scale == kUnitScale && (mean > 2 || std > 2)) {
     fail_input(
         "--mean and --std look meant for pixels from 0 to 255, but --preprocess {} scales them to 0 to 1. Add "
         "--scale 1",
@@ -242,6 +188,11 @@ Preprocessing resolve_preprocessing(const Graph& model, const Options& options) 
   }
   resolve_geometry(options, preset, result);
   require_bakeable_filter(options, result);
+  // nncase's own letterbox is always centred.
+  if (result.top_left && options.input_size.value_or(result.input.size) != result.input.size) {
+    fail_input("the letterbox of --preprocess {} cannot be baked. Leave out --input-size, and pad the frames yourself",
+               options.preprocess);
+  }
   resolve_values(options, preset, result);
   if (result.input.type == DataType::uint8 && changes_values(result)) {
     fail_input("'{}' takes uint8 pixels as they are. Leave out --scale, --mean, --std and any preset that has them",

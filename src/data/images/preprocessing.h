@@ -33,6 +33,7 @@ struct Preprocessing {
   ResizeFilter filter = ResizeFilter::bilinear;
   int shorter_side = 0;  ///< before a crop; raised where the image would not cover it
   float pad_value = 0;
+  bool top_left = false;  ///< a letterboxed image is not centred, and its sides are rounded down, as in YOLOX
   bool bgr = false;
   float scale = 1;
   std::vector<float> mean, std;  ///< for each of the model's channels, in its order

@@ -129,6 +129,12 @@ TEST_F(Images, CropsAndLetterboxesAreCentred) {
       ElementsAre(114, 114, 5, 6, 114, 114));
 }
 
+TEST_F(Images, YoloxPadsBelowAndRoundsDown) {
+  options.preprocess = "yolox";
+  const std::vector<float> all = values(put("a.bmp", bmp(flat(9, 10, 1, 2, 3))), colour_model(2, 2));
+  EXPECT_THAT(all, ElementsAre(3, 3, 114, 114, 2, 2, 114, 114, 1, 1, 114, 114));
+}
+
 TEST_F(Images, ShrinkingAveragesEveryPixel) {
   std::vector<std::uint8_t> stripes(std::size_t{90} * 90);
   for (std::size_t i = 0; i < stripes.size(); i += 3) stripes[i] = 240;

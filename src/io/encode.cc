@@ -58,6 +58,15 @@ std::int64_t ir_version_of(const Graph& graph) {
   return version;
 }
 
+/// An omitted input at the end may be left out or be written as an empty name. ONNX Runtime's optimiser crashes on some
+/// empty names, so they are left out, except where positions count up to a list, as in Loop.
+std::span<const ValueId> inputs_to_write(const Node& node) {
+  std::span<const ValueId> inputs = node.inputs();
+  if (!node.domain.empty() || node.is("Loop")) return inputs;
+  while (!inputs.empty() && inputs.back() == kNone) inputs = inputs.first(inputs.size() - 1);
+  return inputs;
+}
+
 class Encoder {
  public:
   Encoder(const Graph& graph, const PlaceTensor& place)
@@ -181,7 +190,7 @@ class Encoder {
     namespace f = field::node;
     const auto name_of = [&](ValueId id) { return id == kNone ? std::string_view() : graph_.value(id).name(); };
     Message message;
-    for (const ValueId input : node.inputs()) message.bytes(f::kInput, name_of(input));
+    for (const ValueId input : inputs_to_write(node)) message.bytes(f::kInput, name_of(input));
     for (const ValueId output : node.outputs()) message.bytes(f::kOutput, name_of(output));
     message.bytes(f::kName, node.name()).bytes(f::kOp, node.op);
     for (const auto& [name, value] : node.attributes) message.message(f::kAttribute, attribute(node, name, value));

@@ -311,7 +311,6 @@ Graph read_onnx(const ModelSource& source, Monitor& monitor) {
     files.release_pages();
     return graph;
   } catch (const wire::Malformed& fault) {
-    monitor.files()->require_unchanged();
     fail_input("'{}' is not an ONNX model, or is damaged or cut short: {}. Download or export it again", files.label(),
                fault.what());
   }

@@ -72,6 +72,14 @@ def test_what_onnx_runtime_runs_is_not_refused(nodes, opset, weights):
     assert "<svg" in octile.draw(model)
 
 
+def test_an_omitted_last_input_does_not_reach_the_runtime():
+    model = mutations.attention()
+    next(node for node in model.graph.node if node.op_type == "LayerNormalization").input[2] = ""
+    result = octile.quantize(model, mutations.feeds_for(model), mode="static", effort="quick", quantize_all=True)
+    assert result.report.layers.integer > 0
+    assert all(node.input[-1] for node in result.to_onnx().graph.node)
+
+
 def test_seeded_mutations_never_crash():
     # In a process of its own, so that a crash fails this test alone and the last line names the mutation.
     run = subprocess.run([sys.executable, mutations.__file__, "0", "160"], capture_output=True, text=True, check=False)

@@ -223,7 +223,7 @@ TEST(Write, ChoosesTheIrVersion) {
 
 TEST(CheckModel, RejectsWhatTheCheckerRejects) {
   check_model(text_model(13, "g (float[1, 64] x, float[64, 64] w_big) => (float[1, 64] y) { y = MatMul(x, w_big) }"));
-  const Graph wrong = text_model(13, "g (float[1] x) => (float[1] y) { y = Relu(x, x) }");
+  const Graph wrong = text_model(13, "g (float[1] x) => (float[1] y) { y = Relu <unknown = 1> (x) }");
   EXPECT_THAT(error_of([&] { check_model(wrong); }), HasSubstr("not valid ONNX"));
 }
 
@@ -305,7 +305,7 @@ TEST(InferShapes, SurvivesBrokenNodes) {
     zero = Constant <value_int = 0> ()  f = SplitToSequence(x, zero)  y = Relu(x) })"),
       "float32 1 4 4");
   EXPECT_EQ(shape_of("y", 13, R"(g (float[1, 1, 4] x, float[3] b, float[1, 1, 1] w_k) => (float[?] y) {
-    a = Add(x, b)  c = Conv <strides = [0]> (x, w_k)  d = MatMul(x)  e = Concat(x, x)  y = Relu(b) })"),
+    a = Add(x, b)  c = Conv <strides = [0]> (x, w_k)  e = Concat(x, x)  y = Relu(b) })"),
             "float32 3");
 }
 

@@ -37,6 +37,8 @@ void record_plan(const SavedPlan& plan, RunFiles& files) {
 
 void check_given(Options given, const Data& data) {
   if (given.no_verify && !data.empty()) fail_input("--data only serves the check that --no-verify turns off; keep one");
+  if (given.no_verify && given.task != Task::automatic)
+    fail_input("--task only serves the check that --no-verify turns off; keep one");
   check_options_for_data(given, !data.empty());
   given.no_verify = false;
   check_options(given, Command::compare);

@@ -164,6 +164,9 @@ def test_the_command(command, tmp_path):
     assert report["verification"]["sqnr_db"] > 25
     assert (tmp_path / "out.onnx").read_bytes() == saved.result.to_bytes()
     assert "part of the plan" in command.error("apply", "net.onnx", "plan.json", "-o", "plan.json")
+    assert "--task only serves" in command.error(
+        "apply", "net.onnx", "plan.json", "-o", "x", "--task=embed", "--no-verify"
+    )
 
     saved.model.graph.initializer[1].raw_data = bytes(len(saved.model.graph.initializer[1].raw_data))
     builders.save(saved.model, tmp_path / "other.onnx")

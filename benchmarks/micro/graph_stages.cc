@@ -48,14 +48,12 @@ Graph residual_chain(std::int64_t nodes) {
 struct Stages {
   explicit Stages(std::int64_t nodes) : original(residual_chain(nodes)), bytes(serialise(original)) {
     between.exclude_between = {{.joined = "/0/first:/" + std::to_string(nodes / kNodesInBlock - 1) + "/add"}};
-    draft.graph = prepare(original, {}, monitor).graph;
-    draft.choices = first_choices(draft.graph, target, options, {});
+    draft = choose(prepare(original, {}, monitor).graph, target, {.quantize_all = true}, {});
     for (ValueId id = 0; id < static_cast<ValueId>(draft.graph.value_limit()); ++id) {
       if (draft.graph.constant(id) == nullptr) draft.ranges[draft.graph.value(id).name()] = {-1, 1};
     }
     measure_weights(draft, 1, monitor);
-    placement = place_measured(draft, target);
-    plan = make_plan(draft, placement, target);
+    plan = make_plan(draft, target).plan;
     quantized = backend_for(target).emit(draft.graph, plan, target, monitor);
   }
 
@@ -65,7 +63,6 @@ struct Stages {
   Graph original, quantized;
   std::string bytes;
   Draft draft;
-  Placement placement;
   Plan plan;
 };
 
@@ -104,7 +101,7 @@ OCTILE_STAGE(read, read_onnx(ModelSource::from_bytes(s.bytes), s.monitor));
 OCTILE_STAGE(scopes, resolve_scopes(s.original, s.between));
 OCTILE_STAGE(prepare, prepare(s.original, {}, s.monitor));
 OCTILE_STAGE(place, place(s.draft.graph, s.target, s.draft.choices));
-OCTILE_STAGE(plan, make_plan(s.draft, s.placement, s.target));
+OCTILE_STAGE(plan, make_plan(s.draft, s.target));
 OCTILE_STAGE(emit, backend_for(s.target).emit(s.draft.graph, s.plan, s.target, s.monitor));
 OCTILE_STAGE(write, serialise(s.quantized));
 

@@ -1,4 +1,4 @@
-// Gram matrices and error-compensating rounding, on each instruction set.
+// Hessians and error-compensating rounding, on each instruction set.
 
 #include <algorithm>
 #include <random>
@@ -56,39 +56,39 @@ std::span<const float> noise(std::size_t count) {
   return std::span(values).first(count);
 }
 
-Gram gram_of(const Convolution& convolution, std::size_t samples) {
+Hessian hessian_of(const Convolution& convolution, std::size_t samples) {
   Node node;
   node.attributes["auto_pad"] = "SAME_UPPER";
   const Shape shape{1, convolution.inputs, convolution.side, convolution.side};
-  Gram gram(convolution.layer(), kBlock);
+  Hessian hessian(convolution.layer(), kBlock);
   for (std::size_t i = 0; i < samples; ++i)
-    gram.add(node, noise(element_count(shape) + i).subspan(i), shape, kPositions, i);
-  return gram;
+    hessian.add(node, noise(element_count(shape) + i).subspan(i), shape, kPositions, i);
+  return hessian;
 }
 
-void grams(benchmark::State& state, const std::vector<Convolution>& layers) {
+void hessians(benchmark::State& state, const std::vector<Convolution>& layers) {
   use_target(state);
   noise(0);
   while (state.KeepRunning()) {
     for (const Convolution& layer : layers) {
-      for (std::size_t i = 0; i < layer.repeats; ++i) benchmark::DoNotOptimize(gram_of(layer, kSamples));
+      for (std::size_t i = 0; i < layer.repeats; ++i) benchmark::DoNotOptimize(hessian_of(layer, kSamples));
     }
   }
 }
-BENCHMARK_CAPTURE(grams, resnet50, resnet50())->ArgsProduct({every_target()})->Unit(benchmark::kMillisecond);
-BENCHMARK_CAPTURE(grams, depthwise, depthwise())->ArgsProduct({every_target()})->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(hessians, resnet50, resnet50())->ArgsProduct({every_target()})->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(hessians, depthwise, depthwise())->ArgsProduct({every_target()})->Unit(benchmark::kMillisecond);
 
 void rounding(benchmark::State& state, const std::vector<Convolution>& layers) {
   use_target(state);
-  std::vector<Gram> grams;
-  grams.reserve(layers.size());
-  for (const Convolution& layer : layers) grams.push_back(gram_of(layer, 2));
+  std::vector<Hessian> hessians;
+  hessians.reserve(layers.size());
+  for (const Convolution& layer : layers) hessians.push_back(hessian_of(layer, 2));
   while (state.KeepRunning()) {
     for (std::size_t i = 0; i < layers.size(); ++i) {
       const Layer layer = layers[i].layer();
       const std::vector<float> scales(layer.outputs, 1.0F / 127);
       for (std::size_t repeat = 0; repeat < layers[i].repeats; ++repeat) {
-        benchmark::DoNotOptimize(round_compensated(layer, noise(layer.outputs * layer.width()), {scales}, grams[i], 0));
+        benchmark::DoNotOptimize(round_by_gptq(layer, noise(layer.outputs * layer.width()), {scales}, hessians[i], 0));
       }
     }
   }

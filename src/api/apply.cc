@@ -7,9 +7,11 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "options/check.h"
+#include "options/recipe.h"
 #include "options/stored.h"
 #include "plan/file/plan_file.h"
 #include "plan/sizes.h"
+#include "refine/allowance.h"
 
 namespace octile {
 namespace {
@@ -83,15 +85,15 @@ Result apply(const ModelSource& model, const SavedPlan& plan, const Data& data, 
   const std::shared_ptr<ResultState> state = start_result(job);
   ResultState& result = *state;
   Graph equalised = job.graph();
-  result.plan = plan_and_equalise(job, plan, equalised);
+  const Recipe recipe = recipe_for(job.options, job.target, true);
+  result.plan = plan_and_equalise(job, plan, recipe.goal, equalised);
 
   Gathered gathered = gather(job, data, {}, kKeep);
   result.statistics = std::move(gathered.statistics);
-  const double products = count_products(job.graph(), estimate_sizes(job.graph()));
-  const std::size_t checked = samples_to_check(job, result.statistics.kept.size(), products);
-  Delivery(job, check_samples(result.statistics, checked), products)
+  const Workload workload = workload_of(job.graph(), estimate_sizes(job.graph()), 0);
+  result.statistics.kept.resize(allowance_for(workload, recipe.budget, result.statistics.kept.size(), 0).checking);
+  Delivery(job, feeds_of(result.statistics.kept), workload.products)
       .finish(std::move(equalised), result, {.synthetic = gathered.synthetic});
-  result.statistics.kept.resize(std::min(checked, result.statistics.kept.size()));
   return Result(state);
 }
 

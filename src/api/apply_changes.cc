@@ -4,7 +4,6 @@
 #include <cmath>
 #include <set>
 
-#include "api/compress.h"
 #include "base/fail.h"
 #include "base/text.h"
 #include "emit/emit.h"
@@ -36,51 +35,22 @@ void check_names(const Graph& graph, const SavedPlan& saved) {
   }
 }
 
-/// Appends a weight's site with its quantizer, unless its readers were set to float.
-void keep_weight(const SavedPlan& saved, const Site& site, Plan& plan) {
-  std::vector<std::string> kept, dropped;
-  for (const Reader& reader : site.readers)
-    (saved.precisions.contains(reader.node) ? dropped : kept).push_back(reader.node);
-  if (!kept.empty() && !dropped.empty())
-    fail_input("{} shares its weight with {}. Set all of them to float, or none", listed(dropped), listed(kept));
-  if (!dropped.empty()) return;
-  plan.quantizers.push_back(saved.plan.quantizers[site.quantizer]);
-  plan.quantizers.back().sites = {plan.sites.size()};
-  plan.sites.push_back(site);
-  plan.sites.back().quantizer = plan.quantizers.size() - 1;
+/// Whether the site's weight has a format of its own, which only quantizing again could change.
+bool is_stored(const Graph& graph, const Plan& plan, const Site& site, bool weights_only) {
+  const Quantizer& quantizer = plan.quantizers[site.quantizer];
+  return quantizer.kind == QuantizerKind::weight &&
+         (weights_only || quantizer.granularity == Granularity::block ||
+          is_recurrent_cell(graph.node(node_named(graph, site.readers.front().node))));
 }
 
-/// Only quantizing again could round such a layer's weights otherwise.
-void keep_or_float(const SavedPlan& saved, const Decision& stored, Decision& decision) {
-  decision = stored;
-  const auto change = saved.precisions.find(stored.node);
-  if (change == saved.precisions.end()) return;
-  if (change->second != Precision::floating) {
-    fail_input("'{}' cannot become {}: in this plan it can only be set to float. Quantize again with --override",
-               stored.node, name_of(change->second));
-  }
-  decision.precision = Precision::floating;
-  decision.cause = Cause::requested;
-  decision.reason = kReason;
-}
-
-Plan changed_weights_only(const SavedPlan& saved) {
-  if (!saved.ranges.empty())
-    fail_input("the range of '{}' has no effect, since this plan quantizes only weights", saved.ranges.begin()->first);
-  Plan plan = saved.plan;
-  plan.sites.clear();
-  plan.quantizers.clear();
-  for (const Site& site : saved.plan.sites) keep_weight(saved, site, plan);
-  for (std::size_t i = 0; i < plan.decisions.size(); ++i)
-    keep_or_float(saved, saved.plan.decisions[i], plan.decisions[i]);
-  for (const auto& entry : saved.precisions) plan.bias_shifts.erase(entry.first);
-  return plan;
-}
-
+/// Turns a saved plan back into a draft, makes the user's changes to that, and plans again.
 class Replanner {
  public:
-  Replanner(Job& job, const Graph& equalised, const SavedPlan& saved)
-      : job_(job), saved_(saved), draft_{equalised, saved.plan.equalisation, {}, saved.plan.ranges} {}
+  Replanner(Job& job, const Graph& equalised, const SavedPlan& saved, bool weights_only)
+      : job_(job),
+        saved_(saved),
+        weights_only_(weights_only),
+        draft_{.graph = equalised, .ranges = saved.plan.ranges, .equalisation = saved.plan.equalisation} {}
 
   Plan run() && {
     restore_choices();
@@ -88,13 +58,11 @@ class Replanner {
     change_choices();
     for (const auto& [name, range] : saved_.ranges) draft_.ranges[name] = range;
     complete_ranges(draft_.graph, draft_.ranges);
-    const Placement placement = place_measured(draft_, job_.target);
+    const Placement placement = spare_unmeasured(draft_, job_.target);
     check_choices(placement);
     spread_ranges(placement);
     measure_weights(draft_, job_.resources.threads, job_.monitor);
-    Plan plan = make_plan(draft_, placement, job_.target);
-    restore_cells(plan);
-    return plan;
+    return make_plan(std::move(draft_), job_.target).plan;
   }
 
  private:
@@ -108,12 +76,8 @@ class Replanner {
       const bool followed = cause == Cause::quantized || cause == Cause::isolated || cause == Cause::unsupported ||
                             cause == Cause::inherited || cause == Cause::not_float;
       const NodeId id = id_of(decision.node);
-      if (decision.op == "LSTM" && decision.precision != Precision::floating) {
-        cells_.emplace(decision.node, &decision);
-        draft_.choices[id] = Choice{};
-      } else if (decision.layer || !followed) {
+      if (decision.layer || !followed || weights_only_)
         draft_.choices[id] = Choice{decision.precision, cause, decision.reason};
-      }
       if (decision.precision == Precision::floating && decision.reason == kReason) draft_.graph.node(id).frozen = true;
     }
   }
@@ -121,16 +85,36 @@ class Replanner {
   void restore_weights() {
     for (const Site& site : saved_.plan.sites) {
       const Quantizer& quantizer = saved_.plan.quantizers[site.quantizer];
-      if (quantizer.kind != QuantizerKind::weight) continue;
+      if (is_stored(draft_.graph, saved_.plan, site, weights_only_)) {
+        restore_stored_weight(site, quantizer);
+        continue;
+      }
       for (const Reader& reader : site.readers) {
         const NodeId id = id_of(reader.node);
-        if (!draft_.choices[id] || !weight_input(draft_.graph, id, *draft_.choices[id])) continue;
+        if (quantizer.kind != QuantizerKind::weight || !draft_.choices[id] || !has_weight(draft_.graph, id)) continue;
         draft_.choices[id]->granularity = quantizer.granularity;
         const auto shifts = saved_.plan.bias_shifts.find(reader.node);
-        draft_.corrections[id] = {quantizer.scales, site.codes,
-                                  shifts == saved_.plan.bias_shifts.end() ? std::vector<float>() : shifts->second};
+        draft_.add_weight(
+            {.readers = {{id, reader.input}},
+             .rounded = Rounded{quantizer, site.codes,
+                                shifts == saved_.plan.bias_shifts.end() ? std::vector<float>() : shifts->second}});
       }
     }
+  }
+
+  void restore_stored_weight(const Site& site, Quantizer quantizer) {
+    Weight weight{
+        .format = WeightFormat{quantizer.type, quantizer.granularity, static_cast<std::size_t>(quantizer.block_size)}};
+    std::vector<std::string> kept, dropped;
+    for (const Reader& reader : site.readers) {
+      weight.readers.push_back({id_of(reader.node), reader.input});
+      (saved_.precisions.contains(reader.node) ? dropped : kept).push_back(reader.node);
+    }
+    if (!kept.empty() && !dropped.empty())
+      fail_input("{} shares its weight with {}. Set all of them to float, or none", listed(dropped), listed(kept));
+    quantizer.sites.clear();
+    weight.rounded = Rounded{std::move(quantizer), site.codes};
+    draft_.add_weight(std::move(weight));
   }
 
   /// What the target makes of these nodes when they are asked to run so. Empty if it runs none of them so.
@@ -147,7 +131,11 @@ class Replanner {
   void change_choices() {
     std::map<Precision, std::unordered_set<std::string>> alike;
     for (const auto& [node, precision] : saved_.precisions) {
-      if (cells_.contains(node)) continue;
+      const Weight* weight = draft_.weight_of(id_of(node));
+      if (precision != Precision::floating && (weights_only_ || (weight != nullptr && weight->format))) {
+        fail_input("'{}' cannot become {}: in this plan it can only be set to float. Quantize again with --override",
+                   node, name_of(precision));
+      }
       alike[precision].insert(node);
       // A frozen node counts as excluded, and is not fused into the one before it.
       draft_.graph.node(id_of(node)).frozen = false;
@@ -164,6 +152,8 @@ class Replanner {
         std::optional<Choice>& choice = draft_.choices[id];
         choice = Choice{precision, Cause::requested, kReason, choice ? choice->granularity : std::nullopt};
         draft_.graph.node(id).frozen = precision == Precision::floating;
+        if (precision != Precision::floating && has_weight(draft_.graph, id) && draft_.weight_of(id) == nullptr)
+          draft_.add_weight({{{id, draft_.graph.node(id).is("Gather") ? 0 : 1}}});
       }
     }
   }
@@ -171,7 +161,7 @@ class Replanner {
   void check_choices(const Placement& placement) const {
     for (const auto& [name, precision] : saved_.precisions) {
       const Choice& choice = placement.nodes[id_of(name)];
-      if (choice.precision == precision || cells_.contains(name)) continue;
+      if (choice.precision == precision) continue;
       fail_input("'{}' cannot become {}: {}{}", name, name_of(precision), choice.reason,
                  choice.cause == Cause::unmeasured ? ". Add that tensor's range to the plan" : "");
     }
@@ -204,32 +194,21 @@ class Replanner {
     }
   }
 
-  /// Placement knows nothing of recurrent cells.
-  void restore_cells(Plan& plan) const {
-    for (Decision& decision : plan.decisions) {
-      if (const auto cell = cells_.find(decision.node); cell != cells_.end())
-        keep_or_float(saved_, *cell->second, decision);
-    }
-    for (const Site& site : saved_.plan.sites) {
-      const bool weight = saved_.plan.quantizers[site.quantizer].kind == QuantizerKind::weight;
-      if (weight && cells_.contains(site.readers.front().node)) keep_weight(saved_, site, plan);
-    }
-  }
-
   Job& job_;
   const SavedPlan& saved_;
+  bool weights_only_;
   Draft draft_;
-  std::map<std::string, const Decision*> cells_;
 };
 
 /// Editing a weight copies it, which is wasted where stored codes replace it.
-std::vector<ChannelEdit> edits_without_codes(const Plan& plan) {
+std::vector<ChannelEdit> edits_without_codes(const SavedPlan& saved) {
   std::set<std::pair<std::string, int>> coded;
-  for (const Site& site : plan.sites) {
-    if (!site.codes.defined()) continue;
-    for (const Reader& reader : site.readers) coded.emplace(reader.node, reader.input);
+  for (const Site& site : saved.plan.sites) {
+    for (const Reader& reader : site.readers) {
+      if (site.codes.defined() && !saved.precisions.contains(reader.node)) coded.emplace(reader.node, reader.input);
+    }
   }
-  std::vector<ChannelEdit> edits = plan.equalisation;
+  std::vector<ChannelEdit> edits = saved.plan.equalisation;
   std::erase_if(edits, [&](const ChannelEdit& edit) {
     return !edit.readers.empty() && coded.contains({edit.readers.front().node, edit.readers.front().input});
   });
@@ -238,22 +217,16 @@ std::vector<ChannelEdit> edits_without_codes(const Plan& plan) {
 
 }  // namespace
 
-Plan plan_and_equalise(Job& job, const SavedPlan& saved, Graph& graph) {
+Plan plan_and_equalise(Job& job, const SavedPlan& saved, const Goal& goal, Graph& graph) {
   const Stage stage(job.monitor, "Planning");
   const bool changed = !saved.precisions.empty() || !saved.ranges.empty();
   if (changed) {
     job.monitor.note(text("the plan was changed in {} and {}", counted(saved.precisions.size(), "precision"),
                           counted(saved.ranges.size(), "range")));
   }
-  if (is_weights_only(job.options.mode)) {
-    check_names(graph, saved);
-    Plan plan = changed_weights_only(saved);
-    apply_channel_edits(graph, edits_without_codes(plan));
-    return plan;
-  }
-  apply_channel_edits(graph, saved.plan.equalisation);
+  apply_channel_edits(graph, goal.weights_only() ? edits_without_codes(saved) : saved.plan.equalisation);
   check_names(graph, saved);
-  return changed ? Replanner(job, graph, saved).run() : saved.plan;
+  return changed ? Replanner(job, graph, saved, goal.weights_only()).run() : saved.plan;
 }
 
 }  // namespace octile

@@ -14,12 +14,6 @@ std::shared_ptr<ResultState> start_result(Job& job) {
                                                    .prepared = job.graph()});
 }
 
-std::vector<Sample> check_samples(const StatisticsData& statistics, std::size_t count) {
-  std::vector<Sample> samples(std::min(count, statistics.kept.size()));
-  for (std::size_t i = 0; i < samples.size(); ++i) samples[i] = statistics.kept[i].sample;
-  return samples;
-}
-
 Delivery::Delivery(Job& job, std::vector<Sample> samples, double products) : job_(job) {
   if (job.options.no_verify) return;
   // The parts of a concatenated output are found from shapes, and the model's identity must not depend on those.

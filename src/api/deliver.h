@@ -10,9 +10,6 @@ namespace octile {
 /// A result that knows its job, and has no plan yet.
 std::shared_ptr<ResultState> start_result(Job& job);
 
-/// The first `count` kept samples, or all if there are fewer.
-std::vector<Sample> check_samples(const StatisticsData& statistics, std::size_t count);
-
 /// Where the samples of the final check came from.
 struct CheckedOn {
   bool held_out = false;   ///< they steered no refinement
@@ -26,8 +23,6 @@ class Delivery {
   /// need not be in memory together. `products` is the multiply-adds of one run.
   Delivery(Job& job, std::vector<Sample> samples, double products);
 
-  /// The samples that the check will use: fewer than were given if their outputs are large, and none with --no-verify.
-  std::size_t samples() const { return verifier_ ? verifier_->samples().size() : simulated_.size(); }
   /// Needs the result's plan and statistics, and fills in its artifact and the rest of its report.
   void finish(Graph equalised, ResultState& result, CheckedOn checked_on);
 

@@ -1,61 +1,47 @@
-#include "api/compress.h"
+#include <algorithm>
+
 #include "api/verdict.h"
 #include "calibrate/requests.h"
-#include "graph/layers.h"
 #include "octile/quantize.h"
 #include "options/check.h"
+#include "options/recipe.h"
 #include "plan/speed.h"
+#include "refine/round/in_parts.h"
+#include "refine/steps.h"
 
 namespace octile {
-
-namespace {
-
-struct Outlook {
-  std::vector<Decision> decisions;
-  std::uint64_t memory = 0;
-  bool shapes_known = true;
-};
-
-Outlook outlook_of_weights(const Job& job) {
-  auto [decisions, memory] = preview_compression(job);
-  if (job.options.no_verify) return {std::move(decisions), memory};
-  const MemoryNeeds check = estimate_memory(job.graph(), nullptr, 0);
-  return {std::move(decisions), std::max(memory, check.least()), check.shapes_known};
-}
-
-Outlook outlook_of_integers(Job& job) {
-  const Graph& graph = job.graph();
-  Choices choices = first_choices(graph, job.target, job.options, job.scopes);
-  const MemoryNeeds needs =
-      estimate_memory(graph, nullptr, statistics_bytes(requests_for(graph, job.target, choices, true)));
-  if (needs.shapes_known && job.options.mode <= Mode::fixed) {
-    spare_slow_layers(graph, job.target, SpeedModel(graph, job.target, estimate_sizes(graph)), choices, job.monitor);
-  }
-  const Placement placement = place(graph, job.target, choices);
-  Outlook outlook{.memory = needs.least(), .shapes_known = needs.shapes_known};
-  for (const NodeId id : placement.order) {
-    const Node& node = graph.node(id);
-    const Choice& choice = placement.nodes[id];
-    outlook.decisions.push_back(
-        {node.name(), node.op, counts_as_layer(graph, node), choice.precision, choice.cause, choice.reason});
-  }
-  if (job.options.mode == Mode::dynamic) decide_recurrent_cells(job, graph, outlook.decisions);
-  return outlook;
-}
-
-}  // namespace
 
 Preview dry_run(const ModelSource& model, const Options& options, const Control& control) {
   check_options(options, Command::quantize);
   Job job(model, options, control);
-  const Outlook outlook = is_weights_only(options.mode) ? outlook_of_weights(job) : outlook_of_integers(job);
+  const Graph& graph = job.graph();
+  Recipe recipe = recipe_for(options, job.target, true);
+  const Choices with_data =
+      recipe.goal.steered ? choose(graph, job.target, recipe.goal, job.scopes).choices : Choices();
+  recipe.goal.steered = false;
+  Draft draft = choose(graph, job.target, recipe.goal, job.scopes);
+  for (std::size_t id = 0; id < with_data.size(); ++id) {
+    if (with_data[id] && with_data[id]->reason != draft.choices[id]->reason)
+      draft.choices[id]->reason += "; with data, " + with_data[id]->reason;
+  }
+
+  const bool runs_whole = recipe.walk == Walk::whole_model || !options.no_verify;
+  const MemoryNeeds needs =
+      runs_whole ? estimate_memory(graph, nullptr,
+                                   statistics_bytes(requests_for(graph, job.target, draft.choices, true, false)))
+                 : MemoryNeeds();
+  if (needs.shapes_known && std::ranges::count(recipe.steps, &steps::spare_slow, &Recipe::Step::apply) > 0)
+    spare_slow_layers(graph, job.target, SpeedModel(graph, job.target, estimate_sizes(graph)), draft.choices,
+                      job.monitor);
+
+  const std::vector<Decision> decisions = decisions_of(graph, place(graph, job.target, draft.choices));
   Preview preview{.target = job.target.name,
                   .rules = job.scopes.rules,
-                  .layers = count_layers(outlook.decisions),
-                  .memory_needed = outlook.memory,
-                  .memory_allowed = allowed_memory(options),
-                  .shapes_known = outlook.shapes_known};
-  for (const Decision& each : outlook.decisions)
+                  .layers = count_layers(decisions),
+                  .memory_needed = std::max(needs.least(), memory_for_parts(draft, recipe, job.resources.allowed)),
+                  .memory_allowed = job.resources.allowed,
+                  .shapes_known = needs.shapes_known};
+  for (const Decision& each : decisions)
     preview.nodes.push_back({each.node, each.op, std::string(name_of(each.precision)), each.reason});
   return preview;
 }

@@ -5,6 +5,7 @@
 
 #include "api/job.h"
 #include "calibrate/pass.h"
+#include "refine/recipe.h"
 
 namespace octile {
 
@@ -12,11 +13,13 @@ struct Gathered {
   StatisticsData statistics;
   std::optional<std::size_t> available;  ///< samples in the data
   bool synthetic = false;                ///< there was no data, so the one kept sample is random
+  std::string provider;                  ///< that passes over the data run on; empty for the CPU
 };
 
 /// Statistics from `options.stats` if given, else from a pass over the data, which checkpoints and resumes as the
 /// options say. With statistics and data, or with no requests, the data only supplies the kept samples. On the way it
 /// fits the job into memory and checks its preparation.
-Gathered gather(Job& job, const Data& data, std::span<const TapRequest> requests, KeepLimits keep);
+Gathered gather(Job& job, const Data& data, std::span<const TapRequest> requests, KeepLimits keep,
+                Walk walk = Walk::whole_model);
 
 }  // namespace octile

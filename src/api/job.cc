@@ -25,6 +25,7 @@ Job::Job(const ModelSource& model, Options checked, const Control& control, bool
     : options(std::move(checked)), monitor(control), target(target_for(options)) {
   const Stage stage(monitor, "Preparing");
   resources.threads = allowed_threads(options);
+  resources.allowed = allowed_memory(options);
   resources.session = {.threads = resources.threads, .op_libraries = options.op_library, .stop = control.stop};
   resources.session.limit = {options.sample_timeout.value_or(kDefaultSampleSeconds), &monitor};
   add_options(*monitor.files(), options);

@@ -139,15 +139,6 @@ LayerCounts count_layers(std::span<const Decision> decisions) {
   return counts;
 }
 
-std::size_t samples_to_check(const Job& job, std::size_t kept, double products) {
-  // Multiply-adds for each of the two models.
-  const double budget = job.options.effort == Effort::quick      ? 1.5e10
-                        : job.options.effort == Effort::standard ? 4e10
-                                                                 : 5e11;
-  const std::size_t share = job.options.effort == Effort::quick ? kept : kept / 4;
-  return std::clamp<std::size_t>(std::min(share, static_cast<std::size_t>(budget / std::max(products, 1e6))), 1, 32);
-}
-
 VerifySettings verify_settings(const Job& job, double products) {
   const bool quick = job.options.effort == Effort::quick;
   // One thread times a small model most steadily. A large one would take too long so.

@@ -97,7 +97,7 @@ Resources choose_resources(const MemoryNeeds& needs, const Options& options, con
                                   : text("only {} is safe to take", size_text(allowed)),
                options.max_memory ? "Raise it" : "Free some");
   }
-  Resources resources{.threads = allowed_threads(options)};
+  Resources resources{.threads = allowed_threads(options), .allowed = allowed};
   const std::uint64_t room = std::min(allowed - needs.least(), std::max(kWorkerAllowance, needs.fixed / 4));
   resources.workers = static_cast<int>(std::min<std::uint64_t>(resources.threads, 1 + room / needs.each_worker));
   resources.spare = allowed - needs.fixed - resources.workers * needs.each_worker;

@@ -27,9 +27,10 @@ int allowed_threads(const Options& options);
 
 /// How a model is run over many samples.
 struct Resources {
-  int threads = 1;          ///< in all
-  int workers = 1;          ///< samples at once
-  std::uint64_t spare = 0;  ///< bytes that are allowed beyond those workers' needs
+  int threads = 1;            ///< in all
+  int workers = 1;            ///< samples at once
+  std::uint64_t allowed = 0;  ///< bytes, in all
+  std::uint64_t spare = 0;    ///< bytes that are allowed beyond those workers' needs
   SessionSettings session;
 };
 

@@ -45,12 +45,11 @@ Range without_flat_ends(Range range, const std::function<float(float)>& effect, 
 
 }  // namespace
 
-RangeChooser::RangeChooser(const Graph& graph, const Target& target, const Options& options, const Scopes& scopes)
-    : method_(options.method),
-      settings_{.levels = options.activations == Activations::int16 ? 1 << 16 : 1 << 8,
-                .symmetric = target.activations.symmetric},
-      sees_through_(std::ranges::count(options.without, Refinement::ranges) == 0) {
-  settings_.percentile = options.percentile.value_or(settings_.percentile);
+RangeChooser::RangeChooser(const Graph& graph, const Target& target, const RangeGoal& goal, const Scopes& scopes)
+    : method_(goal.method),
+      settings_{.levels = goal.wide ? 1 << 16 : 1 << 8, .symmetric = target.activations.symmetric},
+      sees_through_(goal.refined) {
+  settings_.percentile = goal.percentile.value_or(settings_.percentile);
   const std::vector<NodeId> order = ordered_nodes(graph);
   for (const Scopes::Overridden& overridden : scopes.overrides) {
     const Override& settings = overridden.settings;
@@ -113,6 +112,16 @@ Range RangeChooser::choose(const Graph& graph, ValueId value, const Sketch& sket
 const ValueStatistics* statistics_of(const StatisticsData& statistics, const Value& value) {
   const auto found = statistics.values.find(value.name());
   return found != statistics.values.end() && found->second.sketch.count() > 0 ? &found->second : nullptr;
+}
+
+AllChannelFacts channel_facts(const StatisticsData& statistics) {
+  AllChannelFacts all;
+  for (const auto& [name, gathered] : statistics.values) {
+    if (!gathered.channels || !gathered.channels->usable()) continue;
+    const ChannelSketch& sketch = *gathered.channels;
+    all[name] = {sketch.axis(), sketch.extremes(), sketch.means(), sketch.variances()};
+  }
+  return all;
 }
 
 Sizes measured_sizes(const Graph& graph, const StatisticsData& statistics) {

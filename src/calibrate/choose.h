@@ -13,10 +13,17 @@
 
 namespace octile {
 
-/// Chooses ranges as the options and the overrides ask.
+struct RangeGoal {
+  Method method = Method::automatic;
+  std::optional<double> percentile;
+  bool wide = false;    ///< activations have 16 bits
+  bool refined = true;  ///< octile may narrow the ranges that the user left to it
+};
+
+/// Chooses ranges as the goal and the overrides ask.
 class RangeChooser {
  public:
-  RangeChooser(const Graph& graph, const Target& target, const Options& options, const Scopes& scopes);
+  RangeChooser(const Graph& graph, const Target& target, const RangeGoal& goal, const Scopes& scopes);
 
   /// Whether any value's method reads a histogram, leaving aside what refining may try.
   bool needs_histograms() const;
@@ -42,6 +49,7 @@ class RangeChooser {
 /// Null if the value was never given a finite number.
 const ValueStatistics* statistics_of(const StatisticsData& statistics, const Value& value);
 
+AllChannelFacts channel_facts(const StatisticsData& statistics);
 Sizes measured_sizes(const Graph& graph, const StatisticsData& statistics);
 
 /// Turns to float the layers in branches that no sample took.

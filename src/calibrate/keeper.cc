@@ -6,6 +6,12 @@
 
 namespace octile {
 
+std::vector<Sample> feeds_of(std::span<const KeptSample> kept) {
+  std::vector<Sample> feeds;
+  for (const KeptSample& each : kept) feeds.push_back(each.sample);
+  return feeds;
+}
+
 void Keeper::offer(const Sample& sample) {
   const std::uint64_t hash = hash_sample(sample);
   const std::lock_guard lock(mutex_);

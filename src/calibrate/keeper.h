@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <limits>
 #include <mutex>
+#include <span>
 #include <vector>
 
 #include "calibrate/statistics.h"
@@ -15,6 +16,8 @@ struct KeepLimits {
   std::size_t fewest = 1;  ///< kept even if they pass `bytes`
   std::uint64_t bytes = 32'000'000;
 };
+
+std::vector<Sample> feeds_of(std::span<const KeptSample> kept);
 
 /// Keeps the samples with the least hashes, which are the same in whatever order they come. Thread-safe.
 class Keeper {

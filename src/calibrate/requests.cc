@@ -34,10 +34,8 @@ class Requests {
   std::map<ValueId, TapRequest> requests_;
 };
 
-}  // namespace
-
-std::vector<TapRequest> requests_for(const Graph& graph, const Target& target, const Choices& choices,
-                                     bool histograms) {
+std::vector<TapRequest> requests_for_placement(const Graph& graph, const Target& target, const Choices& choices,
+                                               bool histograms) {
   const Placement placement = place(graph, target, choices);
   Requests requests(graph);
   for (const Group& group : placement.groups) {
@@ -45,7 +43,7 @@ std::vector<TapRequest> requests_for(const Graph& graph, const Target& target, c
     for (const ValueId id : group.measured) requests.at(id).histogram = histograms;
   }
   for (const NodeId id : placement.order) {
-    if (!placement.nodes[id].takes_quantizers()) continue;
+    if (!placement.nodes[id].takes_quantizers() || is_recurrent_cell(graph.node(id))) continue;
     requests.add_channels_of(id);
     // Whether its inputs are too unlike to share a scale shows only in their own ranges.
     if (target.fully_integer && graph.node(id).is("Concat")) {
@@ -59,6 +57,8 @@ std::vector<TapRequest> requests_for(const Graph& graph, const Target& target, c
   }
   return requests.list();
 }
+
+}  // namespace
 
 std::vector<TapRequest> requests_for_everything(const Graph& graph) {
   Requests requests(graph);
@@ -75,6 +75,20 @@ std::vector<TapRequest> requests_for_everything(const Graph& graph) {
     requests.add_channels_of(id);
   }
   return requests.list();
+}
+
+std::vector<TapRequest> requests_for(const Graph& graph, const Target& target, const Choices& choices, bool histograms,
+                                     bool for_equalising) {
+  // A compiler places the quantizers itself, and needs a range wherever it does.
+  std::vector<TapRequest> requests = target.runtime.compiles
+                                         ? requests_for_everything(graph)
+                                         : requests_for_placement(graph, target, choices, histograms);
+  for (TapRequest& request : requests) {
+    const Node* maker = graph.producer(request.value);
+    if (for_equalising && !request.channel_axis && maker != nullptr && (maker->is("Conv") || maker->is("Relu")))
+      request.channel_axis = 1;
+  }
+  return requests;
 }
 
 }  // namespace octile

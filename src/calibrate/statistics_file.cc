@@ -255,7 +255,7 @@ std::string_view checked_body(std::string_view bytes, const std::string& label) 
 
 }  // namespace
 
-std::string encode_statistics(const StatisticsData& statistics) {
+std::string encode_statistics(const StatisticsData& statistics, std::span<const std::string> marks) {
   Writer out{std::string(kMagic)};
   // Growing by doubling would hold the samples three times over. Room that is never written takes no memory.
   std::size_t room = statistics.values.size() * Sketch::most_bytes(true);
@@ -269,7 +269,9 @@ std::string encode_statistics(const StatisticsData& statistics) {
   out.number(statistics.samples);
   out.number(statistics.runs);
   write_map(out, statistics.values, write_value);
-  write_map(out, statistics.items, write_items);
+  auto items = statistics.items;
+  for (const std::string& mark : marks) items.try_emplace(mark);
+  write_map(out, items, write_items);
   out.number(statistics.kept.size());
   for (const KeptSample& kept : statistics.kept) {
     out.fixed(kept.hash);

@@ -2,6 +2,7 @@
 
 // Statistics as bytes. docs/ranges.md describes the format. `label` names the file in errors.
 
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -14,7 +15,8 @@ namespace octile {
 inline constexpr KeepLimits kStoredSamples{.most = 8, .fewest = 1, .bytes = 8'000'000};
 
 /// Equal statistics give equal bytes, on every platform.
-std::string encode_statistics(const StatisticsData& statistics);
+/// `marks` are written as further sources with no items, which is how a checkpoint says what it is good for.
+std::string encode_statistics(const StatisticsData& statistics, std::span<const std::string> marks = {});
 
 /// Refuses other files, damaged ones and newer versions.
 StatisticsData decode_statistics(std::string_view bytes, const std::string& label);

@@ -4,9 +4,10 @@
 
 #include "emit/lookup.h"
 #include "emit/weight_rows.h"
+#include "format/nearest.h"
+#include "format/weight_matrix.h"
 #include "graph/convert.h"
 #include "kernels/transpose.h"
-#include "plan/weight_matrix.h"
 
 namespace octile {
 namespace {

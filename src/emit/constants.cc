@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "emit/codes.h"
 #include "emit/lookup.h"
 #include "emit/writer.h"
+#include "format/nearest.h"
 #include "graph/layers.h"
 
 namespace octile {

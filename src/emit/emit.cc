@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "emit/writer.h"
+#include "format/element.h"
 #include "graph/convert.h"
 
 namespace octile {
@@ -34,10 +35,10 @@ Writer::Parameters Writer::parameters_of(const Site& site) {
 std::int64_t opset_for(const Plan& plan, const Target& target) {
   std::int64_t opset = 13;
   for (const Quantizer& quantizer : plan.quantizers) {
-    if (quantizer.type == DataType::float8e4m3fn) opset = std::max<std::int64_t>(opset, 19);
+    const bool blocked = quantizer.granularity == Granularity::block;
     // A runtime that pads blocks has an operator of its own for them.
-    const bool standard_blocks = quantizer.granularity == Granularity::block && !target.runtime.pads_blocks;
-    if (standard_blocks || bits_of(quantizer.type) == 16) opset = 21;
+    if (blocked && target.runtime.pads_blocks) continue;
+    opset = std::max(opset, blocked ? 21 : element_of(quantizer.type).least_opset);
   }
   return opset;
 }

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "emit/lookup.h"
-#include "emit/spill.h"
+#include "format/nearest.h"
+#include "format/weight_matrix.h"
 #include "graph/convert.h"
-#include "kernels/quantize.h"
+#include "graph/spill.h"
 #include "kernels/transpose.h"
-#include "plan/weight_matrix.h"
 
 namespace octile {
 namespace {
@@ -21,16 +21,12 @@ void copy_as_rows(const void* stored, bool transposed, T* rows, std::size_t coun
 Tensor nearest_rows(const WeightMatrix& matrix, const CodeRows& rows, const std::vector<std::int32_t>& zero_points,
                     const Quantizer& quantizer) {
   Tensor codes = Tensor::allocate(DataType::int8, {static_cast<std::int64_t>(rows.rows * rows.width)});
-  const std::span<const float> scales = rows.scales.values<float>();
   for (std::size_t first = 0; first < rows.rows; first += matrix.slab()) {
     const std::vector<float> values = matrix.read(first, std::min(matrix.slab(), rows.rows - first));
-    for (std::size_t at = 0, index = first * rows.blocks; at < values.size(); ++index) {
-      const std::size_t size = std::min(rows.block, rows.width - (at % rows.width));
-      round_to_codes(std::span(values).subspan(at, size),
-                     codes.writable<std::int8_t>().subspan((first * rows.width) + at, size), scales[index],
-                     zero_points[index], quantizer.lowest, quantizer.highest);
-      at += size;
-    }
+    Grid grid = grid_of(quantizer);
+    grid.scales = rows.scales.values<float>().subspan(first * rows.blocks);
+    grid.zero_points = std::span(zero_points).subspan(first * rows.blocks);
+    round_to_nearest(values, rows.width, grid, codes.writable_bytes().subspan(first * rows.width, values.size()));
   }
   return codes;
 }

@@ -69,9 +69,29 @@ bool is_embedding(const Graph& graph, const Node& node) {
          node.integer("axis", 0) == 0;
 }
 
+bool is_recurrent_cell(const Node& node) { return node.is("LSTM") || node.is("GRU") || node.is("RNN"); }
+
 bool counts_as_layer(const Graph& graph, const Node& node) {
-  return node.is("Conv") || node.is("ConvTranspose") || node.is("Gemm") || node.is("MatMul") || node.is("LSTM") ||
-         node.is("GRU") || node.is("RNN") || is_embedding(graph, node);
+  return node.is("Conv") || node.is("ConvTranspose") || node.is("Gemm") || node.is("MatMul") ||
+         is_recurrent_cell(node) || is_embedding(graph, node);
+}
+
+bool has_weight(const Graph& graph, NodeId id) {
+  const Node& node = graph.node(id);
+  const auto is_cell_weight = [&](std::size_t input) {
+    const Tensor* weight = graph.constant(node.input(input));
+    return weight != nullptr && weight->type() == DataType::float32 && weight->shape().size() == 3 &&
+           weight->size() > 0;
+  };
+  return is_recurrent_cell(node) ? is_cell_weight(1) && is_cell_weight(2)
+                                 : is_embedding(graph, node) || layer_of(graph, id);
+}
+
+bool is_large_table(const Graph& graph, const Node& gather) {
+  constexpr std::size_t kLeastSize = 1 << 16;
+  constexpr std::int64_t kLeastRows = 1024;
+  const Tensor& table = *graph.constant(gather.input(0));
+  return table.size() >= kLeastSize && table.shape()[0] >= kLeastRows;
 }
 
 template <typename T>

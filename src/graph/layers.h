@@ -39,6 +39,11 @@ std::optional<Layer> layer_of(const Graph& graph, NodeId node);
 /// Conv, ConvTranspose, Gemm, MatMul, a recurrent cell, or a Gather from a constant float table.
 bool counts_as_layer(const Graph& graph, const Node& node);
 bool is_embedding(const Graph& graph, const Node& node);
+bool is_recurrent_cell(const Node& node);
+/// Whether the node is a layer, a table or a recurrent cell whose weights are float32 constants.
+bool has_weight(const Graph& graph, NodeId id);
+/// Smaller tables, such as those of positions and token types, save nothing and are added to every token.
+bool is_large_table(const Graph& graph, const Node& gather);
 
 /// Weights in their stored order as `outputs` rows of `width()`, and back.
 template <typename T>

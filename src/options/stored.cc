@@ -77,6 +77,7 @@ void each_preprocessing(auto visit) {
   visit("preprocess", &O::preprocess);
   visit("image_size", &O::image_size);
   visit("resize", &O::resize);
+  visit("resize_filter", &O::resize_filter);
   visit("letterbox", &O::letterbox);
   visit("pad_value", &O::pad_value);
   visit("bgr", &O::bgr);

@@ -3,17 +3,14 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "graph/convert.h"
+#include "format/weight_matrix.h"
 #include "graph/layers.h"
 #include "graph/order.h"
 #include "plan/structure.h"
+#include "plan/weight_formats.h"
 
 namespace octile {
 namespace {
-
-// Smaller tables, such as positions and token types, save nothing and are added to every token.
-constexpr std::size_t kLeastEmbeddingSize = 1 << 16;
-constexpr std::int64_t kLeastEmbeddingRows = 1024;
 
 Choice stays_float(Cause cause, std::string reason) { return {Precision::floating, cause, std::move(reason)}; }
 
@@ -29,13 +26,7 @@ std::optional<std::size_t> fixed_rows(const Value& input, const Layer& layer) {
 
 class Chooser {
  public:
-  Chooser(const Graph& graph, const Target& target, const Options& options)
-      : graph_(graph), target_(target), options_(options) {}
-
-  Precision usual() const {
-    if (options_.mode == Mode::dynamic) return Precision::dynamic;
-    return options_.activations == Activations::int16 ? Precision::int16 : Precision::int8;
-  }
+  Chooser(const Graph& graph, const Target& target, const Goal& goal) : graph_(graph), target_(target), goal_(goal) {}
 
   /// The layer at `precision`, or float with the reason that it cannot be.
   Choice at(NodeId id, Precision precision) const {
@@ -57,21 +48,19 @@ class Chooser {
   }
 
   Choice by_default(NodeId id) const {
-    Choice choice = at(id, usual());
+    Choice choice = at(id, goal_.usual);
     if (!choice.negotiable()) return choice;
     const Node& node = graph_.node(id);
     if (is_embedding(graph_, node) && target_.runtime.compiles) {
       return stays_float(Cause::unsupported, target_.runtime.title + " keeps tables in float");
     }
-    if (is_embedding(graph_, node) && options_.mode == Mode::dynamic && !options_.quantize_all) {
+    if (is_embedding(graph_, node) && goal_.usual == Precision::dynamic && !goal_.quantize_all) {
       return stays_float(Cause::structure, "dynamic mode changes only matrix products and recurrent cells");
     }
-    if (options_.quantize_all) return {choice.precision, Cause::requested, choice.reason};
-    if (is_embedding(graph_, node)) {
-      const Tensor& table = *graph_.constant(node.input(0));
-      const bool large = table.size() >= kLeastEmbeddingSize && table.shape()[0] >= kLeastEmbeddingRows;
-      return large ? choice : stays_float(Cause::structure, "a table too small to gain from 8 bits");
-    }
+    if (goal_.quantize_all) return {choice.precision, Cause::requested, choice.reason};
+    if (is_embedding(graph_, node))
+      return is_large_table(graph_, node) ? choice
+                                          : stays_float(Cause::structure, "a table too small to gain from 8 bits");
     if (target_.fully_integer) return choice;
     const std::optional<Layer> layer = layer_of(graph_, id);
     if (!layer)
@@ -86,7 +75,73 @@ class Chooser {
     return choice;
   }
 
+  /// Where only weights are quantized. Their formats, and with them the reasons, are chosen later.
+  Choice for_storing(NodeId id) const {
+    const Node& node = graph_.node(id);
+    const bool packed = node.op == "MatMulNBits", layer = counts_as_layer(graph_, node);
+    if (packed || (layer && is_dequantized(graph_, node.input(1))))
+      return {packed && node.integer("bits", 4) != 8 ? Precision::weights4 : Precision::weights8, Cause::inherited,
+              "the model came with it quantized"};
+    if (!layer) return stays_float(Cause::unsupported, "this mode changes only the weights of layers");
+    if (!has_weight(graph_, id))
+      return stays_float(Cause::unsupported, "it has no constant float32 weight of the usual rank");
+    const std::optional<WeightMatrix> matrix = weight_matrix(graph_, {id, 1});
+    if (matrix && matrix->width() < kLeastBlockedWidth && !goal_.quantize_all)
+      return stays_float(Cause::structure, "too few inputs to gain from fewer bits");
+    return {node.is("Gather") ? Precision::weights8 : goal_.usual, Cause::quantized};
+  }
+
+  Choice for_recurrent_cell(const Node& cell) const {
+    if (cell.is("LSTM") && cell.integer("layout", 0) == 0 && target_.runtime.dynamic_lstm)
+      return {Precision::dynamic, Cause::quantized, "its inputs' ranges are found at run time"};
+    return {Precision::weights8, Cause::quantized,
+            text("{} has no integer kernel for this {}, so 8-bit weights make it smaller but no faster", target_.name,
+                 cell.op)};
+  }
+
+  /// Whether the override changed anything about the node.
+  bool apply_override(const Override& settings, NodeId id, std::optional<Choice>& choice) const {
+    const Node& node = graph_.node(id);
+    const bool layer = counts_as_layer(graph_, node);
+    const std::string reason = "set by --override " + settings.nodes;
+    if (goal_.weights_only() && !has_weight(graph_, id)) return false;
+    bool applied = false;
+    if (settings.precision == Precision::floating) {
+      choice = stays_float(Cause::requested, reason);
+      applied = true;
+    } else if (goal_.weights_only()) {
+      return override_format(settings, id, reason, *choice);
+    } else if (settings.precision && layer) {
+      applied = at(id, *settings.precision).negotiable();
+      if (applied) choice = {at(id, *settings.precision).precision, Cause::requested, reason};
+    } else if (settings.precision >= Precision::int8 && target_.rule_for(node) != nullptr) {
+      applied = settings.precision == Precision::int8 || target_.activations.wide_type != DataType::undefined;
+      if (applied) choice = {*settings.precision, Cause::requested, reason};
+    }
+    if (settings.granularity && layer) {
+      choice->granularity = settings.granularity;
+      applied = applied || !settings.precision;
+    }
+    return applied;
+  }
+
  private:
+  /// False if the target cannot store the layer's weight as asked.
+  bool override_format(const Override& settings, NodeId id, const std::string& reason, Choice& choice) const {
+    const Use use{id, graph_.node(id).is("Gather") ? 0 : 1};
+    Choice asked{use.input == 0 ? Precision::weights8 : goal_.usual, Cause::quantized, reason,
+                 settings.granularity ? settings.granularity : choice.granularity};
+    if (settings.precision || choice.cause == Cause::requested) {
+      asked.precision = settings.precision.value_or(choice.precision);
+      asked.cause = Cause::requested;
+    }
+    const WeightFormat format = stored_format(graph_, target_, goal_, use, asked);
+    const bool met = (asked.cause != Cause::requested || asked.precision == precision_of(format)) &&
+                     asked.granularity.value_or(format.granularity) == format.granularity;
+    if (met || asked.precision == Precision::floating) choice = std::move(asked);
+    return met;
+  }
+
   std::string obstacle(const Node& node, const std::optional<Layer>& layer, const OperatorRule& rule,
                        Precision precision) const {
     if (graph_.constant(node.input(0)) != nullptr) return "its first operand is the constant one";
@@ -113,66 +168,52 @@ class Chooser {
 
   const Graph& graph_;
   const Target& target_;
-  const Options& options_;
+  const Goal& goal_;
 };
-
-/// Whether the override changed anything about the node.
-bool apply_override(const Graph& graph, const Target& target, const Chooser& chooser, const Override& settings,
-                    NodeId id, std::optional<Choice>& choice) {
-  const Node& node = graph.node(id);
-  const bool layer = counts_as_layer(graph, node);
-  const std::string reason = "set by --override " + settings.nodes;
-  bool applied = false;
-  if (settings.precision == Precision::floating) {
-    choice = stays_float(Cause::requested, reason);
-    applied = true;
-  } else if (settings.precision && layer) {
-    applied = chooser.at(id, *settings.precision).negotiable();
-    if (applied) choice = {chooser.at(id, *settings.precision).precision, Cause::requested, reason};
-  } else if (settings.precision >= Precision::int8 && target.rule_for(node) != nullptr) {
-    applied = settings.precision == Precision::int8 || target.activations.wide_type != DataType::undefined;
-    if (applied) choice = {*settings.precision, Cause::requested, reason};
-  }
-  if (settings.granularity && layer) {
-    choice->granularity = settings.granularity;
-    applied = applied || !settings.precision;
-  }
-  return applied;
-}
 
 }  // namespace
 
-Choices first_choices(const Graph& graph, const Target& target, const Options& options, const Scopes& scopes) {
-  const Chooser chooser(graph, target, options);
+Choices first_choices(const Graph& graph, const Target& target, const Goal& goal, const Scopes& scopes) {
+  const Chooser chooser(graph, target, goal);
   const std::vector<NodeId> order = ordered_nodes(graph);
   Choices choices(graph.node_limit());
   for (const NodeId id : order) {
-    if (counts_as_layer(graph, graph.node(id))) choices[id] = chooser.by_default(id);
+    if (goal.weights_only()) {
+      choices[id] = chooser.for_storing(id);
+    } else if (counts_as_layer(graph, graph.node(id))) {
+      choices[id] = chooser.by_default(id);
+    }
   }
   spare_attention_masks(graph, order, choices);
-  if (!options.quantize_all) {
+  if (!goal.quantize_all && !goal.weights_only()) {
     spare_residual_streams(graph, order, choices);
     spare_what_decides_sizes(graph, order, choices);
   }
-
   for (const Scopes::Overridden& overridden : scopes.overrides) {
     const Override& settings = overridden.settings;
     if (!settings.precision && !settings.granularity) continue;
-    if (settings.precision == Precision::weights4 || settings.granularity == Granularity::block) {
-      fail_input("--override {}: blocks and 4 bits need --mode weights4 or weights8", settings.nodes);
+    if (goal.weights_only() && settings.precision >= Precision::dynamic) {
+      fail_input("--override {}: --mode {} quantizes no activations. Use precision=float, weights8 or weights4",
+                 settings.nodes, name_of(goal.usual));
     }
+    if (!goal.weights_only() &&
+        (settings.precision == Precision::weights4 || settings.granularity == Granularity::block))
+      fail_input("--override {}: blocks and 4 bits need --mode weights4 or weights8", settings.nodes);
     bool applied = false;
     for (const NodeId id : order) {
-      if (overridden.covers(graph.node(id)))
-        applied |= apply_override(graph, target, chooser, settings, id, choices[id]);
+      if (overridden.covers(graph.node(id))) applied |= chooser.apply_override(settings, id, choices[id]);
     }
     if (!applied) {
-      fail_input("--override {} has no effect: {} runs none of those nodes so. See what is possible with --dry-run",
-                 settings.nodes, target.name);
+      fail_input("--override {} has no effect: {} {} so. See what is possible with --dry-run", settings.nodes,
+                 target.name, goal.weights_only() ? "stores none of those nodes' weights" : "runs none of those nodes");
     }
   }
   for (const NodeId id : order) {
-    if (std::string why = scopes.exclusion_of(graph.node(id)); !why.empty())
+    const Node& node = graph.node(id);
+    if (goal.usual == Precision::dynamic && is_recurrent_cell(node) && has_weight(graph, id) &&
+        choices[id]->cause != Cause::requested)
+      choices[id] = chooser.for_recurrent_cell(node);
+    if (std::string why = scopes.exclusion_of(node); !why.empty())
       choices[id] = stays_float(Cause::excluded, std::move(why));
   }
   return choices;

@@ -11,6 +11,18 @@
 
 namespace octile {
 
+/// What the user asked to make.
+struct Goal {
+  Precision usual = Precision::int8;  ///< for a layer, unless something speaks against it
+  bool quantize_all = false;
+  std::optional<std::size_t> block_size;
+  bool symmetric_weights = false;
+  std::optional<double> max_bits;
+  bool steered = false;  ///< samples will steer the rounding, which makes larger blocks the better use of the bits
+
+  bool weights_only() const { return !is_integer(usual); }
+};
+
 struct Choice {
   Precision precision = Precision::floating;
   Cause cause = Cause::unsupported;
@@ -27,7 +39,7 @@ struct Choice {
 /// rest.
 using Choices = std::vector<std::optional<Choice>>;
 
-/// What the target, the options and the graph's structure allow, before anything is measured.
-Choices first_choices(const Graph& graph, const Target& target, const Options& options, const Scopes& scopes);
+/// What the target, the goal and the graph's structure allow, before anything is measured.
+Choices first_choices(const Graph& graph, const Target& target, const Goal& goal, const Scopes& scopes);
 
 }  // namespace octile

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <ranges>
+#include <utility>
 
 #include "base/fail.h"
 #include "base/parallel.h"
@@ -12,6 +13,7 @@
 #include "graph/order.h"
 #include "kernels/quantize.h"
 #include "plan/scales.h"
+#include "plan/weight_formats.h"
 
 namespace octile {
 namespace {
@@ -57,16 +59,30 @@ std::optional<Choice> obstacle(const Draft& draft, const Group& group) {
 
 }  // namespace
 
+void Draft::add_weight(Weight weight) {
+  for (const Use reader : weight.readers) weight_indices.try_emplace(reader.node, weights.size());
+  weights.push_back(std::move(weight));
+}
+
+const Weight* Draft::weight_of(NodeId id) const {
+  const auto found = weight_indices.find(id);
+  return found == weight_indices.end() ? nullptr : &weights[found->second];
+}
+
+Weight* Draft::weight_of(NodeId id) { return const_cast<Weight*>(std::as_const(*this).weight_of(id)); }
+
+Draft choose(const Graph& graph, const Target& target, const Goal& goal, const Scopes& scopes) {
+  Draft draft{.graph = graph, .choices = first_choices(graph, target, goal, scopes)};
+  add_weights(draft, target, goal);
+  return draft;
+}
+
 void measure_weights(Draft& draft, int threads, const Monitor& monitor) {
-  std::vector<std::pair<NodeId, std::vector<float>*>> pending;
-  for (NodeId id = 0; id < static_cast<NodeId>(draft.choices.size()); ++id) {
-    const std::optional<Choice>& choice = draft.choices[id];
-    if (choice && weight_input(draft.graph, id, *choice) && !draft.extents.contains(id))
-      pending.emplace_back(id, &draft.extents[id]);
-  }
-  parallel_for(pending.size(), threads, [&](std::size_t index) {
+  parallel_for(draft.weights.size(), threads, [&](std::size_t index) {
     monitor.check();
-    *pending[index].second = extents_of(draft.graph, pending[index].first);
+    Weight& weight = draft.weights[index];
+    if (!weight.format && weight.extents.empty() && draft.is_quantized(weight))
+      weight.extents = extents_of(draft.graph, weight.readers.front().node);
   });
 }
 
@@ -97,7 +113,7 @@ void complete_ranges(const Graph& graph, Ranges& ranges) {
   }
 }
 
-Placement place_measured(Draft& draft, const Target& target) {
+Placement spare_unmeasured(Draft& draft, const Target& target) {
   constexpr int kMostRounds = 16;
   draft.choices.resize(draft.graph.node_limit());
   for (int round = 0; round < kMostRounds; ++round) {

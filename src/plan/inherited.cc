@@ -1,23 +1,20 @@
 #include "plan/inherited.h"
 
+#include "format/element.h"
 #include "graph/convert.h"
 
 namespace octile {
 
 std::optional<Quantizer> quantizer_of_node(const Graph& graph, const Node& node) {
-  using enum DataType;
   if (!node.is("QuantizeLinear") && !node.is("DequantizeLinear")) return std::nullopt;
   const Tensor* scale = graph.constant(node.input(1));
   const Tensor* zero_point = graph.constant(node.input(2));
   if (scale == nullptr || zero_point == nullptr || scale->size() != 1 || zero_point->size() != 1) return std::nullopt;
-  const DataType type = zero_point->type();
-  const bool is_signed = type == int8 || type == int16;
-  if (!is_signed && type != uint8 && type != uint16) return std::nullopt;
-  const std::int32_t levels = 1 << bits_of(type);
-  const std::int32_t lowest = is_signed ? -levels / 2 : 0;
-  return Quantizer{.type = type,
-                   .lowest = lowest,
-                   .highest = lowest + levels - 1,
+  const Element* element = find_element(zero_point->type());
+  if (element == nullptr || element->type > DataType::int16) return std::nullopt;
+  return Quantizer{.type = element->type,
+                   .lowest = element->lowest,
+                   .highest = element->highest,
                    .scales = to_floats(*scale),
                    .zero_points = {static_cast<std::int32_t>(to_integers(*zero_point)[0])}};
 }

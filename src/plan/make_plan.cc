@@ -1,6 +1,7 @@
 #include <limits>
 #include <map>
 
+#include "format/weight_matrix.h"
 #include "graph/convert.h"
 #include "graph/operators.h"
 #include "kernels/quantize.h"
@@ -12,27 +13,34 @@ namespace {
 
 class PlanMaker {
  public:
-  PlanMaker(const Draft& draft, const Placement& placement, const Target& target)
+  PlanMaker(Draft& draft, const Target& target)
       : draft_(draft),
         graph_(draft.graph),
-        placement_(placement),
+        placement_(spare_unmeasured(draft, target)),
         target_(target),
         input_scales_(graph_.node_limit()) {}
 
   Plan make() && {
     plan_.target = target_.name;
-    plan_.ranges = draft_.ranges;
-    plan_.equalisation = draft_.equalisation;
+    plan_.decisions = decisions_of(graph_, placement_);
+    std::erase_if(plan_.decisions, [&](const Decision& each) {
+      return placement_.sites.empty() && !draft_.choices[graph_.find_node(each.node)] &&
+             each.node.find("_equalised") != std::string::npos;
+    });
+    plan_.equalisation = std::move(draft_.equalisation);
     add_activations();
     for (const NodeId id : placement_.order) {
-      add_decision(id);
-      const Choice& choice = placement_.nodes[id];
-      if (const std::optional<int> input = weight_input(graph_, id, choice)) {
-        add_weights(id, *input);
-      } else if (choice.takes_quantizers() && placement_.hosts[id] == kNone) {
+      const Weight* weight = draft_.weight_of(id);
+      if (weight != nullptr && !weight->format && draft_.is_quantized(*weight)) {
+        add_kernel_weight(*weight);
+      } else if (weight == nullptr && placement_.nodes[id].takes_quantizers() && placement_.hosts[id] == kNone) {
         add_constant_operands(id);
       }
     }
+    for (Weight& weight : draft_.weights) {
+      if (weight.format && weight.rounded && draft_.is_quantized(weight)) add_stored_weight(weight);
+    }
+    plan_.ranges = std::move(draft_.ranges);
     return std::move(plan_);
   }
 
@@ -65,31 +73,30 @@ class PlanMaker {
     }
   }
 
-  void add_decision(NodeId id) {
-    const Node& node = graph_.node(id);
-    const Choice& choice = placement_.nodes[id];
-    const auto name = [&](ValueId value) { return value == kNone ? std::string() : graph_.value(value).name(); };
-    plan_.decisions.push_back({node.name(), node.op, counts_as_layer(graph_, node), choice.precision, choice.cause,
-                               choice.reason, name(node.output()), name(placement_.exits[id])});
+  void add_stored_weight(Weight& weight) {
+    const Use first = weight.readers.front();
+    Site site{.value = graph_.value(graph_.node(first.node).input(first.input)).name(), .codes = weight.rounded->codes};
+    for (const Use reader : weight.readers) site.readers.push_back({graph_.node(reader.node).name(), reader.input});
+    if (!weight.factors.empty())
+      plan_.equalisation.push_back({site.readers, weight_matrix(graph_, first)->transposed ? 0 : 1, weight.factors});
+    add_lone_site(std::move(site), std::move(weight.rounded->quantizer));
   }
 
-  void add_weights(NodeId id, int input) {
+  void add_kernel_weight(const Weight& weight) {
+    const auto [id, input] = weight.readers.front();
     const Node& node = graph_.node(id);
-    const Quantizer quantizer = weight_quantizer(draft_, target_, id, placement_.nodes[id], input_scales_[id]);
-    const auto found = draft_.corrections.find(id);
-    const Correction* correction =
-        found != draft_.corrections.end() && found->second.scales == quantizer.scales ? &found->second : nullptr;
-    if (correction != nullptr && !correction->bias_shifts.empty())
-      plan_.bias_shifts[node.name()] = correction->bias_shifts;
-
-    // ONNX Runtime may repack the weight of a product, and then refuses the model unless it lies in the same body.
+    const Quantizer quantizer = weight_quantizer(draft_, target_, id, input_scales_[id]);
+    const Rounded* rounded =
+        weight.rounded && weight.rounded->quantizer.scales == quantizer.scales ? &*weight.rounded : nullptr;
+    if (rounded != nullptr && !rounded->bias_shifts.empty()) plan_.bias_shifts[node.name()] = rounded->bias_shifts;
+    // A runtime may repack the weight of a product, and then refuses the model unless it lies in the same body.
     const BlockId home = node.is("MatMul") || node.is("Gemm") ? node.block() : kMainBlock;
     const auto [earlier, first] =
         weight_sites_.try_emplace({node.input(input), home, quantizer.axis, quantizer.scales}, plan_.sites.size());
     if (first) {
-      add_lone_site({.value = graph_.value(node.input(input)).name(),
-                     .codes = correction != nullptr ? correction->codes : Tensor()},
-                    quantizer);
+      add_lone_site(
+          {.value = graph_.value(node.input(input)).name(), .codes = rounded != nullptr ? rounded->codes : Tensor()},
+          quantizer);
     }
     plan_.sites[earlier->second].readers.push_back({node.name(), input});
     if (input == 1) add_bias(id, quantizer);
@@ -126,9 +133,9 @@ class PlanMaker {
     }
   }
 
-  const Draft& draft_;
+  Draft& draft_;
   const Graph& graph_;
-  const Placement& placement_;
+  const Placement placement_;
   const Target& target_;
   std::vector<float> input_scales_;  // by node
   std::map<std::tuple<ValueId, BlockId, int, std::vector<float>>, std::size_t>
@@ -138,8 +145,23 @@ class PlanMaker {
 
 }  // namespace
 
-Plan make_plan(const Draft& draft, const Placement& placement, const Target& target) {
-  return PlanMaker(draft, placement, target).make();
+std::vector<Decision> decisions_of(const Graph& graph, const Placement& placement) {
+  const auto name = [&](ValueId value) { return value == kNone ? std::string() : graph.value(value).name(); };
+  std::vector<Decision> decisions;
+  for (const NodeId id : placement.order) {
+    const Node& node = graph.node(id);
+    const Choice& choice = placement.nodes[id];
+    const bool layer =
+        counts_as_layer(graph, node) || (choice.cause == Cause::inherited && choice.precision != Precision::floating);
+    decisions.push_back({node.name(), node.op, layer, choice.precision, choice.cause, choice.reason,
+                         name(node.output()), name(placement.exits[id])});
+  }
+  return decisions;
+}
+
+Planned make_plan(Draft draft, const Target& target) {
+  Plan plan = PlanMaker(draft, target).make();
+  return {std::move(draft.graph), std::move(plan)};
 }
 
 }  // namespace octile

@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "graph/elementwise.h"
+#include "graph/layers.h"
 #include "graph/operators.h"
 #include "graph/order.h"
 #include "plan/sites.h"
@@ -59,8 +60,10 @@ class Placer {
     const Node& node = graph_.node(id);
     Choice& decided = placement_.nodes[id];
     const Choice* chosen = choice_of(id);
-    decided = chosen != nullptr && (!is_integer(chosen->precision) || computes_on_floats(node)) ? *chosen
-                                                                                                : follow_inputs(node);
+    decided =
+        chosen != nullptr && (!is_integer(chosen->precision) || computes_on_floats(node) || is_recurrent_cell(node))
+            ? *chosen
+            : follow_inputs(node);
     if (!decided.takes_quantizers() || decided.precision == Precision::dynamic) return;
     const OperatorRule& rule = *target_.rule_for(node);
     if (rule.ending == Ending::floating) return;

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "format/element.h"
 #include "graph/convert.h"
 #include "plan/inherited.h"
 
@@ -18,19 +19,12 @@ float usable(const Target& target, double scale) {
   return static_cast<float>(target.power_of_two ? std::exp2(std::ceil(std::log2(scale))) : scale);
 }
 
-Range codes_of(DataType type) {
-  if (type == DataType::float8e4m3fn) return {-kFloat8Limit, kFloat8Limit};
-  const auto levels = static_cast<float>(1 << bits_of(type));
-  return type == DataType::uint8 || type == DataType::uint16 ? Range{0, levels - 1}
-                                                             : Range{-levels / 2, levels / 2 - 1};
-}
-
 }  // namespace
 
 Quantizer activation_quantizer(const Target& target, Precision precision, Range range, std::optional<Range> bounds) {
   if (precision == Precision::dynamic) return {.dynamic = true};
   const DataType type = precision == Precision::int16 ? target.activations.wide_type : target.activations.type;
-  const Range codes = codes_of(type);
+  const Range codes{static_cast<float>(element_of(type).lowest), static_cast<float>(element_of(type).highest)};
   range = covering(range, {0, 0});
   if (range.low == range.high) range.high = bounds ? std::min(1.0F, bounds->high) : 1;
   const double steps = codes.high - codes.low;
@@ -99,30 +93,24 @@ Range span_of(const Quantizer& quantizer) {
   return {real(quantizer.lowest), real(quantizer.highest)};
 }
 
-std::optional<int> weight_input(const Graph& graph, NodeId id, const Choice& choice) {
-  if (choice.precision == Precision::floating || choice.cause == Cause::inherited) return std::nullopt;
-  if (is_embedding(graph, graph.node(id))) return 0;
-  return layer_of(graph, id) ? std::optional(1) : std::nullopt;
-}
-
-Quantizer weight_quantizer(const Draft& draft, const Target& target, NodeId id, const Choice& choice,
-                           float input_scale) {
+Quantizer weight_quantizer(const Draft& draft, const Target& target, NodeId id, float input_scale) {
+  const Choice& choice = *draft.choices[id];
   const std::optional<Layer> layer = layer_of(draft.graph, id);
-  const bool multiplies_bytes = choice.precision == Precision::int8 || choice.precision == Precision::dynamic;
-  Quantizer quantizer{
-      .kind = QuantizerKind::weight, .type = layer ? target.weights.type : DataType::int8, .symmetric = true};
-  quantizer.highest = quantizer.type == DataType::float8e4m3fn ? kFloat8Limit
-                      : !multiplies_bytes                      ? 127
-                      : layer->is_depthwise()                  ? target.weights.depthwise_limit
-                                                               : target.weights.limit;
-  quantizer.lowest = -quantizer.highest;
-
-  const double reach = target.weights.reach > 0 ? target.weights.reach : static_cast<double>(quantizer.highest);
-  std::vector<double> scales;
-  for (const float extent : draft.extents.at(id)) scales.push_back(extent / reach);
   // A grouped ConvTranspose has no axis that runs over all its output channels.
   const bool has_axis = !layer || layer->weight_axis == 0 || layer->groups == 1;
   const bool per_channel = has_axis && choice.granularity.value_or(target.weights.granularity) == Granularity::channel;
+  WeightFormat format{layer ? target.weights.type : DataType::int8,
+                      per_channel ? Granularity::channel : Granularity::tensor};
+  const bool multiplies_bytes = choice.precision == Precision::int8 || choice.precision == Precision::dynamic;
+  format.limit = format.type == DataType::float8e4m3fn ? element_of(format.type).highest
+                 : !multiplies_bytes                   ? 127
+                 : layer->is_depthwise()               ? target.weights.depthwise_limit
+                                                       : target.weights.limit;
+  Quantizer quantizer = format.quantizer(layer ? layer->weight_axis : 0);
+
+  const double reach = target.weights.reach > 0 ? target.weights.reach : static_cast<double>(quantizer.highest);
+  std::vector<double> scales;
+  for (const float extent : draft.weight_of(id)->extents) scales.push_back(extent / reach);
   if (per_channel) std::ranges::replace(scales, 0.0, kScaleOfZeros);
   const Tensor* bias = layer ? draft.graph.constant(draft.graph.node(id).input(2)) : nullptr;
   if (bias != nullptr && target.integer_bias && input_scale > 0) {
@@ -130,10 +118,7 @@ Quantizer weight_quantizer(const Draft& draft, const Target& target, NodeId id, 
     for (std::size_t i = 0; i < scales.size(); ++i)
       scales[i] = std::max(scales[i], std::abs(biases[i]) / (kLargestBiasCode * input_scale));
   }
-  if (per_channel) {
-    quantizer.granularity = Granularity::channel;
-    quantizer.axis = layer ? layer->weight_axis : 0;
-  } else {
+  if (!per_channel) {
     const double largest = std::ranges::max(scales);
     scales = {largest > 0 ? largest : kScaleOfZeros};
   }

@@ -11,8 +11,6 @@
 
 namespace octile {
 
-inline constexpr std::int32_t kFloat8Limit = 448;
-
 inline Range covering(Range a, Range b) { return {std::min(a.low, b.low), std::max(a.high, b.high)}; }
 
 /// Where `range` lies within `bounds`, so does every value that the quantizer can give.
@@ -25,11 +23,8 @@ Quantizer group_quantizer(const Draft& draft, const Target& target, const Placem
 /// The lowest and highest real values of a per-tensor quantizer.
 Range span_of(const Quantizer& quantizer);
 
-/// Which of the node's inputs is a weight that the choice quantizes, if any.
-std::optional<int> weight_input(const Graph& graph, NodeId id, const Choice& choice);
-
-/// Symmetric. `input_scale` is 0 if the input has no fixed one; otherwise scales grow until the bias fits 32 bits.
-Quantizer weight_quantizer(const Draft& draft, const Target& target, NodeId id, const Choice& choice,
-                           float input_scale);
+/// For the weight of an integer kernel. `input_scale` is 0 if the layer's input has no fixed scale. Otherwise the
+/// weight's scales grow until the bias fits 32 bits.
+Quantizer weight_quantizer(const Draft& draft, const Target& target, NodeId id, float input_scale);
 
 }  // namespace octile

@@ -105,8 +105,7 @@ void spare_what_decides_sizes(const Graph& graph, std::span<const NodeId> order,
   }
 }
 
-void spare_unlike_ranges(const Graph& graph, const std::function<std::optional<Range>(ValueId)>& range_of,
-                         Choices& choices) {
+void spare_unlike_ranges(const Graph& graph, const std::map<std::string, Range>& ranges, Choices& choices) {
   const std::vector<NodeId> order = ordered_nodes(graph);
   const std::vector<bool> before_layer = beyond_layers(graph, order, Direction::backward);
   std::vector<NodeId> joins;
@@ -115,7 +114,8 @@ void spare_unlike_ranges(const Graph& graph, const std::function<std::optional<R
     float narrowest = std::numeric_limits<float>::infinity();
     float widest = 0;
     for (const ValueId input : graph.node(id).inputs()) {
-      const Range range = range_of(input).value_or(Range{});
+      const auto found = ranges.find(graph.value(input).name());
+      const Range range = found != ranges.end() ? found->second : Range{};
       if (range.high > range.low) narrowest = std::min(narrowest, range.high - range.low);
       widest = std::max(widest, range.high - range.low);
     }

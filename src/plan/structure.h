@@ -3,9 +3,9 @@
 // Parts of a network that stay float because of how they are wired. Decoding tails need no rule on most targets:
 // placement makes an operator integer only on the way to an integer layer.
 
-#include <functional>
-#include <optional>
+#include <map>
 #include <span>
+#include <string>
 
 #include "plan/choices.h"
 
@@ -22,7 +22,6 @@ void spare_residual_streams(const Graph& graph, std::span<const NodeId> order, C
 void spare_what_decides_sizes(const Graph& graph, std::span<const NodeId> order, Choices& choices);
 
 /// A Concat after the last layer whose inputs differ widely in range, such as boxes and scores, and what follows it.
-void spare_unlike_ranges(const Graph& graph, const std::function<std::optional<Range>(ValueId)>& range_of,
-                         Choices& choices);
+void spare_unlike_ranges(const Graph& graph, const std::map<std::string, Range>& ranges, Choices& choices);
 
 }  // namespace octile

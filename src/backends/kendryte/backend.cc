@@ -5,9 +5,9 @@
 #include <set>
 
 #include "calibrate/choose.h"
-#include "emit/codes.h"
 #include "emit/emit.h"
 #include "emit/lookup.h"
+#include "format/nearest.h"
 #include "graph/convert.h"
 #include "graph/layers.h"
 #include "graph/operators.h"
@@ -34,8 +34,7 @@ std::set<std::string> output_values(const Graph& graph) {
 /// nncase quantizes outputs too, and their rare extremes are the answers: the top class, the one detection.
 void unclip_outputs(const Build& build, const Graph& graph, Ranges& ranges) {
   if (!build.options.ranges.empty()) return;
-  Options plain = build.options;
-  plain.method = Method::minmax;
+  const RangeGoal plain{Method::minmax, build.options.percentile};
   const Ranges extremes =
       RangeChooser(graph, build.target, plain, build.scopes).choose_all(graph, build.statistics, build.threads);
   for (const std::string& name : output_values(graph)) {

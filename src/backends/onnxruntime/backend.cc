@@ -1,8 +1,8 @@
 #include "backends/onnxruntime/backend.h"
 
-#include "emit/codes.h"
 #include "emit/lookup.h"
 #include "emit/weight_rows.h"
+#include "format/nearest.h"
 #include "graph/convert.h"
 #include "kernels/transpose.h"
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "format/element.h"
 #include "graph/convert.h"
 #include "plan/read_back/parts.h"
-#include "plan/scales.h"
 
 namespace octile {
 namespace {
@@ -54,13 +54,14 @@ ValueId constant_behind(const Graph& graph, const Constants& constants, ValueId 
 
 std::pair<std::int32_t, std::int32_t> limits_of(DataType type) {
   using enum DataType;
-  if (type == float8e4m3fn || type == float8e4m3fnuz) return {-kFloat8Limit, kFloat8Limit};
+  if (type == float8e4m3fnuz) type = float8e4m3fn;
+  if (const Element* element = find_element(type)) return {element->lowest, element->highest};
   if (type == float8e5m2 || type == float8e5m2fnuz) return {-kWideFloat8Limit, kWideFloat8Limit};
   const int bits = bits_of(type);
   if (bits == 0 || bits > 16)
     return {-std::numeric_limits<std::int32_t>::max(), std::numeric_limits<std::int32_t>::max()};
   const std::int32_t levels = 1 << bits;
-  if (type == uint8 || type == uint16 || type == uint4 || type == uint2) return {0, levels - 1};
+  if (type == uint2) return {0, levels - 1};
   return {-levels / 2, levels / 2 - 1};
 }
 

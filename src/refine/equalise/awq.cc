@@ -10,19 +10,7 @@
 namespace octile {
 namespace {
 
-constexpr std::size_t kMostRowsOfCall = 4096, kRowsToScaleBy = 2048, kGramBlock = 4096;
-constexpr float kMostOverMedian = 9;  // in a row's squared length
 constexpr float kMostFactor = 32;
-
-Layer layer_of_width(std::size_t width) {
-  return {.kind = Layer::Kind::matmul, .input_axis = -1, .output_axis = -1, .outputs = 1, .inputs = width};
-}
-
-float median(std::vector<float> values) {
-  const auto middle = values.begin() + (std::ssize(values) / 2);
-  std::ranges::nth_element(values, middle);
-  return *middle;
-}
 
 /// Of each column, as shares of their mean, and never close to 0.
 std::vector<float> column_powers(std::span<const float> rows, std::size_t width) {
@@ -52,15 +40,14 @@ std::vector<float> some_rows(const WeightMatrix& matrix) {
 /// Tries factors of the form input^a / weight^b, which trade the busy inputs' errors against the quiet ones'.
 class FactorSearch {
  public:
-  FactorSearch(std::span<const StoredWeight* const> weights, std::vector<float> input_powers)
+  FactorSearch(std::span<const ScaledMatrix> weights, std::vector<float> input_powers)
       : weights_(weights), input_powers_(std::move(input_powers)), weight_powers_(input_powers_.size()) {
-    for (const StoredWeight* weight : weights) {
-      const std::vector<float> own = column_powers(rows_.emplace_back(some_rows(*weight->matrix)), width());
+    for (const ScaledMatrix& weight : weights) {
+      const std::vector<float> own = column_powers(rows_.emplace_back(some_rows(weight.matrix)), width());
       for (std::size_t i = 0; i < width(); ++i) weight_powers_[i] += own[i];
     }
   }
 
-  /// Empty unless scaling is clearly better.
   std::vector<float> best() const {
     constexpr std::array<std::pair<float, float>, 5> kExponents = {
         {{0.2F, 0.2F}, {0.35F, 0.15F}, {0.35F, 0.35F}, {0.5F, 0.25F}, {0.5F, 0.5F}}};
@@ -100,12 +87,13 @@ class FactorSearch {
       for (std::size_t at = 0; at < rows.size(); at += width()) {
         for (std::size_t i = 0; i < width(); ++i) rows[at + i] *= factors[i];
       }
-      found.push_back(rounding_error(rows, importance, weights_[index]->format));
+      const Scales fitted = weights_[index].format.fit(rows, importance, {.search = true});
+      found.push_back(std::accumulate(fitted.errors.begin(), fitted.errors.end(), 0.0));
     }
     return found;
   }
 
-  std::span<const StoredWeight* const> weights_;
+  std::span<const ScaledMatrix> weights_;
   std::vector<float> input_powers_, weight_powers_;
   std::vector<std::vector<float>> rows_;
 };
@@ -121,61 +109,14 @@ std::vector<int> gains_of(const Graph& graph, const Node& node) {
 
 }  // namespace
 
-std::vector<float> tempered_rows(const Activation& activation, std::size_t width) {
-  const std::size_t all = activation.values.size() / width, count = std::min(all, kMostRowsOfCall);
-  std::vector<float> rows, powers;
-  rows.reserve(count * width);
-  for (std::size_t i = 0; i < count; ++i) {
-    const std::span<const float> row = activation.values.subspan(i * all / count * width, width);
-    const float power = std::transform_reduce(row.begin(), row.end(), row.begin(), 0.0F);
-    if (!std::isfinite(power) || power == 0) continue;
-    rows.insert(rows.end(), row.begin(), row.end());
-    powers.push_back(power);
-  }
-  if (powers.empty()) return rows;
-  const float most = kMostOverMedian * median(powers);
-  for (std::size_t i = 0; i < powers.size(); ++i) {
-    if (powers[i] <= most) continue;
-    const float factor = std::sqrt(most / powers[i]);
-    for (float& value : std::span(rows).subspan(i * width, width)) value *= factor;
-  }
-  return rows;
+float median(std::vector<float> values) {
+  const auto middle = values.begin() + (std::ssize(values) / 2);
+  std::ranges::nth_element(values, middle);
+  return *middle;
 }
 
-LayerInputs::LayerInputs(const Node& reader, std::size_t width, std::vector<const StoredWeight*> weights)
-    : reader_(reader), width_(width), weights_(std::move(weights)) {}
-
-std::size_t LayerInputs::bytes(std::size_t width) {
-  return Gram::bytes(layer_of_width(width), kGramBlock) + (kRowsToScaleBy * width * sizeof(float));
-}
-
-void LayerInputs::add(std::vector<float> rows) {
-  if (gram_) return add_to_gram(rows);
-  waiting_.insert(waiting_.end(), rows.begin(), rows.end());
-  if (waiting_.size() >= kRowsToScaleBy * width_) settle();
-}
-
-InputKnowledge LayerInputs::finish() {
-  if (!waiting_.empty()) settle();
-  return {factors_, gram_ ? &*gram_ : nullptr};
-}
-
-void LayerInputs::settle() {
-  if (!weights_.empty()) factors_ = FactorSearch(weights_, column_powers(waiting_, width_)).best();
-  gram_.emplace(layer_of_width(width_), kGramBlock);
-  add_to_gram(waiting_);
-  waiting_ = std::vector<float>();
-}
-
-void LayerInputs::add_to_gram(std::span<float> rows) {
-  const std::size_t count = rows.size() / width_;
-  if (count == 0 || !gram_) return;
-  std::vector<float> inverses = factors_;
-  for (float& each : inverses) each = 1 / each;
-  for (std::size_t at = 0; at < rows.size() && !inverses.empty(); at += width_) {
-    for (std::size_t i = 0; i < width_; ++i) rows[at + i] *= inverses[i];
-  }
-  gram_->add(reader_, rows, Shape{static_cast<std::int64_t>(count), static_cast<std::int64_t>(width_)}, count, 0);
+std::vector<float> awq_factors(std::span<const ScaledMatrix> weights, std::span<const float> input_rows) {
+  return FactorSearch(weights, column_powers(input_rows, weights.front().matrix.width())).best();
 }
 
 std::vector<ChannelEdit> input_edits(const Graph& graph, std::span<const Use> readers, std::span<const float> factors) {

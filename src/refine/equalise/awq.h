@@ -1,43 +1,26 @@
 #pragma once
 
-// What the samples say of an input that some weight-only layers share.
+// Activation-aware weight quantization (https://arxiv.org/abs/2306.00978). It scales up the weights that meet large
+// inputs, so that they are rounded more finely, and scales those inputs down to match.
 
-#include <optional>
 #include <span>
 #include <vector>
 
+#include "format/format.h"
+#include "format/weight_matrix.h"
 #include "octile/plan.h"
-#include "plan/weight_formats.h"
-#include "refine/round/block_rounding.h"
-#include "runtime/session.h"
 
 namespace octile {
 
-/// A copy of at most a few thousand of the rows, with the rare huge ones scaled down. Such a row, as a language model
-/// has for its first token, would otherwise outweigh all the others.
-std::vector<float> tempered_rows(const Activation& activation, std::size_t width);
-
-/// Activation-aware scaling (the AWQ family) and the Gram of the scaled input. The first rows choose the scaling.
-class LayerInputs {
- public:
-  /// `weights` are those whose columns may be scaled; with none, nothing is.
-  LayerInputs(const Node& reader, std::size_t width, std::vector<const StoredWeight*> weights);
-
-  void add(std::vector<float> rows);
-  /// Call after the last `add`. Valid as long as this object.
-  InputKnowledge finish();
-  static std::size_t bytes(std::size_t width);
-
- private:
-  void settle();
-  void add_to_gram(std::span<float> rows);
-
-  const Node& reader_;
-  std::size_t width_;
-  std::vector<const StoredWeight*> weights_;
-  std::vector<float> waiting_, factors_;
-  std::optional<Gram> gram_;
+struct ScaledMatrix {
+  WeightMatrix matrix;
+  WeightFormat format;
 };
+
+float median(std::vector<float> values);
+
+/// A factor for each column of weights that all read these rows. Empty unless scaling is clearly better.
+std::vector<float> awq_factors(std::span<const ScaledMatrix> weights, std::span<const float> input_rows);
 
 /// The edits that divide the input of the readers by the factors: in the norm that computes it where only they read
 /// that, and otherwise by a new Mul.

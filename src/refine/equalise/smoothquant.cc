@@ -1,14 +1,18 @@
-#include "refine/equalise/smoothquant.h"
+// Evens out the ranges of an activation's channels wherever a model of the noise expects a gain. Across layers that is
+// cross-layer equalisation (https://arxiv.org/abs/1906.04721), and at a norm it is SmoothQuant
+// (https://arxiv.org/abs/2211.10438), with a shift as well. The changed values get min-max ranges.
 
 #include <algorithm>
 #include <numeric>
 
 #include "base/parallel.h"
+#include "base/text.h"
 #include "emit/emit.h"
 #include "graph/convert.h"
 #include "graph/operators.h"
+#include "graph/spill.h"
 #include "refine/equalise/strength.h"
-#include "refine/spill.h"
+#include "refine/steps.h"
 
 namespace octile {
 namespace {
@@ -89,70 +93,101 @@ void rescale_weights(const Stream& stream, const Rescaling& rescaling, Draft& dr
     apply({{reader_of(graph, {layer.node, 1})}, 1 - layer.weight_axis, inverse}, draft);
     if (!rescaling.offsets.empty()) apply(unshift(graph, layer, rescaling.offsets), draft);
   }
-  for (const std::vector<Layer>* layers : {&stream.readers, &stream.writers}) {
-    for (const Layer& layer : *layers) {
-      draft.extents.erase(layer.node);
-      draft.corrections.erase(layer.node);
+}
+
+/// The rescaled weights must be measured and rounded again. Once they add up, they move to files, so that memory
+/// holds weights once, as it does for those that are mapped from the model.
+void renew_weights(const std::vector<Layer>& layers, std::uint64_t& held, Draft& draft) {
+  constexpr std::uint64_t kMostHeld = 16'000'000, kLeastSpilled = 1'000'000;
+  for (const Layer& layer : layers) {
+    if (Weight* weight = draft.weight_of(layer.node)) {
+      weight->extents.clear();
+      weight->rounded.reset();
     }
+    const ValueId id = draft.graph.node(layer.node).input(1);
+    const Tensor& tensor = draft.graph.value(id).constant;
+    held += tensor.bytes().size();
+    if (held > kMostHeld && tensor.bytes().size() >= kLeastSpilled) draft.graph.set_constant(id, spilled(tensor));
   }
 }
 
-void follow_with_ranges(const Stream& stream, const Rescaling& rescaling, const AllChannelFacts& before,
-                        Equalised& result) {
-  const Graph& graph = result.draft.graph;
+void follow_with_ranges(const Stream& stream, const Rescaling& rescaling, const AllChannelFacts& before, Draft& draft) {
+  const Graph& graph = draft.graph;
   for (const ValueId id : stream.values) {
     const std::string& old_name = graph.value(id).name();
     const std::string& name =
         stream.sources.empty() ? graph.value(graph.node(stream.readers.front().node).input(0)).name() : old_name;
     const auto facts = before.find(old_name);
-    result.changed[name] = old_name;
-    result.draft.ranges.erase(name);
-    result.channels.erase(name);
+    draft.equalised[name] = old_name;
+    draft.ranges.erase(name);
+    draft.channels.erase(name);
     if (facts == before.end() || facts->second.axis != stream.readers.front().input_axis ||
         facts->second.means.size() != rescaling.factors.size())
       continue;
-    result.channels[name] = facts->second.edited(rescaling.factors, rescaling.offsets);
-    result.draft.ranges[name] = result.channels[name].overall();
+    draft.channels[name] = facts->second.edited(rescaling.factors, rescaling.offsets);
+    draft.ranges[name] = draft.channels[name].overall();
   }
+}
+
+/// The channels' facts again, over some of the fitting samples.
+AllChannelFacts channels_of_part(const Draft& draft, const std::vector<Stream>& streams, const Evidence& evidence) {
+  constexpr std::size_t kMostSamples = 16;
+  std::vector<TapRequest> requests;
+  for (const Stream& stream : streams) {
+    for (const ValueId id : stream.values) {
+      const auto facts = draft.channels.find(draft.graph.value(id).name());
+      if (facts != draft.channels.end()) requests.push_back({id, false, facts->second.axis});
+    }
+  }
+  if (requests.empty()) return {};
+  const std::span<const Sample> fit = evidence.samples.fit;
+  const std::size_t count =
+      std::clamp<std::size_t>(std::min(evidence.statistics.runs / 4, fit.size() / 2), 1, kMostSamples);
+  StatisticsData part;
+  evidence.run_with_taps(draft.graph, sketching_taps(draft.graph, requests, part), fit.first(count));
+  return channel_facts(part);
+}
+
+/// Returns how many streams were rescaled.
+std::size_t equalise(Draft& draft, const Evidence& evidence) {
+  const Placement placement = place(draft.graph, evidence.target, draft.choices);
+  const std::vector<Stream> streams = find_streams(draft.graph, evidence.target, placement);
+  const AllChannelFacts channels = draft.channels, of_part = channels_of_part(draft, streams, evidence);
+  const Stage stage(evidence.monitor, "Equalising");
+  std::vector<bool> measured(draft.graph.value_limit());
+  for (const Group& group : placement.groups) {
+    for (const ValueId id : group.measured) measured[id] = true;
+  }
+  std::vector<Rescaling> rescalings(streams.size());
+  parallel_for(streams.size(), evidence.resources.threads, [&](std::size_t index) {
+    evidence.monitor.check();
+    const std::vector<ChannelPair> quantized =
+        quantized_values(draft.graph, streams[index], measured, channels, of_part, evidence.chooser);
+    if (!quantized.empty())
+      rescalings[index] = choose_rescaling(draft.graph, evidence.target, streams[index], channels, quantized);
+  });
+  std::size_t count = 0;
+  std::uint64_t held = 0;
+  for (std::size_t i = 0; i < streams.size(); ++i) {
+    evidence.monitor.check();
+    if (!(rescalings[i].gain_db >= least_gain_db(streams[i], evidence.target))) continue;
+    rescale_weights(streams[i], rescalings[i], draft);
+    follow_with_ranges(streams[i], rescalings[i], channels, draft);
+    renew_weights(streams[i].readers, held, draft);
+    renew_weights(streams[i].writers, held, draft);
+    ++count;
+  }
+  return count;
 }
 
 }  // namespace
 
-Equalised equalise(const Draft& draft, const AllChannelFacts& channels, const AllChannelFacts& of_part,
-                   const RefineSettings& settings, const Monitor& monitor) {
-  const Graph& graph = draft.graph;
-  const Placement placement = place(graph, settings.target, draft.choices);
-  std::vector<bool> measured(graph.value_limit());
-  for (const Group& group : placement.groups) {
-    for (const ValueId id : group.measured) measured[id] = true;
-  }
-  const std::vector<Stream> streams = find_streams(graph, settings.target, placement);
-  std::vector<Rescaling> rescalings(streams.size());
-  parallel_for(streams.size(), settings.resources.threads, [&](std::size_t index) {
-    monitor.check();
-    const std::vector<ChannelPair> quantized =
-        quantized_values(graph, streams[index], measured, channels, of_part, settings.chooser);
-    if (!quantized.empty())
-      rescalings[index] = choose_rescaling(graph, settings.target, streams[index], channels, quantized);
-  });
-
-  Equalised result{draft, channels};
-  Spiller spiller;
-  for (std::size_t i = 0; i < streams.size(); ++i) {
-    monitor.check();
-    if (!(rescalings[i].gain_db >= least_gain_db(streams[i], settings.target))) continue;
-    rescale_weights(streams[i], rescalings[i], result.draft);
-    follow_with_ranges(streams[i], rescalings[i], channels, result);
-    for (const std::vector<Layer>* layers : {&streams[i].readers, &streams[i].writers}) {
-      for (const Layer& layer : *layers)
-        spiller.offer(result.draft.graph, result.draft.graph.node(layer.node).input(1));
-    }
-    ++result.streams;
-  }
-  result.draft.choices.resize(result.draft.graph.node_limit());
-  complete_ranges(result.draft.graph, result.draft.ranges);
-  measure_weights(result.draft, settings.resources.threads, monitor);
-  return result;
+Outcomes steps::smoothquant(Draft& draft, Evidence& evidence) {
+  const std::size_t places = equalise(draft, evidence);
+  if (places == 0) return {};
+  complete_ranges(draft.graph, draft.ranges);
+  correct_biases(draft, evidence);
+  return outcome("equalisation", counted(places, "place"));
 }
 
 }  // namespace octile

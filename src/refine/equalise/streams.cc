@@ -24,9 +24,9 @@ bool has_own_bias(const Graph& graph, const Layer& layer) {
 }
 
 /// Gathers one stream by a walk in both directions.
-class Walk {
+class StreamWalk {
  public:
-  Walk(const Graph& graph, const Layer& first, std::vector<bool>& seen)
+  StreamWalk(const Graph& graph, const Layer& first, std::vector<bool>& seen)
       : graph_(graph), channels_(first.inputs), images_(first.is_convolution()), seen_(seen) {
     join(graph.node(first.node).input(0));
   }
@@ -148,7 +148,7 @@ std::vector<Stream> find_streams(const Graph& graph, const Target& target, const
         site.readers, [&](Use use) { return use.input == 0 && rescalable_layer(graph, use.node); });
     if (reader == site.readers.end() || folded[site.value]) continue;
     std::optional<Stream> stream =
-        seen[site.value] ? std::nullopt : Walk(graph, *layer_of(graph, reader->node), seen).run();
+        seen[site.value] ? std::nullopt : StreamWalk(graph, *layer_of(graph, reader->node), seen).run();
     if (!stream) stream = stream_with_added_scaling(graph, target, placement, site);
     if (!stream) continue;
     for (const ValueId id : stream->values) folded[id] = true;

@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
+#include "plan/channel_facts.h"
 #include "refine/equalise/streams.h"
-#include "refine/measure/channel_facts.h"
 
 namespace octile {
 

@@ -2,20 +2,18 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 
-#include "base/fail.h"
 #include "refine/measure/patches.h"
 
 namespace octile {
 namespace {
 
 /// Blocks of nearly one size. A channel is split only if it alone is wider than a block.
-std::vector<Gram::Block> split(const Layer& layer, std::size_t block) {
+std::vector<Hessian::Block> split(const Layer& layer, std::size_t block) {
   block = std::clamp<std::size_t>(block, 1, layer.width());
   const std::size_t unit = layer.kernel <= block ? layer.kernel : 1;
   const std::size_t units = layer.width() / unit, most = block / unit, count = (units + most - 1) / most;
-  std::vector<Gram::Block> blocks(count);
+  std::vector<Hessian::Block> blocks(count);
   for (std::size_t i = 0; i < count; ++i) {
     const std::size_t first = i * units / count, last = (i + 1) * units / count;
     blocks[i] = {first * unit, (last - first) * unit};
@@ -23,30 +21,13 @@ std::vector<Gram::Block> split(const Layer& layer, std::size_t block) {
   return blocks;
 }
 
-std::size_t widest(const std::vector<Gram::Block>& blocks) {
-  return std::ranges::max(blocks, {}, &Gram::Block::size).size;
-}
-
-/// Adds e'Ce to each total, for as many rows e of `errors`.
-void add_quadratic_forms(Triangle covariance, const float* errors, std::size_t row_stride, std::span<float> totals) {
-  std::array<float, kPanel * kPanel> products{};
-  for (std::size_t first = 0; first < covariance.size; first += kPanel) {
-    const std::size_t columns = covariance.columns(first), stride = covariance.stride(first), rows = totals.size();
-    std::fill_n(products.begin(), rows * stride, 0.0F);
-    // What lies above the square on the diagonal stands for its mirror image too.
-    multiply_add(products.data(), 2, {errors, row_stride, 1}, covariance.panel(first), {rows, stride, first});
-    multiply_add(products.data(), 1, {errors + first, row_stride, 1}, &covariance.at(first, first),
-                 {rows, stride, columns});
-    for (std::size_t row = 0; row < rows; ++row) {
-      const float* own = errors + (row * row_stride) + first;
-      totals[row] += std::transform_reduce(own, own + columns, &products[row * stride], 0.0F);
-    }
-  }
+std::size_t widest(const std::vector<Hessian::Block>& blocks) {
+  return std::ranges::max(blocks, {}, &Hessian::Block::size).size;
 }
 
 }  // namespace
 
-Gram::Gram(const Layer& layer, std::size_t block)
+Hessian::Hessian(const Layer& layer, std::size_t block)
     : layer_(layer),
       blocks_(split(layer, block)),
       starts_{0},
@@ -56,16 +37,16 @@ Gram::Gram(const Layer& layer, std::size_t block)
   products_.resize(layer.groups * starts_.back());
 }
 
-std::size_t Gram::bytes(const Layer& layer, std::size_t block) {
+std::size_t Hessian::bytes(const Layer& layer, std::size_t block) {
   std::size_t floats = 3 * layer.width();
   for (const Block& one : split(layer, block)) floats += Triangle::floats(one.size);
   return layer.groups * floats * sizeof(float);
 }
 
-std::size_t Gram::rows() const { return rows_; }
+std::size_t Hessian::rows() const { return rows_; }
 
-void Gram::add(const Node& node, std::span<const float> input, std::span<const std::int64_t> shape,
-               std::size_t positions, std::uint64_t seed) {
+void Hessian::add(const Node& node, std::span<const float> input, std::span<const std::int64_t> shape,
+                  std::size_t positions, std::uint64_t seed) {
   Patches patches(layer_, node, input, shape, positions, seed);
   AlignedFloats scratch;
   while (patches.next()) {
@@ -77,7 +58,7 @@ void Gram::add(const Node& node, std::span<const float> input, std::span<const s
   }
 }
 
-void Gram::add_block(const Patches& patches, std::size_t group, std::size_t block, std::span<float> scratch) {
+void Hessian::add_block(const Patches& patches, std::size_t group, std::size_t block, std::span<float> scratch) {
   const Triangle products{&products_[start_of(group, block)], blocks_[block].size};
   const std::size_t rows = patches.size();
   for (std::size_t first = 0; first < products.size; first += kPanel) {
@@ -102,7 +83,7 @@ void Gram::add_block(const Patches& patches, std::size_t group, std::size_t bloc
   }
 }
 
-std::vector<float> Gram::means() const {
+std::vector<float> Hessian::means() const {
   std::vector<float> means = origins_;
   for (std::size_t i = 0; rows_ > 0 && i < means.size(); ++i) {
     means[i] = static_cast<float>(origins_[i] + (sums_[i] / static_cast<double>(rows_)));
@@ -110,7 +91,7 @@ std::vector<float> Gram::means() const {
   return means;
 }
 
-std::vector<float> Gram::variances() const {
+std::vector<float> Hessian::variances() const {
   std::vector<float> variances(origins_.size());
   const auto rows = static_cast<double>(std::max<std::size_t>(rows_, 1));
   for (std::size_t group = 0, column = 0; group < layer_.groups; ++group) {
@@ -125,7 +106,7 @@ std::vector<float> Gram::variances() const {
   return variances;
 }
 
-void Gram::covariance(std::size_t group, std::size_t block, std::span<const std::size_t> order, Triangle out) const {
+void Hessian::covariance(std::size_t group, std::size_t block, std::span<const std::size_t> order, Triangle out) const {
   const TriangleOf<const float> products{&products_[start_of(group, block)], blocks_[block].size};
   const double* sums = &sums_[(group * layer_.width()) + blocks_[block].first];
   const double share = 1 / static_cast<double>(std::max<std::size_t>(rows_, 1));
@@ -148,28 +129,6 @@ void Gram::covariance(std::size_t group, std::size_t block, std::span<const std:
       }
     }
   }
-}
-
-std::vector<float> Gram::error_variances(std::span<const float> errors) const {
-  const std::size_t width = layer_.width(), outputs = layer_.outputs / layer_.groups;
-  if (errors.size() != layer_.outputs * width) fail_internal("weight errors do not fit their layer");
-  std::vector<float> totals(layer_.outputs);
-  std::vector<std::size_t> order(widest(blocks_));
-  std::iota(order.begin(), order.end(), 0);
-  AlignedFloats storage(Triangle::floats(order.size()));
-  for (std::size_t group = 0; group < layer_.groups; ++group) {
-    for (std::size_t block = 0; block < blocks_.size(); ++block) {
-      const Triangle matrix{storage.data(), blocks_[block].size};
-      covariance(group, block, order, matrix);
-      for (std::size_t done = 0; done < outputs; done += kPanel) {
-        const std::size_t row = (group * outputs) + done;
-        add_quadratic_forms(matrix, &errors[(row * width) + blocks_[block].first], width,
-                            std::span(totals).subspan(row, std::min(kPanel, outputs - done)));
-      }
-    }
-  }
-  for (float& total : totals) total = std::max(total, 0.0F);
-  return totals;
 }
 
 }  // namespace octile

@@ -13,9 +13,10 @@ namespace octile {
 
 class Patches;
 
-/// Means and covariances of a layer's input patches, for each group. Covariances are kept in diagonal blocks of at
-/// most `block` columns, made of whole channels, which bounds memory and time for wide layers. Not thread-safe.
-class Gram {
+/// The Hessian of a layer's squared output error with respect to its weights, held as the means and covariances of a
+/// layer's input patches, for each group. Covariances are kept in diagonal blocks of at most `block` columns, made of
+/// whole channels, which bounds memory and time for wide layers. Not thread-safe.
+class Hessian {
  public:
   /// Columns of a group's patches.
   struct Block {
@@ -23,7 +24,7 @@ class Gram {
     std::size_t size = 0;
   };
 
-  Gram(const Layer& layer, std::size_t block);
+  Hessian(const Layer& layer, std::size_t block);
 
   /// Adds the patches behind at most `positions` of the layer's outputs, padding included, chosen by `seed`.
   void add(const Node& node, std::span<const float> input, std::span<const std::int64_t> shape, std::size_t positions,
@@ -37,10 +38,6 @@ class Gram {
   /// For each column of each group's patches: `groups` runs of `width()`.
   std::vector<float> means() const;
   std::vector<float> variances() const;
-  /// For each row of `errors`, which are laid out as `to_rows` gives weights: the variance of its product with the
-  /// patches. Columns of different blocks count as uncorrelated.
-  std::vector<float> error_variances(std::span<const float> errors) const;
-
   bool fits(const Layer& layer) const { return layer.groups == layer_.groups && layer.width() == layer_.width(); }
   /// The same for every group.
   const std::vector<Block>& blocks() const { return blocks_; }

@@ -10,8 +10,8 @@ namespace octile {
 namespace {
 
 /// The error in a handful of class scores, or in a confident Softmax, is too much a matter of chance to choose by. Such
-/// an output gets a witness: the nearest wide value behind it that equalisation cannot rescale.
-std::vector<std::string> find_witnesses(const Graph& graph) {
+/// an output is judged together with the nearest wide value behind it that equalisation cannot rescale.
+std::vector<std::string> find_features(const Graph& graph) {
   constexpr std::int64_t kWide = 64;
   constexpr int kFarthest = 16;
   const auto is_narrow = [&](ValueId id) {
@@ -20,10 +20,10 @@ std::vector<std::string> find_witnesses(const Graph& graph) {
     for (const Dimension& dimension : shape) known *= dimension.known() ? dimension.size : 1;
     return known < kWide && (shape.empty() || shape.back().known());
   };
-  std::vector<std::string> witnesses;
+  std::vector<std::string> features;
   const auto add = [&](ValueId id) {
     const Value& value = graph.value(id);
-    if (!value.is_output() && std::ranges::count(witnesses, value.name()) == 0) witnesses.push_back(value.name());
+    if (!value.is_output() && std::ranges::count(features, value.name()) == 0) features.push_back(value.name());
   };
   for (ValueId at : graph.outputs()) {
     const Node* last = graph.producer(at);
@@ -41,7 +41,7 @@ std::vector<std::string> find_witnesses(const Graph& graph) {
       at = maker.input(0);
     }
   }
-  return witnesses;
+  return features;
 }
 
 Graph with_outputs(Graph graph, const std::vector<std::string>& names) {
@@ -53,28 +53,29 @@ Graph with_outputs(Graph graph, const std::vector<std::string>& names) {
 
 }  // namespace
 
-Graph realise(Draft& draft, const Target& target, Monitor& monitor) {
-  const Placement placement = place_measured(draft, target);
-  const Plan plan = make_plan(draft, placement, target);
-  return backend_for(target).emit(draft.graph, plan, target, monitor);
+Graph realise(Draft draft, const Target& target, Monitor& monitor) {
+  auto [equalised, plan] = make_plan(std::move(draft), target);
+  return backend_for(target).emit(std::move(equalised), plan, target, monitor);
 }
 
-Scorer::Scorer(const Graph& model, std::span<const Sample> samples, const RefineSettings& settings, Monitor& monitor)
+Scorer::Scorer(const Graph& model, std::span<const Sample> samples, const Target& target, const Resources& resources,
+               Monitor& monitor)
     : samples_(samples),
-      settings_(settings),
+      target_(target),
+      resources_(resources),
       monitor_(monitor),
-      witnesses_(find_witnesses(model)),
+      features_(find_features(model)),
       blank_(model),
-      blank_with_witnesses_(with_outputs(model, witnesses_)),
+      blank_with_features_(with_outputs(model, features_)),
       reference_(run(model)) {}
 
-Score Scorer::score(Draft& draft) const {
-  const std::vector<Outputs> measured = run(realise(draft, settings_.target, monitor_));
+Score Scorer::score(Draft draft) const {
+  const std::vector<Outputs> measured = run(realise(std::move(draft), target_, monitor_));
   Fidelity fidelity = blank_;
   double typical_db = 0;
   for (std::size_t i = 0; i < measured.size(); ++i) {
     fidelity.add(reference_[i], measured[i]);
-    Fidelity alone = blank_with_witnesses_;
+    Fidelity alone = blank_with_features_;
     alone.add(reference_[i], measured[i]);
     typical_db += decibels(1, alone.loss()) / static_cast<double>(measured.size());
   }
@@ -84,13 +85,12 @@ Score Scorer::score(Draft& draft) const {
 std::vector<Outputs> Scorer::run(Graph graph) const {
   std::vector<Outputs> outputs(samples_.size());
   {
-    SessionSettings session_settings = settings_.resources.session;
+    SessionSettings session_settings = resources_.session;
     // This machine's integer kernels are faster, but may saturate on full 8-bit weights where the target's do not.
     constexpr std::int32_t kSafeLimit = 64;
-    session_settings.literal = settings_.target.weights.limit > kSafeLimit;
-    const Session session(with_outputs(std::move(graph), witnesses_), session_settings);
-    parallel_for(samples_.size(), settings_.resources.workers,
-                 [&](std::size_t i) { outputs[i] = session.run(samples_[i]); });
+    session_settings.literal = target_.weights.limit > kSafeLimit;
+    const Session session(with_outputs(std::move(graph), features_), session_settings);
+    parallel_for(samples_.size(), resources_.workers, [&](std::size_t i) { outputs[i] = session.run(samples_[i]); });
   }
   platform::trim_heap();
   return outputs;

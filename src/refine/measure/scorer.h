@@ -1,10 +1,12 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <vector>
 
+#include "calibrate/budget.h"
 #include "judge/fidelity.h"
-#include "refine/refine.h"
+#include "plan/draft.h"
 
 namespace octile {
 
@@ -17,23 +19,25 @@ struct Score {
 };
 
 /// The quantized model that the draft stands for.
-Graph realise(Draft& draft, const Target& target, Monitor& monitor);
+Graph realise(Draft draft, const Target& target, Monitor& monitor);
 
 /// Scores drafts by running the real quantized model beside the float one.
 class Scorer {
  public:
-  Scorer(const Graph& model, std::span<const Sample> samples, const RefineSettings& settings, Monitor& monitor);
+  Scorer(const Graph& model, std::span<const Sample> samples, const Target& target, const Resources& resources,
+         Monitor& monitor);
 
-  Score score(Draft& draft) const;
+  Score score(Draft draft) const;
 
  private:
   std::vector<Outputs> run(Graph graph) const;
 
   std::span<const Sample> samples_;
-  const RefineSettings& settings_;
+  const Target& target_;
+  const Resources& resources_;
   Monitor& monitor_;
-  std::vector<std::string> witnesses_;
-  Fidelity blank_, blank_with_witnesses_;
+  std::vector<std::string> features_;
+  Fidelity blank_, blank_with_features_;
   std::vector<Outputs> reference_;
 };
 

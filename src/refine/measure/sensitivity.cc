@@ -5,6 +5,8 @@
 #include <cmath>
 
 #include "plan/scales.h"
+#include "refine/evidence.h"
+#include "refine/measure/simulator.h"
 
 namespace octile {
 namespace {
@@ -32,7 +34,7 @@ void measure(Simulator& simulator, std::span<Run> runs, Stage& stage) {
   for (std::size_t i = 0; i < runs.size(); ++i) runs[i].loss = losses[i];
 }
 
-/// Runs that cover all sources, short where the harm is great.
+/// Runs that cover all sources, short where the loss is great.
 std::vector<Run> bisect(Simulator& simulator, std::size_t trials, Stage& stage) {
   const std::size_t sources = simulator.sources().size();
   const std::size_t at_first = trials >= sources ? sources : std::max<std::size_t>(2, trials / 4);
@@ -55,14 +57,14 @@ std::vector<Run> bisect(Simulator& simulator, std::size_t trials, Stage& stage) 
   return runs;
 }
 
-void record(const Placement& placement, const ErrorSource& source, double loss, Harm& harm) {
+void record(const Placement& placement, const ErrorSource& source, double loss, Sensitivity& sensitivity) {
   if (!source.group) {
-    harm.of_weights[source.layer] = loss;
+    sensitivity.of_weights[source.layer] = loss;
     return;
   }
   for (const std::size_t index : placement.groups[*source.group].sites) {
     const PlacedSite& site = placement.sites[index];
-    harm.of_value[site.value] = site.precision == Precision::int16 ? loss / kWideShare : loss;
+    sensitivity.of_value[site.value] = site.precision == Precision::int16 ? loss / kWideShare : loss;
   }
 }
 
@@ -83,50 +85,49 @@ Ranges unclipped_ranges(const Draft& draft, const Group& group, const Statistics
   return wider ? ranges : Ranges();
 }
 
-/// Undoes the clipping of those of the most harmful quantizers that clearly do better without it.
-void unclip(Simulator& simulator, const Placement& placement, std::span<const Run> by_harm, std::size_t most_trials,
-            const StatisticsData& statistics, const RefineSettings& settings, Survey& survey, Stage& stage) {
+/// Undoes the clipping of those of the most sensitive quantizers that clearly do better without it.
+void unclip(Simulator& simulator, const Placement& placement, std::span<const Run> by_loss, std::size_t most_trials,
+            const Draft& draft, const Evidence& evidence, Survey& survey, Stage& stage) {
   constexpr double kLeastGainDb = 1;
-  const double negligible = survey.harm.total(placement) / 100;
+  const double negligible = survey.as_drafted.total(placement) / 100;
   std::vector<std::pair<Run, Ranges>> tried;
   std::vector<std::vector<Switch>> trials;
-  for (const Run& run : by_harm) {
+  for (const Run& run : by_loss) {
     const ErrorSource& source = simulator.sources()[run.first];
     if (run.count > 1 || !source.group || run.loss < negligible || trials.size() == most_trials) continue;
     const Group& group = placement.groups[*source.group];
     if (placement.sites[group.sites.front()].precision != Precision::int8) continue;
-    Ranges ranges = unclipped_ranges(survey.unclipped, group, statistics, settings.chooser);
+    Ranges ranges = unclipped_ranges(draft, group, evidence.statistics, evidence.chooser);
     if (ranges.empty()) continue;
     Range all;
     for (const auto& entry : ranges) all = covering(all, entry.second);
-    trials.push_back({{run.first, activation_quantizer(settings.target, Precision::int8, all, group.bounds)}});
+    trials.push_back({{run.first, activation_quantizer(evidence.target, Precision::int8, all, group.bounds)}});
     tried.emplace_back(run, std::move(ranges));
   }
   const std::vector<double> losses = simulator.losses(trials, stage);
   for (std::size_t i = 0; i < tried.size(); ++i) {
     const auto& [run, ranges] = tried[i];
     if (decibels(run.loss, losses[i]) < kLeastGainDb) continue;
-    for (const auto& [name, range] : ranges) survey.unclipped.ranges[name] = range;
-    ++survey.ranges_changed;
-    record(placement, simulator.sources()[run.first], losses[i], survey.unclipped_harm);
+    survey.unclipped.insert(ranges.begin(), ranges.end());
+    ++survey.unclipped_quantizers;
+    record(placement, simulator.sources()[run.first], losses[i], survey.when_unclipped);
   }
 }
 
-std::size_t samples_for_each_trial(const Graph& graph, const StatisticsData& statistics, const Allowance& allowance,
-                                   std::size_t sources) {
-  const Sizes sizes = measured_sizes(graph, statistics);
+std::size_t samples_for_each_trial(const Graph& graph, const Evidence& evidence, std::size_t sources) {
+  const Allowance& allowance = evidence.allowance;
+  const Sizes sizes = measured_sizes(graph, evidence.statistics);
   double fewest_outputs = kSteadyOutputs;
   for (const ValueId id : graph.outputs()) fewest_outputs = std::min(fewest_outputs, std::max(1.0, sizes[id]));
-  const std::size_t wanted =
-      std::min(static_cast<std::size_t>(kSteadyOutputs / fewest_outputs), allowance.probe_runs / 24);
-  const std::size_t affordable = std::min<std::size_t>(8, allowance.probe_runs * 3 / (4 * sources));
-  return std::clamp<std::size_t>(std::max({wanted, affordable, std::min<std::size_t>(2, allowance.probe_runs / 60)}), 1,
-                                 allowance.fit.size());
+  const std::size_t wanted = std::min(static_cast<std::size_t>(kSteadyOutputs / fewest_outputs), allowance.probes / 24);
+  const std::size_t affordable = std::min<std::size_t>(8, allowance.probes * 3 / (4 * sources));
+  return std::clamp<std::size_t>(std::max({wanted, affordable, std::min<std::size_t>(2, allowance.probes / 60)}), 1,
+                                 allowance.fitting);
 }
 
 }  // namespace
 
-double Harm::of_group(const Placement& placement, const Group& group) const {
+double Sensitivity::of_group(const Placement& placement, const Group& group) const {
   double most = 0;
   for (const std::size_t index : group.sites) {
     const PlacedSite& site = placement.sites[index];
@@ -135,7 +136,7 @@ double Harm::of_group(const Placement& placement, const Group& group) const {
   return most;
 }
 
-double Harm::total(const Placement& placement) const {
+double Sensitivity::total(const Placement& placement) const {
   double sum = 0;
   for (const Group& group : placement.groups) sum += of_group(placement, group);
   for (const NodeId id : placement.order)
@@ -143,41 +144,48 @@ double Harm::total(const Placement& placement) const {
   return sum;
 }
 
-std::optional<Survey> survey_harm(const Draft& draft, const StatisticsData& statistics, const Allowance& allowance,
-                                  const RefineSettings& settings, Monitor& monitor) {
+const Sensitivity& Survey::of(const Draft& draft) const {
+  const auto is_taken = [&](const auto& entry) { return draft.ranges.at(entry.first) == entry.second; };
+  return std::ranges::all_of(unclipped, is_taken) ? when_unclipped : as_drafted;
+}
+
+std::optional<Survey> survey_sensitivity(const Draft& draft, const Evidence& evidence, std::size_t fewest_trials) {
   const Graph& graph = draft.graph;
-  const Placement placement = place(graph, settings.target, draft.choices);
-  const std::size_t samples =
-      samples_for_each_trial(graph, statistics, allowance, 1 + placement.groups.size() + draft.corrections.size());
-  const std::size_t trials = std::max(allowance.probe_runs / samples, allowance.fewest_trials);
+  const Placement placement = place(graph, evidence.target, draft.choices);
+  const auto rounded =
+      std::ranges::count_if(draft.weights, [](const Weight& weight) { return weight.rounded.has_value(); });
+  const std::size_t samples = samples_for_each_trial(graph, evidence, 1 + placement.groups.size() + rounded);
+  const std::size_t trials = std::max(evidence.allowance.probes / samples, fewest_trials);
   if (trials < kFewestTrials) return std::nullopt;
 
-  Stage stage(monitor, "Finding harm", trials, "trial");
-  Simulator simulator(draft, placement, std::span(allowance.fit).first(samples), settings);
-  Survey survey{{std::vector<double>(graph.value_limit()), std::vector<double>(graph.node_limit())}, draft};
+  Stage stage(evidence.monitor, "Measuring sensitivity", trials, "trial");
+  Simulator simulator(draft, placement, std::span(evidence.samples.fit).first(samples), evidence.target,
+                      evidence.resources);
+  Survey survey{{std::vector<double>(graph.value_limit()), std::vector<double>(graph.node_limit())}};
   std::vector<Run> runs =
       simulator.sources().empty() ? std::vector<Run>() : bisect(simulator, trials - trials / 6, stage);
   for (const Run& run : runs) {
     for (std::size_t i = 0; i < run.count; ++i)
-      record(placement, simulator.sources()[run.first + i], run.loss / static_cast<double>(run.count), survey.harm);
+      record(placement, simulator.sources()[run.first + i], run.loss / static_cast<double>(run.count),
+             survey.as_drafted);
   }
-  survey.unclipped_harm = survey.harm;
+  survey.when_unclipped = survey.as_drafted;
   std::ranges::stable_sort(runs, std::greater(), &Run::loss);
-  unclip(simulator, placement, runs, trials / 6, statistics, settings, survey, stage);
+  unclip(simulator, placement, runs, trials / 6, draft, evidence, survey, stage);
   return survey;
 }
 
-std::vector<LayerHarm> worst_layers(const Graph& graph, const Placement& placement, const Harm& harm) {
+std::vector<LayerHarm> worst_layers(const Graph& graph, const Placement& placement, const Sensitivity& sensitivity) {
   std::vector<double> losses(graph.node_limit());
   for (const PlacedSite& site : placement.sites) {
-    const double loss = harm.of_group(placement, placement.groups[site.group]);
+    const double loss = sensitivity.of_group(placement, placement.groups[site.group]);
     for (const Use use : site.readers) losses[use.node] += loss;
     if (site.produced) losses[placement.writer_of(graph.value(site.value))] += loss;
   }
   std::vector<LayerHarm> layers;
   for (const NodeId id : placement.order) {
     if (placement.nodes[id].precision == Precision::floating || !layer_of(graph, id)) continue;
-    layers.push_back({graph.node(id).name(), decibels(1, losses[id] + harm.of_weights[id])});
+    layers.push_back({graph.node(id).name(), decibels(1, losses[id] + sensitivity.of_weights[id])});
   }
   std::ranges::stable_sort(layers, {}, &LayerHarm::sqnr_db);
   layers.resize(std::min(layers.size(), kLayersListed));

@@ -1,16 +1,18 @@
 #pragma once
 
 #include <cstddef>
-#include <map>
+#include <optional>
 #include <vector>
 
-#include "refine/effort.h"
-#include "refine/measure/simulator.h"
+#include "octile/report.h"
+#include "plan/draft.h"
 
 namespace octile {
 
+class Evidence;
+
 /// The outputs' loss with one source of error alone. Small errors add up, so their sum stands for a whole plan's.
-struct Harm {
+struct Sensitivity {
   std::vector<double> of_value;    ///< by value id, of its quantizer
   std::vector<double> of_weights;  ///< by node id
 
@@ -19,19 +21,20 @@ struct Harm {
 };
 
 struct Survey {
-  Harm harm;
-  /// The draft without clipping where that was what did the harm.
-  Draft unclipped;
-  Harm unclipped_harm;
-  std::size_t ranges_changed = 0;
+  Sensitivity as_drafted;
+  Ranges unclipped;  ///< wider ranges for the quantizers whose clipping caused their loss
+  std::size_t unclipped_quantizers = 0;
+  Sensitivity when_unclipped;
+
+  /// Whichever of the two fits the draft's ranges.
+  const Sensitivity& of(const Draft& draft) const;
 };
 
-/// Finds where the outputs' error comes from within `allowance.probe_runs`: sources are tried in runs, and the most
-/// harmful runs are halved. Nothing if the model is too large for a useful number of trials.
-std::optional<Survey> survey_harm(const Draft& draft, const StatisticsData& statistics, const Allowance& allowance,
-                                  const RefineSettings& settings, Monitor& monitor);
+/// Finds where the outputs' error comes from, within the allowance or else in `fewest_trials`. Sources are tried in
+/// runs, and the worst runs are halved. Nothing if that allows no useful number of trials.
+std::optional<Survey> survey_sensitivity(const Draft& draft, const Evidence& evidence, std::size_t fewest_trials);
 
-/// The layers of the placement that do most harm, counting the quantizers that they read and write.
-std::vector<LayerHarm> worst_layers(const Graph& graph, const Placement& placement, const Harm& harm);
+/// The most sensitive layers of the placement, counting the quantizers that they read and write.
+std::vector<LayerHarm> worst_layers(const Graph& graph, const Placement& placement, const Sensitivity& sensitivity);
 
 }  // namespace octile

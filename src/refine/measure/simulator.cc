@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "base/parallel.h"
-#include "graph/convert.h"
+#include "format/element.h"
 #include "kernels/quantize.h"
 #include "plan/scales.h"
 
@@ -22,11 +22,8 @@ void quantize_and_back(std::span<const float> in, std::span<float> out, const Qu
     const float scale = std::max((range.high - range.low) / 255, 1e-30F);
     return fake_quantize(in, out, scale, static_cast<int>(std::nearbyint(-range.low / scale)), 0, 255);
   }
-  const float scale = quantizer.scales[0];
-  if (quantizer.type != DataType::float8e4m3fn)
-    return fake_quantize(in, out, scale, quantizer.zero_points[0], quantizer.lowest, quantizer.highest);
-  std::ranges::transform(in, out.begin(),
-                         [&](float value) { return scale * from_float8_e4m3(to_float8_e4m3(value / scale)); });
+  element_of(quantizer.type)
+      .round_trip(in, {quantizer.scales[0], quantizer.zero_points[0], quantizer.lowest, quantizer.highest}, out);
 }
 
 template <typename Apply>
@@ -67,13 +64,12 @@ Graph with_more_outputs(Graph graph, const std::vector<ValueId>& more) {
 }  // namespace
 
 Simulator::Simulator(const Draft& draft, const Placement& placement, std::span<const Sample> samples,
-                     const RefineSettings& settings)
+                     const Target& target, const Resources& resources)
     : samples_(samples),
-      workers_(settings.resources.workers),
+      workers_(resources.workers),
       blank_(draft.graph),
       logits_(logits_of(draft.graph)),
-      session_(with_more_outputs(draft.graph, logits_), settings.resources.session,
-               make_taps(draft, placement, settings.target)),
+      session_(with_more_outputs(draft.graph, logits_), resources.session, make_taps(draft, placement, target)),
       reference_(samples.size()) {
   parallel_for(samples.size(), workers_, [&](std::size_t i) { reference_[i] = session_.run(samples[i]); });
 }
@@ -95,11 +91,10 @@ std::vector<Tap> Simulator::make_taps(const Draft& draft, const Placement& place
       drafted_.push_back({sources_.size(), group_quantizer(draft, target, placement, placement.groups[group])});
       sources_.push_back({.group = group});
     }
-    const auto correction = draft.corrections.find(id);
-    if (correction == draft.corrections.end() || correction->second.noise.empty() ||
-        placement.nodes[id].precision == Precision::floating)
+    const Weight* weight = draft.weight_of(id);
+    if (weight == nullptr || !weight->rounded || weight->rounded->noise.empty() || !draft.is_quantized(*weight))
       continue;
-    taps.push_back(noise_tap(graph, id, correction->second.noise, sources_.size()));
+    taps.push_back(noise_tap(graph, id, weight->rounded->noise, sources_.size()));
     drafted_.push_back({sources_.size()});
     sources_.push_back({.layer = id});
   }

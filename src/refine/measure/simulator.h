@@ -6,8 +6,9 @@
 #include <span>
 #include <vector>
 
+#include "calibrate/budget.h"
 #include "judge/fidelity.h"
-#include "refine/refine.h"
+#include "plan/draft.h"
 
 namespace octile {
 
@@ -15,7 +16,6 @@ namespace octile {
 struct ErrorSource {
   std::optional<std::size_t> group;  ///< of the placement
   NodeId layer = kNone;              ///< if it is weights
-  double harm = 0;                   ///< the outputs' loss with this alone
 };
 
 /// One source switched on, with the quantizer to use if it is an activation's.
@@ -28,8 +28,8 @@ struct Switch {
 /// one loaded model can try many plans.
 class Simulator {
  public:
-  Simulator(const Draft& draft, const Placement& placement, std::span<const Sample> samples,
-            const RefineSettings& settings);
+  Simulator(const Draft& draft, const Placement& placement, std::span<const Sample> samples, const Target& target,
+            const Resources& resources);
 
   /// In order of execution.
   const std::vector<ErrorSource>& sources() const { return sources_; }

@@ -1,144 +1,135 @@
-#include "refine/repair/mixed_precision.h"
+// Lifts the fewest layers that it must: up to the knee of accuracy against speed, or as far as the user's needs ask.
 
 #include <algorithm>
+#include <cmath>
+#include <map>
 
 #include "base/fail.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "io/onnx.h"
+#include "refine/policy.h"
+#include "refine/steps.h"
 
 namespace octile {
 namespace {
 
-constexpr std::size_t kWeighedRungs = 40;
-constexpr std::size_t kCandidates = 10;
-// Nodes that the search may visit; a larger graph weighs fewer candidates, and then lifts several at a time.
-constexpr std::size_t kSearchBudget = 600'000;
-constexpr std::size_t kMostRungs = 80;
-// Doubling the file counts as much as this share of time.
-constexpr double kPriceOfSize = 0.1;
-// Keeps lifts that cost next to nothing in the order of their gain.
-constexpr double kLeastPrice = 0.002;
-
-struct Candidate {
-  double harm = 0;
-  std::vector<NodeId> nodes;
-};
-
-class LadderBuilder {
+class Repairer {
  public:
-  LadderBuilder(const Draft& draft, const Harm& harm, const SpeedModel& speed, const Target& target)
-      : graph_(draft.graph),
-        harm_(harm),
-        speed_(speed),
-        target_(target),
-        choices_(draft.choices),
-        widens_(target.fully_integer && target.activations.wide_type != DataType::undefined),
-        placement_(place(graph_, target, choices_)),
-        ladder_{assess({}, placement_)} {}
+  Repairer(const Draft& draft, const Sensitivity& sensitivity, Evidence& evidence)
+      : draft_(draft),
+        evidence_(evidence),
+        needs_(evidence.recipe.needs),
+        speed_(draft.graph, evidence.target, measured_sizes(draft.graph, evidence.statistics)),
+        scores_{{0, evidence.score_of_current(draft)}},
+        stage_(evidence.monitor, "Repairing", 0, "trial"),
+        lifts_(rank_lifts(draft, sensitivity, speed_, evidence.target,
+                          needs_.of_accuracy() || scores_[0].sqnr_db < kFairDb, evidence.monitor)) {
+    while (needs_.min_speedup && lifts_.size() > 1 && speed_.float_time() < *needs_.min_speedup * lifts_.back().time)
+      lifts_.pop_back();
+  }
 
-  std::vector<Rung> build(bool whole, const Monitor& monitor) && {
-    const std::size_t weighed =
-        std::clamp<std::size_t>(kSearchBudget / (kWeighedRungs * graph_.node_limit()), 1, kCandidates);
-    while (ladder_.size() < (whole ? kMostRungs : kWeighedRungs)) {
-      monitor.check();
-      std::vector<Candidate> candidates = list_candidates();
-      if (ladder_.size() >= kWeighedRungs) merge_first(candidates, candidates.size() / 8);
-      candidates.resize(std::min(candidates.size(), ladder_.size() < kWeighedRungs ? weighed : 1));
-      if (!add_best(candidates)) break;
+  Outcomes repair(Draft& draft) && {
+    std::size_t count = needs_.metric ? count_for_metric() : count_by_default();
+    if (needs_.min_sqnr)
+      count =
+          fewest_from(count, [&](std::size_t each) { return score_at(each).sqnr_db >= *needs_.min_sqnr + kMarginDb; });
+    if (count == 0) return outcome("repair", "no layer is worth its cost in speed" + of_metric_, false);
+    const double gain = gain_at(count, 0);
+    draft = with_lifts(std::move(draft), lifts_, count);
+    std::size_t layers = 0;
+    for (NodeId id = 0; id < std::ssize(draft.choices); ++id) {
+      if (draft.choices[id] && draft.choices[id]->cause == Cause::sensitive && layer_of(draft.graph, id)) ++layers;
     }
-    return std::move(ladder_);
+    return outcome("repair", text("{:+.1f} dB from {} lifted{}", gain, counted(layers, "layer"), of_metric_));
   }
 
  private:
-  bool may_lift(NodeId id) const {
-    return !choices_[id] || choices_[id]->negotiable() || choices_[id]->cause == Cause::slower;
-  }
+  std::size_t most() const { return lifts_.size() - 1; }
 
-  std::vector<Candidate> list_candidates() const {
-    std::vector<Candidate> candidates;
-    for (const Group& group : placement_.groups) {
-      candidates.push_back({harm_.of_group(placement_, group), nodes_needing(graph_, target_, placement_, group)});
+  const Score& score_at(std::size_t count) {
+    if (!scores_.contains(count)) {
+      scores_[count] = evidence_.score(with_lifts(draft_, lifts_, count));
+      stage_.advance();
     }
-    for (const NodeId id : placement_.order) {
-      if (!widens_ && placement_.nodes[id].precision != Precision::floating)
-        candidates.push_back({harm_.of_weights[id], {id}});
+    return scores_[count];
+  }
+
+  /// Lifting only removes error, so either measure may show it. One close call can hide it from the pooled one.
+  double gain_at(std::size_t count, std::size_t over) {
+    return std::max(score_at(count).gain_over(score_at(over)), score_at(count).typical_db - score_at(over).typical_db);
+  }
+
+  /// Found by bisection. All of the lifts if no count satisfies.
+  std::size_t fewest_from(std::size_t least, const std::function<bool(std::size_t)>& satisfies) const {
+    if (satisfies(least)) return least;
+    std::size_t enough = most();
+    for (++least; least < enough;) {
+      const std::size_t middle = (least + enough) / 2;
+      if (satisfies(middle)) {
+        enough = middle;
+      } else {
+        least = middle + 1;
+      }
     }
-    std::erase_if(candidates, [&](const Candidate& each) {
-      return each.harm <= 0 || each.nodes.empty() ||
-             !std::ranges::all_of(each.nodes, [&](NodeId id) { return may_lift(id); });
-    });
-    std::ranges::stable_sort(candidates, std::greater(), &Candidate::harm);
-    return candidates;
+    return enough;
   }
 
-  static void merge_first(std::vector<Candidate>& candidates, std::size_t count) {
-    for (std::size_t i = 1; i < count; ++i)
-      candidates[0].nodes.insert(candidates[0].nodes.end(), candidates[i].nodes.begin(), candidates[i].nodes.end());
+  std::size_t count_by_default() {
+    std::size_t count = lifts_to_knee(lifts_, score_at(0).sqnr_db, speed_.float_time());
+    if (gain_at(count, 0) <= 0) count = 0;
+    const std::size_t further = lifts_for_large_gain(lifts_, count, score_at(count).sqnr_db, speed_.float_time());
+    if (gain_at(further, count) >= kLargeGainDb / 2) count = further;
+    // Errors that ruin an output do not add up as the ranking assumes, so only trials can find where they end.
+    if (score_at(count).sqnr_db >= kRuinedDb || score_at(most()).sqnr_db < kRuinedDb) return count;
+    const double wanted = std::min(kFairDb, score_at(most()).sqnr_db - kMarginDb);
+    return fewest_from(count, [&](std::size_t each) { return score_at(each).sqnr_db >= wanted; });
   }
 
-  Rung assess(const Candidate& candidate, const Placement& placement) const {
-    Rung rung{candidate.nodes, lifted(candidate), harm_.total(placement), speed_.time_of(placement)};
-    for (const NodeId id : placement.order) {
-      const Tensor* weight = choices_[id] ? graph_.constant(graph_.node(id).input(1)) : nullptr;
-      if (weight != nullptr)
-        rung.bytes +=
-            static_cast<double>(weight->size()) * (placement.nodes[id].precision == Precision::floating ? 4 : 1);
+  double metric_of(const Graph& graph) const {
+    const TemporaryFolder folder;
+    write_onnx(graph, folder.path() / "trial.onnx", evidence_.monitor);
+    const double value = needs_.metric(folder.path() / "trial.onnx");
+    if (std::isnan(value)) fail_input("the metric gave NaN. It must give a number, higher for a better model");
+    return value;
+  }
+
+  std::size_t count_for_metric() {
+    const double of_float = metric_of(evidence_.reference);
+    std::map<std::size_t, double> drops;
+    const auto within = [&](std::size_t count) {
+      if (!drops.contains(count))
+        drops[count] =
+            of_float - metric_of(realise(with_lifts(draft_, lifts_, count), evidence_.target, evidence_.monitor));
+      stage_.advance();
+      return drops[count] <= *needs_.max_drop;
+    };
+    const std::size_t count = fewest_from(0, within);
+    if (!within(count)) {
+      fail_limit(
+          "max_drop {} cannot be met: the metric falls by {:.4g} even with the most sensitive layers lifted. Allow "
+          "more",
+          *needs_.max_drop, drops[count]);
     }
-    return rung;
+    of_metric_ = text("; the metric falls by {:.4g}", drops[count]);
+    return count;
   }
 
-  Choice lifted(const Candidate& candidate) const {
-    return {widens_ ? Precision::int16 : Precision::floating, Cause::sensitive,
-            text("in 8 bits, the error here alone left the outputs at {:.0f} dB", decibels(1, candidate.harm))};
-  }
-
-  bool add_best(const std::vector<Candidate>& candidates) {
-    const Rung& last = ladder_.back();
-    std::optional<Rung> best;
-    Placement best_placement;
-    double best_worth = 0;
-    for (const Candidate& candidate : candidates) {
-      Choices tried = choices_;
-      for (const NodeId id : candidate.nodes) tried[id] = lifted(candidate);
-      Placement placement = place(graph_, target_, tried);
-      const bool any_left = std::ranges::any_of(placement.order, [&](NodeId id) {
-        return placement.nodes[id].precision != Precision::floating && layer_of(graph_, id);
-      });
-      Rung rung = assess(candidate, placement);
-      const double price =
-          std::max(0.0, rung.time / last.time - 1) + kPriceOfSize * (rung.bytes / last.bytes - 1) + kLeastPrice;
-      const double worth = (last.loss - rung.loss) / price;
-      if (!any_left || worth <= best_worth) continue;
-      best_worth = worth;
-      best = std::move(rung);
-      best_placement = std::move(placement);
-    }
-    if (!best) return false;
-    for (const NodeId id : best->nodes) choices_[id] = best->lifted;
-    placement_ = std::move(best_placement);
-    ladder_.push_back(std::move(*best));
-    return true;
-  }
-
-  const Graph& graph_;
-  const Harm& harm_;
-  const SpeedModel& speed_;
-  const Target& target_;
-  Choices choices_;
-  bool widens_;
-  Placement placement_;
-  std::vector<Rung> ladder_;
+  const Draft& draft_;
+  Evidence& evidence_;
+  const Needs& needs_;
+  SpeedModel speed_;
+  std::map<std::size_t, Score> scores_;  // by the count of lifts
+  Stage stage_;
+  std::vector<Lift> lifts_;
+  std::string of_metric_;
 };
 
 }  // namespace
 
-std::vector<Rung> build_ladder(const Draft& draft, const Harm& harm, const SpeedModel& speed, const Target& target,
-                               bool whole, const Monitor& monitor) {
-  return LadderBuilder(draft, harm, speed, target).build(whole, monitor);
-}
-
-void climb(const std::vector<Rung>& ladder, std::size_t count, Choices& choices) {
-  for (const Rung& rung : std::span(ladder).first(count)) {
-    for (const NodeId id : rung.nodes) choices[id] = rung.lifted;
-  }
+Outcomes steps::mix_precisions(Draft& draft, Evidence& evidence) {
+  const Survey* survey = evidence.survey(draft);
+  return survey == nullptr ? Outcomes() : Repairer(draft, survey->of(draft), evidence).repair(draft);
 }
 
 }  // namespace octile

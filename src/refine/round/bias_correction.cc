@@ -1,13 +1,19 @@
+// Rounds weights to the nearest codes, and shifts each bias by the mean error that this leaves in the layer's output.
+// That error follows from the means of the input's channels (https://arxiv.org/abs/1906.04721).
+
 #include "refine/round/bias_correction.h"
 
+#include <algorithm>
 #include <array>
 #include <numeric>
 
 #include "base/parallel.h"
+#include "format/nearest.h"
 #include "graph/convert.h"
 #include "graph/operators.h"
-#include "kernels/quantize.h"
 #include "plan/scales.h"
+#include "refine/round/stored_weights.h"
+#include "refine/steps.h"
 
 namespace octile {
 namespace {
@@ -40,7 +46,7 @@ float dot_with_error(std::span<const float> weights, std::span<const std::int8_t
   return std::accumulate(sums.begin(), sums.end(), 0.0F);
 }
 
-Correction round_to_nearest(const Graph& graph, const RoundingTask& task, const AllChannelFacts& channels) {
+Rounded round_and_correct(const Graph& graph, const RoundingTask& task, const AllChannelFacts& channels) {
   const Layer& layer = task.layer;
   const Node& node = graph.node(layer.node);
   const ChannelFacts* input = facts_for_input(graph, layer, channels);
@@ -56,12 +62,11 @@ Correction round_to_nearest(const Graph& graph, const RoundingTask& task, const 
   const std::vector<float> scales = task.row_scales();
   const std::size_t width = layer.width();
   std::vector<std::int8_t> codes(rows.size());
-  Correction correction{.scales = task.weights.scales};
-  for (std::size_t row = 0; row < layer.outputs; ++row) {
+  round_to_nearest(rows, width, grid_of(task.weights), std::as_writable_bytes(std::span(codes)));
+  Rounded correction{task.weights};
+  for (std::size_t row = 0; measured && row < layer.outputs; ++row) {
     const auto weights = std::span(rows).subspan(row * width, width);
     const auto rounded = std::span(codes).subspan(row * width, width);
-    round_to_codes(weights, rounded, scales[row], 0, task.weights.lowest, task.weights.highest);
-    if (!measured) continue;
     const std::size_t group = row * layer.groups / layer.outputs;
     if (task.takes_shift)
       correction.bias_shifts.push_back(dot_with_error(weights, rounded, scales[row], &means[group * width]));
@@ -77,7 +82,8 @@ std::vector<float> RoundingTask::row_scales() const {
   return weights.granularity == Granularity::tensor ? std::vector(layer.outputs, weights.scales[0]) : weights.scales;
 }
 
-std::vector<RoundingTask> rounding_tasks(const Draft& draft, const Placement& placement, const Target& target) {
+std::vector<RoundingTask> rounding_tasks(const Draft& draft, const Placement& placement, const Target& target,
+                                         bool shifts_biases) {
   const Graph& graph = draft.graph;
   std::vector<float> input_scales(graph.node_limit());
   for (const PlacedSite& site : placement.sites) {
@@ -90,30 +96,45 @@ std::vector<RoundingTask> rounding_tasks(const Draft& draft, const Placement& pl
   std::vector<RoundingTask> tasks;
   for (const NodeId id : placement.order) {
     const Choice& choice = placement.nodes[id];
-    if (weight_input(graph, id, choice) != 1) continue;
+    const Weight* weight = draft.weight_of(id);
+    if (weight == nullptr || weight->format || weight->readers.front().input != 1 || !draft.is_quantized(*weight))
+      continue;
     const Node& node = graph.node(id);
     const float input_scale = choice.precision >= Precision::int8 ? input_scales[id] : 0;
-    RoundingTask task{*layer_of(graph, id), weight_quantizer(draft, target, id, choice, input_scale), input_scale};
+    RoundingTask task{*layer_of(graph, id), weight_quantizer(draft, target, id, input_scale), input_scale};
     const Tensor* bias = graph.constant(node.input(2));
     task.takes_shift = node.is("MatMul")
                            ? bias_after(graph, node).node != kNone
                            : node.get("alpha", 1.0F) == 1 && node.get("beta", 1.0F) == 1 &&
                                  (node.input(2) == kNone || (bias != nullptr && bias->size() == task.layer.outputs));
-    const auto earlier = draft.corrections.find(id);
-    const bool done = earlier != draft.corrections.end() && earlier->second.scales == task.weights.scales;
-    if (task.weights.type == DataType::int8 && !done) tasks.push_back(std::move(task));
+    task.takes_shift = task.takes_shift && shifts_biases;
+    if (task.weights.type == DataType::int8) tasks.push_back(std::move(task));
   }
   return tasks;
 }
 
-void correct_biases(Draft& draft, std::span<const RoundingTask> tasks, const AllChannelFacts& channels, int threads,
-                    const Monitor& monitor) {
-  std::vector<Correction> corrections(tasks.size());
+Outcomes steps::correct_biases(Draft& draft, Evidence& evidence) {
+  const Stage stage(evidence.monitor, "Rounding");
+  const int threads = evidence.resources.threads;
+  const Placement placement = spare_unmeasured(draft, evidence.target);
+  measure_weights(draft, threads, evidence.monitor);
+  const std::vector<RoundingTask> tasks =
+      rounding_tasks(draft, placement, evidence.target, evidence.recipe.allows(Refinement::bias_correction));
   parallel_for(tasks.size(), threads, [&](std::size_t index) {
-    monitor.check();
-    corrections[index] = round_to_nearest(draft.graph, tasks[index], channels);
+    evidence.monitor.check();
+    std::optional<Rounded>& rounded = draft.weight_of(tasks[index].layer.node)->rounded;
+    if (!rounded || rounded->quantizer.scales != tasks[index].weights.scales)
+      rounded = round_and_correct(draft.graph, tasks[index], draft.channels);
   });
-  for (std::size_t i = 0; i < tasks.size(); ++i) draft.corrections[tasks[i].layer.node] = std::move(corrections[i]);
+  const auto is_shifted = [](const Weight& weight) { return weight.rounded && !weight.rounded->bias_shifts.empty(); };
+  return std::ranges::any_of(draft.weights, is_shifted) ? outcome("bias correction", "") : kChangedQuietly;
+}
+
+Outcomes steps::round_the_rest(Draft& draft, Evidence& evidence) {
+  // A new scale for an input can change its weight's, where the bias is what limits that.
+  if (!evidence.recipe.goal.weights_only()) correct_biases(draft, evidence);
+  round_stored_weights(draft, evidence);
+  return kChangedQuietly;
 }
 
 }  // namespace octile

@@ -1,11 +1,8 @@
 #pragma once
 
-#include <span>
 #include <vector>
 
-#include "base/monitor.h"
 #include "plan/draft.h"
-#include "refine/measure/channel_facts.h"
 
 namespace octile {
 
@@ -20,12 +17,8 @@ struct RoundingTask {
   std::vector<float> row_scales() const;
 };
 
-/// The layers on 8-bit integer grids that have no correction for those grids yet.
-std::vector<RoundingTask> rounding_tasks(const Draft& draft, const Placement& placement, const Target& target);
-
-/// Rounds those layers' weights to the nearest codes, and shifts each bias by the mean error that this leaves in the
-/// layer's output, found from the means of its input's channels.
-void correct_biases(Draft& draft, std::span<const RoundingTask> tasks, const AllChannelFacts& channels, int threads,
-                    const Monitor& monitor);
+/// The layers whose kernels take 8-bit integer weights. Biases are shifted only if `shifts_biases`.
+std::vector<RoundingTask> rounding_tasks(const Draft& draft, const Placement& placement, const Target& target,
+                                         bool shifts_biases);
 
 }  // namespace octile

@@ -48,15 +48,15 @@ double trust_in_correlations(Triangle covariance, double patches) {
 /// One block of one group's inputs, ready for rounding.
 class FactoredBlock {
  public:
-  FactoredBlock(const Gram& gram, float input_noise, MeanError mean_error)
-      : gram_(gram),
-        all_means_(gram.means()),
-        all_variances_(gram.variances()),
+  FactoredBlock(const Hessian& hessian, float input_noise, MeanError mean_error)
+      : hessian_(hessian),
+        all_means_(hessian.means()),
+        all_variances_(hessian.variances()),
         input_noise_(std::isfinite(input_noise) ? std::max(input_noise, 0.0F) : 0),
         mean_error_(mean_error) {}
 
   void load(std::size_t group, std::size_t block, std::size_t width) {
-    const auto [first, size] = gram_.blocks()[block];
+    const auto [first, size] = hessian_.blocks()[block];
     const float* variances = &all_variances_[(group * width) + first];
     const float* means = &all_means_[(group * width) + first];
     const auto finite = [](float value) { return std::isfinite(value) ? value : 0; };
@@ -71,7 +71,7 @@ class FactoredBlock {
       variances_[i] = finite(variances[order_[i]]);
     }
     storage_.resize(Triangle::floats(size));
-    gram_.covariance(group, block, order_, factor());
+    hessian_.covariance(group, block, order_, factor());
     compensates_ = steady() && factor_cholesky(factor());
     if (compensates_) return;
     std::ranges::fill(storage_, 0.0F);
@@ -94,7 +94,7 @@ class FactoredBlock {
   /// Shrinks and damps the covariance, and scales it to a diagonal of about 1. False if there is nothing to go by.
   bool steady() {
     const Triangle matrix = factor();
-    const auto size = static_cast<double>(matrix.size), patches = static_cast<double>(gram_.rows());
+    const auto size = static_cast<double>(matrix.size), patches = static_cast<double>(hessian_.rows());
     const double variance = std::accumulate(variances_.begin(), variances_.end(), 0.0) / size;
     damping_ = (kDamping * variance) + input_noise_;
     unit_ = variance + damping_;
@@ -118,7 +118,7 @@ class FactoredBlock {
     return true;
   }
 
-  const Gram& gram_;
+  const Hessian& hessian_;
   std::vector<float> all_means_, all_variances_;
   double input_noise_;
   MeanError mean_error_;
@@ -133,7 +133,7 @@ class FactoredBlock {
 /// Rounds one block of up to `kPanel` rows. It holds them transposed, so that each vector lane follows one row.
 class Tile {
  public:
-  Tile(std::span<const float> rows, std::size_t width, const WeightGrid& grid)
+  Tile(std::span<const float> rows, std::size_t width, const Grid& grid)
       : rows_(rows),
         width_(width),
         grid_(grid),
@@ -178,7 +178,7 @@ class Tile {
     }
   }
 
-  void store(const FactoredBlock& block, Compensated& result) {
+  void store(const FactoredBlock& block, GptqResult& result) {
     in_transposed_order([&](std::size_t i, std::size_t lane) {
       const auto above_lowest =
           static_cast<std::int32_t>(steps_[(i * stride_) + lane] - least_[(span_of_[i] * stride_) + lane]);
@@ -238,7 +238,7 @@ class Tile {
 
   std::span<const float> rows_;
   std::size_t width_;
-  const WeightGrid& grid_;
+  const Grid& grid_;
   std::size_t span_, spans_;  // columns that share a scale, and such runs in a row
 
   std::size_t first_row_ = 0, count_ = 0, stride_ = 0, first_span_ = 0;
@@ -250,23 +250,23 @@ class Tile {
 
 }  // namespace
 
-Compensated round_compensated(const Layer& layer, std::span<const float> rows, const WeightGrid& grid, const Gram& gram,
-                              float input_noise, const std::stop_token& stop, MeanError mean_error) {
+GptqResult round_by_gptq(const Layer& layer, std::span<const float> rows, const Grid& grid, const Hessian& hessian,
+                         float input_noise, const std::stop_token& stop, MeanError mean_error) {
   const std::size_t width = layer.width(), outputs = layer.outputs / layer.groups;
   Tile tile(rows, width, grid);
   if (rows.size() != layer.outputs * width || grid.scales.size() != layer.outputs * tile.scales_in_row() ||
-      (!grid.zero_points.empty() && grid.zero_points.size() != grid.scales.size()) || !gram.fits(layer)) {
+      (!grid.zero_points.empty() && grid.zero_points.size() != grid.scales.size()) || !hessian.fits(layer)) {
     fail_internal("the weights, grid or inputs given for rounding do not fit their layer");
   }
-  Compensated result{std::vector<std::int8_t>(rows.size()), std::vector<float>(layer.outputs),
-                     std::vector<float>(layer.outputs)};
-  FactoredBlock factored(gram, input_noise, mean_error);
+  GptqResult result{std::vector<std::int8_t>(rows.size()), std::vector<float>(layer.outputs),
+                    std::vector<float>(layer.outputs)};
+  FactoredBlock factored(hessian, input_noise, mean_error);
   for (std::size_t group = 0; group < layer.groups; ++group) {
-    for (std::size_t block = 0; block < gram.blocks().size(); ++block) {
+    for (std::size_t block = 0; block < hessian.blocks().size(); ++block) {
       factored.load(group, block, width);
       for (std::size_t done = 0; done < outputs; done += kPanel) {
         if (stop.stop_requested()) throw Error(ErrorKind::interrupted, "interrupted");
-        tile.load((group * outputs) + done, std::min(kPanel, outputs - done), gram.blocks()[block].first,
+        tile.load((group * outputs) + done, std::min(kPanel, outputs - done), hessian.blocks()[block].first,
                   factored.order());
         tile.round(factored.factor());
         tile.store(factored, result);

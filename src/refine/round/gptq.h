@@ -6,20 +6,12 @@
 #include <stop_token>
 #include <vector>
 
+#include "format/nearest.h"
 #include "refine/measure/hessian.h"
 
 namespace octile {
 
-/// Where each weight may land: scale * (code - zero point).
-struct WeightGrid {
-  std::span<const float> scales;              ///< for each row, one for every `block` columns
-  std::span<const std::int32_t> zero_points;  ///< empty for all zero
-  std::size_t block = 0;                      ///< 0 for the whole row
-  std::int32_t lowest = -127;
-  std::int32_t highest = 127;
-};
-
-struct Compensated {
+struct GptqResult {
   std::vector<std::int8_t> codes;  ///< in rows; unsigned codes above 127 wrap
   std::vector<float> bias_shifts;  ///< for each row: what cancels the mean error
   std::vector<float> noise;        ///< for each row: the variance of the error that is left in its output
@@ -30,11 +22,11 @@ enum class MeanError {
   rounded_off  ///< the layer gets no bias, so the rounding keeps the mean error small too
 };
 
-/// Error-compensating rounding (the GPTQ family): each column passes its error on to those not yet rounded.
+/// GPTQ (https://arxiv.org/abs/2210.17323): each column passes its error on to those not yet rounded.
 /// `rows` are as `to_rows` gives them. `input_noise` is the variance that quantizing adds to each input.
 /// Runs on one thread, and gives the same bits on every run.
-Compensated round_compensated(const Layer& layer, std::span<const float> rows, const WeightGrid& grid, const Gram& gram,
-                              float input_noise, const std::stop_token& stop = {},
-                              MeanError mean_error = MeanError::to_bias);
+GptqResult round_by_gptq(const Layer& layer, std::span<const float> rows, const Grid& grid, const Hessian& hessian,
+                         float input_noise, const std::stop_token& stop = {},
+                         MeanError mean_error = MeanError::to_bias);
 
 }  // namespace octile

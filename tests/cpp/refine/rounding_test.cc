@@ -38,14 +38,14 @@ Floats correlated(std::size_t rows, std::size_t width, unsigned seed, float mean
   return values;
 }
 
-Gram gram_of(const Layer& layer, const Floats& inputs, std::size_t block, std::size_t rows_in_call = 50) {
-  Gram gram(layer, block);
+Hessian hessian_of(const Layer& layer, const Floats& inputs, std::size_t block, std::size_t rows_in_call = 50) {
+  Hessian hessian(layer, block);
   for (std::size_t done = 0; done < inputs.size(); done += rows_in_call * layer.inputs) {
     const auto part = std::span(inputs).subspan(done, std::min(rows_in_call * layer.inputs, inputs.size() - done));
     const Shape shape{static_cast<std::int64_t>(part.size() / layer.inputs), static_cast<std::int64_t>(layer.inputs)};
-    gram.add(Node(), part, shape, kAll, done);
+    hessian.add(Node(), part, shape, kAll, done);
   }
-  return gram;
+  return hessian;
 }
 
 struct Problem {
@@ -99,22 +99,22 @@ struct Problem {
     return total * static_cast<double>(width) / static_cast<double>(inputs.size() * layer.outputs);
   }
 
-  Compensated round(const Gram& gram, MeanError mean = MeanError::to_bias) const {
-    return round_compensated(layer, weights, grid, gram, 0, {}, mean);
+  GptqResult round(const Hessian& hessian, MeanError mean = MeanError::to_bias) const {
+    return round_by_gptq(layer, weights, grid, hessian, 0, {}, mean);
   }
 
   Layer layer;
   Floats weights, scales;
   std::size_t span;
   std::vector<std::int32_t> zero_points;
-  WeightGrid grid;
+  Grid grid;
 };
 
 double mean_of(const Floats& values) {
   return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
 }
 
-TEST(Gram, MatchesPlainCovariancesDespiteALargeMean) {
+TEST(Hessian, MatchesPlainCovariancesDespiteALargeMean) {
   constexpr std::size_t kWidth = 150, kRows = 300;
   const Floats inputs = correlated(kRows, kWidth, 2, 1000);
   std::vector<double> means(kWidth);
@@ -124,14 +124,14 @@ TEST(Gram, MatchesPlainCovariancesDespiteALargeMean) {
   std::ranges::shuffle(order, std::mt19937(1));
 
   for (const std::size_t rows_in_call : {std::size_t{1}, kRows}) {
-    const Gram gram = gram_of(matmul(kWidth, 1), inputs, kWidth, rows_in_call);
-    EXPECT_EQ(gram.rows(), kRows);
+    const Hessian hessian = hessian_of(matmul(kWidth, 1), inputs, kWidth, rows_in_call);
+    EXPECT_EQ(hessian.rows(), kRows);
     AlignedFloats storage(Triangle::floats(kWidth));
     const Triangle matrix{storage.data(), kWidth};
-    gram.covariance(0, 0, order, matrix);
+    hessian.covariance(0, 0, order, matrix);
     for (std::size_t i = 0; i < kWidth; ++i) {
-      EXPECT_NEAR(gram.means()[i], means[i], 1e-4);
-      EXPECT_NEAR(gram.variances()[order[i]], matrix.at(i, i), 1e-5);
+      EXPECT_NEAR(hessian.means()[i], means[i], 1e-4);
+      EXPECT_NEAR(hessian.variances()[order[i]], matrix.at(i, i), 1e-5);
       for (std::size_t j = i; j < kWidth; j += 3) {
         double sum = 0;
         for (std::size_t first = 0; first < inputs.size(); first += kWidth) {
@@ -143,38 +143,28 @@ TEST(Gram, MatchesPlainCovariancesDespiteALargeMean) {
   }
 }
 
-TEST(Gram, GivesTheVarianceThatWeightErrorsCause) {
-  const Problem problem(150, 70);
-  const Floats inputs = correlated(200, 150, 2, 3);
-  const Gram gram = gram_of(problem.layer, inputs, 150);
-  const Floats errors = problem.errors(problem.nearest()), means = gram.means();
-  Floats shifts(70);
-  for (std::size_t i = 0; i < errors.size(); ++i) shifts[i / 150] += errors[i] * means[i % 150];
-  EXPECT_NEAR(mean_of(gram.error_variances(errors)) / problem.error(problem.nearest(), inputs, shifts), 1, 1e-4);
-}
-
-TEST(Gram, KeepsWholeChannelsInBoundedBlocks) {
+TEST(Hessian, KeepsWholeChannelsInBoundedBlocks) {
   const Layer layer{.outputs = 1, .inputs = 300, .kernel = 9};
-  const Gram gram(layer, 1000);
-  EXPECT_THAT(gram.blocks(), testing::ElementsAre(testing::FieldsAre(0, 900), testing::FieldsAre(900, 900),
-                                                  testing::FieldsAre(1800, 900)));
-  EXPECT_LT(Gram::bytes(layer, 1000), 0.56 * 3 * 900 * 900 * sizeof(float));
-  EXPECT_EQ(Gram({.outputs = 1, .inputs = 1, .kernel = 4000}, 1000).blocks().size(), 4);
+  const Hessian hessian(layer, 1000);
+  EXPECT_THAT(hessian.blocks(), testing::ElementsAre(testing::FieldsAre(0, 900), testing::FieldsAre(900, 900),
+                                                     testing::FieldsAre(1800, 900)));
+  EXPECT_LT(Hessian::bytes(layer, 1000), 0.56 * 3 * 900 * 900 * sizeof(float));
+  EXPECT_EQ(Hessian({.outputs = 1, .inputs = 1, .kernel = 4000}, 1000).blocks().size(), 4);
 }
 
-TEST(Gram, RefusesAnInputOfAnotherWidth) {
-  Gram gram(matmul(4, 2), 4);
-  EXPECT_THAT(error_of([&] { gram.add(Node(), Floats(6), Shape{2, 3}, kAll, 0); }), testing::HasSubstr("[2, 3]"));
+TEST(Hessian, RefusesAnInputOfAnotherWidth) {
+  Hessian hessian(matmul(4, 2), 4);
+  EXPECT_THAT(error_of([&] { hessian.add(Node(), Floats(6), Shape{2, 3}, kAll, 0); }), testing::HasSubstr("[2, 3]"));
 }
 
 TEST(Cholesky, FactorsAtEverySizeAndRefusesWhatIsNotPositive) {
   for (const std::size_t size : {1, 9, 16, 64, 65, 110, 150}) {
-    const Gram gram = gram_of(matmul(size, 1), correlated(400, size, 3), size);
+    const Hessian hessian = hessian_of(matmul(size, 1), correlated(400, size, 3), size);
     std::vector<std::size_t> order(size);
     std::iota(order.begin(), order.end(), 0);
     AlignedFloats original(Triangle::floats(size));
     const Triangle matrix{original.data(), size};
-    gram.covariance(0, 0, order, matrix);
+    hessian.covariance(0, 0, order, matrix);
     AlignedFloats storage = original;
     const Triangle factor{storage.data(), size};
     ASSERT_TRUE(factor_cholesky(factor));
@@ -192,28 +182,28 @@ TEST(Cholesky, FactorsAtEverySizeAndRefusesWhatIsNotPositive) {
 
 TEST(Rounding, BeatsNearestOnHeldOutInputsAndPredictsItsError) {
   struct Case {
-    std::size_t inputs, outputs, gram_block, grid_block;
+    std::size_t inputs, outputs, hessian_block, grid_block;
     int lowest, highest;
     float mean;
   };
   for (const Case& one : {Case{150, 70, 150, 0, -64, 64, 0}, Case{150, 5, 60, 32, 0, 15, 2},
                           Case{9, 100, 9, 0, 0, 255, 0}, Case{100, 40, 100, 16, -8, 7, 3000}}) {
     const Problem problem(one.inputs, one.outputs, one.grid_block, one.lowest, one.highest);
-    const Gram gram = gram_of(problem.layer, correlated(1500, one.inputs, 2, one.mean), one.gram_block);
-    const Compensated result = problem.round(gram);
+    const Hessian hessian = hessian_of(problem.layer, correlated(1500, one.inputs, 2, one.mean), one.hessian_block);
+    const GptqResult result = problem.round(hessian);
     const double error = problem.error(result.codes, correlated(300, one.inputs, 3, one.mean), result.bias_shifts);
     EXPECT_LT(error, 0.4 * problem.error(problem.nearest(), correlated(300, one.inputs, 3))) << one.inputs;
     EXPECT_NEAR(mean_of(result.noise) / error, 1, 0.3) << one.inputs;
-    EXPECT_EQ(problem.round(gram).codes, result.codes);
+    EXPECT_EQ(problem.round(hessian).codes, result.codes);
   }
 }
 
 TEST(Rounding, DoesNotOverfitAFewPatches) {
   const Problem problem(200, 20);
   const Floats unrelated = normal_values(200 * 200, 3), related = correlated(200, 200, 3);
-  const Compensated blind = problem.round(gram_of(problem.layer, normal_values(20 * 200, 2), 200));
+  const GptqResult blind = problem.round(hessian_of(problem.layer, normal_values(20 * 200, 2), 200));
   EXPECT_LT(problem.error(blind.codes, unrelated), 1.3 * problem.error(problem.nearest(), unrelated));
-  const Compensated informed = problem.round(gram_of(problem.layer, correlated(40, 200, 2), 200));
+  const GptqResult informed = problem.round(hessian_of(problem.layer, correlated(40, 200, 2), 200));
   EXPECT_LT(problem.error(informed.codes, related), 0.6 * problem.error(problem.nearest(), related));
 }
 
@@ -224,9 +214,9 @@ TEST(Rounding, KeepsTheMeanErrorSmallWhereThereIsNoBias) {
     for (std::size_t i = 0; i < values.size(); i += 2) values[i] += 3;
     return values;
   };
-  const Gram gram = gram_of(problem.layer, inputs(2), 100);
-  EXPECT_LT(problem.error(problem.round(gram, MeanError::rounded_off).codes, inputs(3)),
-            0.2 * problem.error(problem.round(gram).codes, inputs(3)));
+  const Hessian hessian = hessian_of(problem.layer, inputs(2), 100);
+  EXPECT_LT(problem.error(problem.round(hessian, MeanError::rounded_off).codes, inputs(3)),
+            0.2 * problem.error(problem.round(hessian).codes, inputs(3)));
 }
 
 TEST(Rounding, TakesTheNearestCodeWhereInputsSayNothing) {
@@ -234,13 +224,13 @@ TEST(Rounding, TakesTheNearestCodeWhereInputsSayNothing) {
   Floats broken = correlated(100, 70, 2), dead = broken;
   broken[75] = std::numeric_limits<float>::quiet_NaN();
   for (const Floats& inputs : {Floats(), Floats(700, 0), Floats(700, 0.3F), broken, Floats(700, 3e38F)}) {
-    EXPECT_EQ(problem.round(gram_of(problem.layer, inputs, 70)).codes, problem.nearest());
+    EXPECT_EQ(problem.round(hessian_of(problem.layer, inputs, 70)).codes, problem.nearest());
   }
-  const Compensated result = problem.round(gram_of(problem.layer, broken, 70));
+  const GptqResult result = problem.round(hessian_of(problem.layer, broken, 70));
   EXPECT_TRUE(std::isfinite(mean_of(result.bias_shifts) + mean_of(result.noise)));
 
   for (std::size_t i = 0; i < dead.size(); i += 7) dead[i] = 0;
-  const auto codes = problem.round(gram_of(problem.layer, dead, 70)).codes, nearest = problem.nearest();
+  const auto codes = problem.round(hessian_of(problem.layer, dead, 70)).codes, nearest = problem.nearest();
   EXPECT_NE(codes, nearest);
   for (std::size_t i = 0; i < codes.size(); i += 7) EXPECT_EQ(codes[i], nearest[i]);
 }
@@ -249,26 +239,26 @@ TEST(Rounding, TreatsGroupsAsSeparateLayers) {
   const Problem problem(12, 6);
   const Layer grouped{.weight_shape = {6, 12, 1}, .groups = 2, .outputs = 6, .inputs = 24};
   const Floats inputs = correlated(100, 24, 2);
-  Gram gram(grouped, 64);
-  gram.add(Node(), inputs, Shape{100, 24, 1}, kAll, 0);
-  const auto codes = round_compensated(grouped, problem.weights, problem.grid, gram, 0).codes;
+  Hessian hessian(grouped, 64);
+  hessian.add(Node(), inputs, Shape{100, 24, 1}, kAll, 0);
+  const auto codes = round_by_gptq(grouped, problem.weights, problem.grid, hessian, 0).codes;
   for (std::size_t group = 0; group < 2; ++group) {
     Floats own;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (i / 12 % 2 == group) own.push_back(inputs[i]);
     }
-    const auto alone = problem.round(gram_of(problem.layer, own, 64, 100)).codes;
+    const auto alone = problem.round(hessian_of(problem.layer, own, 64, 100)).codes;
     EXPECT_TRUE(std::equal(&codes[group * 36], &codes[group * 36] + 36, &alone[group * 36]));
   }
 }
 
 TEST(Rounding, TrustsNoisyInputsLessAndStopsWhenAsked) {
   const Problem problem(40, 4);
-  const Gram gram = gram_of(problem.layer, correlated(200, 40, 2), 40);
-  EXPECT_EQ(round_compensated(problem.layer, problem.weights, problem.grid, gram, 1e9F).codes, problem.nearest());
+  const Hessian hessian = hessian_of(problem.layer, correlated(200, 40, 2), 40);
+  EXPECT_EQ(round_by_gptq(problem.layer, problem.weights, problem.grid, hessian, 1e9F).codes, problem.nearest());
   std::stop_source stop;
   stop.request_stop();
-  error_of([&] { round_compensated(problem.layer, problem.weights, problem.grid, gram, 0, stop.get_token()); },
+  error_of([&] { round_by_gptq(problem.layer, problem.weights, problem.grid, hessian, 0, stop.get_token()); },
            ErrorKind::interrupted);
 }
 

@@ -1,4 +1,4 @@
-#include "refine/measure/channel_facts.h"
+#include "plan/channel_facts.h"
 
 #include "plan/scales.h"
 
@@ -18,16 +18,6 @@ ChannelFacts ChannelFacts::edited(const std::vector<float>& factors, const std::
 Range ChannelFacts::overall() const {
   Range all;
   for (const Range channel : extremes) all = covering(all, channel);
-  return all;
-}
-
-AllChannelFacts channel_facts(const StatisticsData& statistics) {
-  AllChannelFacts all;
-  for (const auto& [name, gathered] : statistics.values) {
-    if (!gathered.channels || !gathered.channels->usable()) continue;
-    const ChannelSketch& sketch = *gathered.channels;
-    all[name] = {sketch.axis(), sketch.extremes(), sketch.means(), sketch.variances()};
-  }
   return all;
 }
 

@@ -1,4 +1,4 @@
-#include "emit/spill.h"
+#include "graph/spill.h"
 
 #include <atomic>
 #include <mutex>

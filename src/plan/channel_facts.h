@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "calibrate/statistics.h"
 #include "graph/layers.h"
+#include "octile/plan.h"
 
 namespace octile {
 
@@ -22,8 +22,6 @@ struct ChannelFacts {
 
 /// By value name.
 using AllChannelFacts = std::map<std::string, ChannelFacts>;
-
-AllChannelFacts channel_facts(const StatisticsData& statistics);
 
 /// Null unless they are along the axis that the layer reads channels from.
 const ChannelFacts* facts_for_input(const Graph& graph, const Layer& layer, const AllChannelFacts& channels);

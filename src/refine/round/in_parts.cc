@@ -1,18 +1,26 @@
-#include "refine/round/guided_rounding.h"
+// Rounds weights as the samples steer it. The model runs once over them, a part at a time, so that only one part's
+// weights are in memory.
+
+#include "refine/round/in_parts.h"
 
 #include <algorithm>
+#include <deque>
 #include <map>
 #include <numeric>
 #include <set>
 
 #include "base/parallel.h"
 #include "base/platform/system.h"
-#include "emit/spill.h"
+#include "base/text.h"
+#include "emit/emit.h"
 #include "graph/convert.h"
 #include "graph/order.h"
-#include "refine/equalise/awq.h"
+#include "graph/spill.h"
+#include "refine/measure/layer_inputs.h"
 #include "refine/measure/noise_probe.h"
 #include "refine/measure/parts.h"
+#include "refine/round/stored_weights.h"
+#include "refine/steps.h"
 
 namespace octile {
 namespace {
@@ -23,78 +31,78 @@ constexpr std::uint64_t kMostCarriedBytes = 128'000'000;
 constexpr std::size_t kMostTappedFloats = 1 << 26;
 constexpr std::size_t kMostProbedSamples = 8;
 
-std::vector<Use> matrix_readers(std::span<const StoredWeight> weights) {
+std::vector<Use> matrix_readers(const Draft& draft) {
   std::vector<Use> readers;
-  for (const StoredWeight& weight : weights) {
-    if (weight.matrix) readers.insert(readers.end(), weight.readers.begin(), weight.readers.end());
+  for (const Weight& weight : draft.weights) {
+    if (weight.format && weight_matrix(draft.graph, weight.readers.front()))
+      readers.insert(readers.end(), weight.readers.begin(), weight.readers.end());
   }
   return readers;
-}
-
-std::size_t products_of(const StoredWeight& weight) {
-  return static_cast<std::size_t>(std::ranges::count(weight.readers, 1, &Use::input));
 }
 
 /// Layers that read one value in one part. A weight that several layers share has a group of its own, for all their
 /// inputs together.
 struct InputGroup {
-  std::vector<std::size_t> weights;
+  std::vector<Weight*> weights;
   std::vector<Use> readers;
   std::size_t waiting = 0;  ///< readers that have not run yet
   std::optional<LayerInputs> inputs;
 };
 
-class Guide {
+class PartWalker {
  public:
-  Guide(const Graph& graph, std::span<const StoredWeight> weights, std::vector<Sample> samples,
-        const GuidedSettings& settings, Monitor& monitor)
-      : graph_(graph),
-        weights_(weights),
-        samples_(std::move(samples)),
-        settings_(settings),
-        monitor_(monitor),
-        parts_(cut_into_parts(graph, matrix_readers(weights))),
-        weight_of_(graph.node_limit()),
-        group_of_(graph.node_limit()),
-        gains_(graph.node_limit()) {
-    result_.weights.resize(weights.size());
-    result_.factors.resize(weights.size());
+  PartWalker(Draft& draft, Evidence& evidence)
+      : draft_(draft),
+        graph_(draft.graph),
+        evidence_(evidence),
+        monitor_(evidence.monitor),
+        samples_(std::move(evidence.samples.fit)),
+        session_(evidence.resources.session),
+        spill_(footprint_of(draft, evidence.resources.allowed).spills),
+        parts_(cut_into_parts(graph_, matrix_readers(draft))),
+        group_of_(graph_.node_limit()),
+        gains_(graph_.node_limit()) {
+    session_.threads = 1;
+    session_.provider = evidence.provider;
     std::vector<NodeId> layers;
-    for (std::size_t index = 0; index < weights.size(); ++index) {
-      for (const Use reader : weights[index].readers) weight_of_[layers.emplace_back(reader.node)] = index;
-    }
-    follows_layer_ = reachable(graph, layers, Direction::forward);
+    for (const auto& entry : draft.weight_indices) layers.push_back(entry.first);
+    follows_layer_ = reachable(graph_, layers, Direction::forward);
     form_groups();
   }
 
-  RoundedWeights run() && {
-    Stage stage(monitor_, "Rounding", parts_.size(), "part");
-    for (const Part& part : parts_) {
-      work_through(part);
-      platform::trim_heap();
-      stage.advance();
+  /// Returns the edits that divide the layers' inputs by their weights' factors.
+  std::vector<ChannelEdit> run() && {
+    {
+      Stage stage(monitor_, "Rounding", parts_.size(), "part");
+      for (const Part& part : parts_) {
+        work_through(part);
+        platform::trim_heap();
+        stage.advance();
+      }
     }
-    parallel_for(weights_.size(), settings_.threads, [&](std::size_t index) {
-      if (!result_.weights[index].codes.defined())
-        result_.weights[index] = round_weight(graph_, weights_[index], settings_.rounding, {}, monitor_);
-    });
-    for (std::size_t index = 0; index < weights_.size(); ++index) result_.harms.push_back(harm_of(index));
-    return std::move(result_);
+    round_stored_weights(draft_, evidence_);
+    for (Weight& weight : draft_.weights) {
+      if (weight.wider) weight.sensitivity = sensitivity_of(weight);
+    }
+    return std::move(input_edits_);
   }
 
  private:
+  std::size_t width_of(const InputGroup& group) const { return weight_matrix(graph_, group.readers.front())->width(); }
+
   void form_groups() {
-    std::map<std::pair<const Part*, std::size_t>, InputGroup*> known;
+    std::map<std::tuple<const Part*, const Weight*, ValueId>, InputGroup*> known;
     for (const Part& part : parts_) {
       for (const Use reader : part.readers) {
-        const std::size_t index = weight_of_[reader.node];
-        if (reader.input != 1 || weights_[index].format.granularity == Granularity::tensor) continue;
+        Weight* weight = draft_.weight_of(reader.node);
         const ValueId input = graph_.node(reader.node).input(0);
-        if (graph_.value(input).is_constant()) continue;
-        const bool shared = products_of(weights_[index]) > 1;
-        InputGroup*& group = known[{shared ? nullptr : &part, shared ? index : static_cast<std::size_t>(input)}];
+        if (reader.input != 1 || weight->format->granularity == Granularity::tensor ||
+            graph_.value(input).is_constant())
+          continue;
+        const bool shared = std::ranges::count(weight->readers, 1, &Use::input) > 1;
+        InputGroup*& group = known[{shared ? nullptr : &part, shared ? weight : nullptr, shared ? kNone : input}];
         if (group == nullptr) group = &groups_.emplace_back();
-        if (!shared || group->weights.empty()) group->weights.push_back(index);
+        if (!shared || group->weights.empty()) group->weights.push_back(weight);
         group->readers.push_back(reader);
         ++group->waiting;
         group_of_[reader.node] = group;
@@ -103,12 +111,13 @@ class Guide {
   }
 
   void start(InputGroup& group) {
-    std::vector<const StoredWeight*> scaled;
-    for (const std::size_t index : group.weights) scaled.push_back(&weights_[index]);
-    const std::size_t width = scaled.front()->matrix->width();
-    const auto alone = [](const StoredWeight* weight) { return weight->readers.size() == 1; };
-    if (!settings_.scale_inputs || !std::ranges::all_of(scaled, alone)) scaled.clear();
-    group.inputs.emplace(graph_.node(group.readers.front().node), width, std::move(scaled));
+    std::vector<ScaledMatrix> scaled;
+    for (const Weight* weight : group.weights)
+      scaled.push_back({*weight_matrix(graph_, weight->readers.front()), *weight->format});
+    const auto alone = [](const Weight* weight) { return weight->readers.size() == 1; };
+    if (!evidence_.recipe.allows(Refinement::equalisation) || !std::ranges::all_of(group.weights, alone))
+      scaled.clear();
+    group.inputs.emplace(graph_.node(group.readers.front().node), width_of(group), std::move(scaled));
   }
 
   void work_through(const Part& part) {
@@ -173,7 +182,7 @@ class Guide {
     cut.set_outputs(kMainBlock, std::move(outputs));
     std::vector<Tap> taps;
     for (const auto& [value, index] : wanted) {
-      const std::size_t width = weights_[groups[index]->weights.front()].matrix->width();
+      const std::size_t width = width_of(*groups[index]);
       taps.push_back({value, [index = index, width](const Activation& activation, void* context) {
                         std::vector<float>& rows = (*static_cast<Tapped*>(context))[index];
                         if (rows.size() >= kMostTappedFloats) return;
@@ -191,7 +200,7 @@ class Guide {
     if (outputs.empty()) return;
     Graph cut = graph_of(graph_, part, input_types_, outputs);
     std::vector<Tap> taps = taps_for(part, groups, cut);
-    const Session session(cut, settings_.session, std::move(taps));
+    const Session session(cut, session_, std::move(taps));
     const std::uint64_t before = platform::resident_memory();
     for (std::size_t first = 0, count = 1; first < samples_.size(); first += count) {
       if (first > 0) count = std::min(static_cast<std::size_t>(workers_), samples_.size() - first);
@@ -202,7 +211,7 @@ class Guide {
         hand_on(part, session.run(feed_of(part, sample), &tapped[i]), sample);
       });
       if (first == 0) choose_workers(before);
-      parallel_for(groups.size(), settings_.threads, [&](std::size_t index) {
+      parallel_for(groups.size(), evidence_.resources.threads, [&](std::size_t index) {
         for (Tapped& rows : tapped) {
           monitor_.check();
           groups[index]->inputs->add(std::move(rows[index]));
@@ -213,9 +222,9 @@ class Guide {
 
   void choose_workers(std::uint64_t before_run) {
     const std::uint64_t now = platform::resident_memory(), each = now > before_run ? now - before_run : 1;
-    // Half, since the Grams have yet to come.
-    const std::uint64_t room = settings_.memory > now ? (settings_.memory - now) / 2 : 0;
-    workers_ = static_cast<int>(std::min<std::uint64_t>(settings_.threads, 1 + (room / each)));
+    // Half, since the Hessians have yet to come.
+    const std::uint64_t room = evidence_.resources.allowed > now ? (evidence_.resources.allowed - now) / 2 : 0;
+    workers_ = static_cast<int>(std::min<std::uint64_t>(evidence_.resources.threads, 1 + (room / each)));
   }
 
   void hand_on(const Part& part, const std::vector<Tensor>& outputs, Sample& sample) const {
@@ -223,36 +232,35 @@ class Guide {
     for (const ValueId id : part.spent) sample.erase(graph_.value(id).name());
     for (std::size_t i = 0; i < part.outputs.size(); ++i) {
       const bool large =
-          outputs[i].bytes().size() * samples_.size() > std::min(kMostCarriedBytes, settings_.memory / 16);
+          outputs[i].bytes().size() * samples_.size() > std::min(kMostCarriedBytes, evidence_.resources.allowed / 16);
       sample[graph_.value(part.outputs[i]).name()] = large ? spilled(outputs[i]) : outputs[i];
     }
   }
 
   void round(const std::vector<InputGroup*>& groups) {
-    std::vector<std::pair<std::size_t, InputKnowledge>> work;
+    std::vector<std::pair<Weight*, const Hessian*>> work;
     for (InputGroup* group : groups) {
-      const InputKnowledge known = group->inputs->finish();
-      for (const std::size_t index : group->weights) {
-        work.emplace_back(index, known);
-        result_.factors[index].assign(known.factors.begin(), known.factors.end());
+      group->inputs->finish();
+      const std::vector<float>& factors = group->inputs->factors();
+      for (Weight* weight : group->weights) {
+        work.emplace_back(weight, group->inputs->hessian());
+        weight->factors = factors;
       }
-      if (known.factors.empty()) continue;
-      for (ChannelEdit& edit : input_edits(graph_, group->readers, known.factors))
-        result_.input_edits.push_back(std::move(edit));
+      if (factors.empty()) continue;
+      for (ChannelEdit& edit : input_edits(graph_, group->readers, factors)) input_edits_.push_back(std::move(edit));
     }
     parallel_for(work.size(), workers_, [&](std::size_t i) {
-      const auto& [index, known] = work[i];
-      result_.weights[index] = round_weight(graph_, weights_[index], settings_.rounding, known, monitor_);
+      round_stored_weight(graph_, *work[i].first, work[i].second, spill_, evidence_);
     });
     for (InputGroup* group : groups) group->inputs.reset();
   }
 
   std::vector<Sample> samples_to_probe(const Part& part) const {
-    const auto may_widen = [&](Use reader) { return weights_[weight_of_[reader.node]].wider.has_value(); };
+    const auto may_widen = [&](Use reader) { return draft_.weight_of(reader.node)->wider.has_value(); };
     std::vector<Sample> probed;
     if (std::ranges::none_of(part.readers, may_widen)) return probed;
-    for (std::size_t i = 0, rows = 0; rows < settings_.probed_rows && i < std::min(samples_.size(), kMostProbedSamples);
-         ++i) {
+    for (std::size_t i = 0, rows = 0;
+         rows < evidence_.recipe.budget.probed_rows && i < std::min(samples_.size(), kMostProbedSamples); ++i) {
       std::size_t most = 1;
       for (const auto& [name, tensor] : probed.emplace_back(feed_of(part, samples_[i]))) {
         // Token ids have a row for each entry, and other inputs one for each vector.
@@ -269,10 +277,10 @@ class Guide {
     std::vector<Probe> probes;
     std::vector<NodeId> nodes;
     for (const Use reader : part.readers) {
-      const std::size_t index = weight_of_[reader.node];
-      if (!weights_[index].wider) continue;
+      const Weight& weight = *draft_.weight_of(reader.node);
+      if (!weight.wider) continue;
       probes.push_back({graph_.node(reader.node).output()});
-      if (reader.input == 1) probes.back().pattern = result_.weights[index].noise;
+      if (reader.input == 1 && weight.rounded) probes.back().pattern = weight.rounded->noise;
       nodes.push_back(reader.node);
     }
     std::vector<ValueId> outputs = part.outputs;
@@ -289,48 +297,66 @@ class Guide {
     }
     if (outputs.empty()) return;
     const std::vector<double> gains = noise_gains(graph_of(graph_, part, input_types_, outputs), probes, samples,
-                                                  stream, settings_.session, workers_, monitor_);
+                                                  stream, session_, workers_, monitor_);
     for (std::size_t i = 0; i < nodes.size(); ++i) gains_[nodes[i]] = gains[i];
   }
 
-  double harm_of(std::size_t index) const {
-    const RoundedWeight& rounded = result_.weights[index];
+  double sensitivity_of(const Weight& weight) const {
+    const Rounded& rounded = *weight.rounded;
     const double noise = std::accumulate(rounded.noise.begin(), rounded.noise.end(), 0.0) /
                          static_cast<double>(std::max<std::size_t>(rounded.noise.size(), 1));
-    double harm = 0;
-    for (const Use reader : weights_[index].readers)
-      harm += gains_[reader.node] * (reader.input == 0 ? rounded.weight_error : noise);
-    return harm;
+    double loss = 0;
+    for (const Use reader : weight.readers)
+      loss += gains_[reader.node] * (reader.input == 0 ? rounded.weight_noise : noise);
+    return loss;
   }
 
+  Draft& draft_;
   const Graph& graph_;
-  std::span<const StoredWeight> weights_;
-  std::vector<Sample> samples_;  // each holds what the parts still to come read
-  const GuidedSettings& settings_;
+  const Evidence& evidence_;
   Monitor& monitor_;
+  std::vector<Sample> samples_;  // each holds what the parts still to come read
+  SessionSettings session_;
+  bool spill_;
   std::vector<Part> parts_;
   std::deque<InputGroup> groups_;
   // By node.
-  std::vector<std::size_t> weight_of_;
   std::vector<InputGroup*> group_of_;
   std::vector<double> gains_;
   std::vector<bool> follows_layer_;
 
   int workers_ = 1;
   std::vector<DataType> input_types_;  // of the current part
-  RoundedWeights result_;
+  std::vector<ChannelEdit> input_edits_;
 };
 
 }  // namespace
 
-RoundedWeights round_guided(const Graph& graph, std::span<const StoredWeight> weights, std::vector<Sample> samples,
-                            const GuidedSettings& settings, Monitor& monitor) {
-  return Guide(graph, weights, std::move(samples), settings, monitor).run();
+Outcomes steps::round_in_parts(Draft& draft, Evidence& evidence) {
+  evidence.steered = true;
+  const std::vector<ChannelEdit> edits = PartWalker(draft, evidence).run();
+  apply_channel_edits(draft.graph, edits);
+  draft.equalisation.insert(draft.equalisation.end(), edits.begin(), edits.end());
+  Outcomes outcomes = kChangedQuietly;
+  const auto tell = [&](Refinement refinement, const char* what, auto test) {
+    const auto count = static_cast<std::size_t>(std::ranges::count_if(draft.weights, test));
+    if (evidence.recipe.allows(refinement))
+      outcomes->push_back({std::string(name_of(refinement)), count > 0, counted(count, "weight") + what});
+  };
+  tell(Refinement::equalisation, " scaled to suit the inputs",
+       [](const Weight& weight) { return !weight.factors.empty(); });
+  tell(Refinement::rounding, " with errors compensated",
+       [](const Weight& weight) { return !weight.rounded->noise.empty(); });
+  return outcomes;
 }
 
-std::uint64_t guided_memory(const Graph& graph, std::span<const StoredWeight> weights) {
+std::uint64_t memory_for_parts(const Draft& draft, const Recipe& recipe, std::uint64_t allowed) {
+  if (recipe.walk != Walk::in_parts) return 0;
+  const std::uint64_t rounding = footprint_of(draft, allowed).least();
+  if (!recipe.goal.steered) return rounding;
+  const Graph& graph = draft.graph;
   std::uint64_t most = 0;
-  for (const Part& part : cut_into_parts(graph, matrix_readers(weights))) {
+  for (const Part& part : cut_into_parts(graph, matrix_readers(draft))) {
     std::uint64_t bytes = 0;
     std::set<ValueId> inputs;
     for (const Use reader : part.readers) {
@@ -342,7 +368,7 @@ std::uint64_t guided_memory(const Graph& graph, std::span<const StoredWeight> we
     }
     most = std::max(most, bytes);
   }
-  return most;
+  return rounding + most;
 }
 
 }  // namespace octile

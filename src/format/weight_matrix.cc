@@ -1,4 +1,4 @@
-#include "plan/weight_matrix.h"
+#include "format/weight_matrix.h"
 
 #include <algorithm>
 #include <cstring>

@@ -1,0 +1,134 @@
+#include "options/recipe.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/fail.h"
+#include "refine/steps.h"
+
+namespace octile {
+namespace {
+
+constexpr std::uint64_t kMillion = 1'000'000;
+
+/// For quick, standard and thorough.
+constexpr std::array<Budget, 3> kBudgets = {{
+    {.keep = {8, 1, 8 * kMillion}, .check_products = 1.5e10},
+    {.keep = {128, 4, 80 * kMillion},
+     .check_products = 4e10,
+     .check_share = 4,
+     .work = 1,
+     .most_probes = 1500,
+     .probed_rows = 256,
+     .hessian_rows = 4096,
+     .hessian_block = 1152,
+     .hessian_bytes = 130 * kMillion},
+    {.keep = {512, 8, 400 * kMillion},
+     .check_products = 5e11,
+     .check_share = 4,
+     .work = 15,
+     .most_probes = 20000,
+     .probed_rows = 2048,
+     .hessian_rows = 16384,
+     .hessian_block = 2304,
+     .hessian_bytes = 1000 * kMillion},
+}};
+
+Precision usual_precision(const Options& options) {
+  if (options.mode == Mode::weights4) return Precision::weights4;
+  if (options.mode == Mode::weights8) return Precision::weights8;
+  if (options.mode == Mode::dynamic) return Precision::dynamic;
+  return options.activations == Activations::int16 ? Precision::int16 : Precision::int8;
+}
+
+void list_steps_for_integers(const Options& options, const Target& target, Recipe& recipe) {
+  using enum Acceptance;
+  const auto add = [&](bool wanted, Recipe::Step step) {
+    if (wanted) recipe.steps.push_back(step);
+  };
+  const bool ranges = recipe.allows(Refinement::ranges), equalises = recipe.allows(Refinement::equalisation);
+  // A compiler chooses for itself which layers are integer.
+  const bool ours = !target.runtime.compiles;
+  add(true, {steps::calibrate_ranges});
+  add(options.mode != Mode::dynamic, {steps::spare_slow});
+  add(true, {steps::correct_biases});
+  add(equalises, {steps::smoothquant, if_better});
+  add(recipe.allows(Refinement::rounding), {steps::gptq, if_better});
+  add(equalises, {steps::recalibrate, by_itself});
+  add(ranges && options.mode == Mode::automatic && options.format == Format::qdq,
+      {steps::use_dynamic_ranges, if_better});
+  add(ranges && options.activations != Activations::fp8, {steps::clip_ranges, if_never_worse});
+  add(ranges && ours, {steps::unclip_sensitive_ranges, if_better});
+  add(recipe.allows(Refinement::repair) && ours && !options.quantize_all, {steps::mix_precisions, by_itself});
+  add(recipe.runs_trials() || options.mode == Mode::dynamic, {steps::round_the_rest});
+  if (!ours) recipe.budget.keep = kBudgets[static_cast<std::size_t>(std::max(options.effort, Effort::standard))].keep;
+}
+
+void list_steps_for_weights(const Options& options, bool has_data, Recipe& recipe) {
+  const bool narrow = options.mode == Mode::weights4;
+  for (const Refinement refinement : options.without) {
+    const bool needs_data = refinement == Refinement::rounding || refinement == Refinement::equalisation;
+    const char* why = refinement == Refinement::bias_correction ? ", which changes no bias"
+                      : needs_data                              ? (has_data ? nullptr : " and no data")
+                      : narrow                                  ? nullptr
+                                                                : "";
+    if (why != nullptr)
+      fail_input("--without {} has no effect with --mode {}{}; leave it out", name_of(refinement),
+                 name_of(options.mode), why);
+  }
+  const bool spends = narrow && std::ranges::count(options.without, Refinement::repair) == 0 &&
+                      (options.max_bits || (recipe.runs_trials() && !options.quantize_all));
+  recipe.walk = Walk::in_parts;
+  recipe.goal.steered = has_data && recipe.runs_trials();
+  KeepLimits& keep = recipe.budget.keep;
+  keep = {recipe.runs_trials() ? options.samples.value_or(keep.most) : keep.most, 2, 400 * kMillion};
+  if (!spends) recipe.budget.probed_rows = 0;
+
+  if (recipe.goal.steered) recipe.steps.push_back({steps::round_in_parts});
+  if (narrow && recipe.allows(Refinement::ranges)) recipe.steps.push_back({steps::search_scales});
+  if (spends) recipe.steps.push_back({steps::spend_bits});
+  recipe.steps.push_back({steps::round_the_rest});
+}
+
+}  // namespace
+
+Recipe recipe_for(const Options& options, const Target& target, bool has_data) {
+  const auto is_on = [&](Refinement refinement) { return std::ranges::count(options.without, refinement) == 0; };
+  Recipe recipe{.goal = {.usual = usual_precision(options),
+                         .quantize_all = options.quantize_all,
+                         .block_size = options.block_size,
+                         .symmetric_weights = options.symmetric_weights,
+                         .max_bits = options.max_bits},
+                .ranges = {options.method, options.percentile, options.activations == Activations::int16,
+                           is_on(Refinement::ranges)},
+                .budget = kBudgets[static_cast<std::size_t>(options.effort)],
+                .needs = {options.min_sqnr, options.min_speedup, options.max_drop, options.metric}};
+  using enum Refinement;
+  for (const Refinement refinement : {bias_correction, rounding, ranges, equalisation, repair}) {
+    if (is_on(refinement) && (recipe.runs_trials() || refinement == bias_correction))
+      recipe.refinements.insert(refinement);
+  }
+  if (recipe.goal.weights_only()) {
+    if (options.power_of_two)
+      fail_input("--power-of-two has no effect with --mode {}; leave it out", name_of(options.mode));
+    if (options.metric)
+      fail_input(
+          "a metric has no effect with --mode {}, where --max-bits decides how many layers get 8 bits; leave it out",
+          name_of(options.mode));
+    list_steps_for_weights(options, has_data, recipe);
+  } else {
+    list_steps_for_integers(options, target, recipe);
+  }
+  recipe.invents_tokens = !has_data && options.mode == Mode::dynamic && recipe.runs_trials() && !options.no_verify &&
+                          options.stats.empty() && options.input.empty();
+  return recipe;
+}
+
+void check_has_ranges(const Options& options, bool has_data) {
+  if (options.mode > Mode::fixed || has_data || !options.stats.empty() || !options.ranges.empty()) return;
+  fail_input(
+      "fixed ranges need samples. Give --data or --stats, or choose a --mode that needs none: dynamic, weights8 or "
+      "weights4");
+}
+
+}  // namespace octile

@@ -1,0 +1,125 @@
+#include "refine/evidence.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/fail.h"
+#include "base/parallel.h"
+#include "base/platform/system.h"
+#include "io/sample_shapes.h"
+#include "refine/policy.h"
+
+namespace octile {
+namespace {
+
+Samples split_samples(std::span<const KeptSample> kept, const Allowance& allowance, Walk walk) {
+  Samples samples{.check = feeds_of(kept.first(allowance.checking)), .disjoint = kept.size() > allowance.checking};
+  const std::span<const KeptSample> usable = kept.subspan(samples.disjoint ? allowance.checking : 0);
+  samples.judge = feeds_of(usable.first(allowance.judging));
+  // A walk in parts makes one pass only, so it can afford every sample.
+  samples.fit =
+      feeds_of(walk == Walk::in_parts
+                   ? usable
+                   : usable.subspan(usable.size() > allowance.judging ? allowance.judging : 0, allowance.fitting));
+  return samples;
+}
+
+}  // namespace
+
+Evidence::Evidence(Circumstances circumstances, const Graph& prepared, StatisticsData gathered)
+    : Circumstances(std::move(circumstances)), statistics(std::move(gathered)) {
+  const bool unmeasured = recipe.walk == Walk::in_parts && !statistics.kept.empty();
+  const Sizes sizes = unmeasured ? estimate_sizes(with_shapes_of(prepared, statistics.kept.front().sample))
+                                 : measured_sizes(prepared, statistics);
+  workload = workload_of(prepared, sizes, statistics.runs);
+  allowance = allowance_for(workload, recipe.budget, statistics.kept.size(), resources.spare);
+  samples = split_samples(statistics.kept, allowance, recipe.walk);
+  // A compiler that calibrates for itself takes them all.
+  if (!target.runtime.compiles) statistics.kept.resize(allowance.checking);
+}
+
+bool Evidence::can_run_trials(const Draft& draft) {
+  const auto is_ours = [](const std::optional<Choice>& choice) {
+    return choice && choice->precision != Precision::floating && choice->cause != Cause::inherited;
+  };
+  if (std::ranges::none_of(draft.choices, is_ours)) return false;
+  if (provenance == Provenance::statistics || provenance == Provenance::noise) {
+    if (recipe.needs.metric) fail_input("a metric can steer repair only with data. Give some");
+    if (!statistics.values.empty())
+      monitor.note("without --data, equalisation, compensated rounding, the choice of ranges and repair were left out");
+    return false;
+  }
+  if (!allowance.fits) {
+    if (recipe.needs.metric) fail_limit("there is too little memory for a metric to steer repair. Raise --max-memory");
+    monitor.warn(
+        "there is too little memory to refine, so only biases were corrected. Raise --max-memory for a more accurate "
+        "result");
+    return false;
+  }
+  steered = true;
+  if (allowance.affordable || recipe.needs.of_accuracy()) return true;
+  monitor.note(
+      "refining a model this slow would take longer than calibrating on so few samples, so only biases were corrected; "
+      "give more samples, or use --effort thorough");
+  return false;
+}
+
+Score Evidence::score(Draft draft) {
+  if (!scorer_) scorer_.emplace(draft.graph, samples.judge, target, resources, monitor);
+  return scorer_->score(std::move(draft));
+}
+
+Score Evidence::score_of_current(const Draft& draft) {
+  if (!current_) {
+    const Stage stage(monitor, "Judging");
+    current_ = score(draft);
+  }
+  return *current_;
+}
+
+const Survey* Evidence::survey(const Draft& draft) {
+  if (std::exchange(surveyed_, true)) return survey_if_made();
+  const double sqnr_db = score_of_current(draft).sqnr_db;
+  // Random tokens say too little about a layer to search a fair result for the sensitive ones.
+  if (sqnr_db >= (is_invented() ? kPoorDb : kAmpleDb) && !recipe.needs.of_accuracy()) return nullptr;
+  survey_ =
+      survey_sensitivity(draft, *this, fewest_probe_trials(sqnr_db, allowance.probes, recipe.needs.of_accuracy()));
+  if (!survey_) monitor.note("the model is too large for repair at this effort; --effort thorough searches it");
+  return survey_if_made();
+}
+
+std::vector<TapRequest> Evidence::take_stale_values(const Draft& draft) {
+  std::vector<TapRequest> requests;
+  if (std::exchange(resketched_, true)) return requests;
+  for (const auto& entry : draft.equalised) {
+    if (draft.channels.contains(entry.first)) requests.push_back({draft.graph.find_value(entry.first)});
+    statistics.values.erase(entry.first);
+  }
+  return requests;
+}
+
+StatisticsData Evidence::release() {
+  scorer_.reset();
+  samples = {};
+  platform::trim_heap();
+  return std::move(statistics);
+}
+
+void Evidence::run_with_taps(const Graph& graph, std::vector<Tap> taps, std::span<const Sample> fed,
+                             const std::function<void(std::size_t)>& after_each) const {
+  Stage stage(monitor, "Measuring layers", fed.size(), "sample");
+  {
+    const Session session(graph, resources.session, std::move(taps));
+    parallel_for(fed.size(), resources.workers, [&](std::size_t index) {
+      // Also after a failure, since other runs may be waiting for this one.
+      const std::shared_ptr<void> finish(nullptr, [&](void*) {
+        if (after_each) after_each(index);
+      });
+      session.feed(fed[index], &index);
+      stage.advance();
+    });
+  }
+  platform::trim_heap();
+}
+
+}  // namespace octile

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/monitor.h"
+#include "calibrate/pass.h"
+#include "refine/allowance.h"
+#include "refine/measure/scorer.h"
+#include "refine/measure/sensitivity.h"
+#include "refine/recipe.h"
+
+namespace octile {
+
+/// The kept samples, split once.
+struct Samples {
+  std::vector<Sample> check;  ///< for the final check
+  std::vector<Sample> judge;  ///< decide which changes are kept
+  std::vector<Sample> fit;    ///< shape the changes
+  bool disjoint = false;      ///< those for the check are in neither of the others
+};
+
+/// Where the samples came from. Only `data` and `random_tokens` are enough to run trials on.
+enum class Provenance { data, statistics, random_tokens, noise };
+
+/// What stays the same for all steps.
+struct Circumstances {
+  const Recipe& recipe;
+  const Target& target;
+  const RangeChooser& chooser;
+  const Graph& reference;  ///< the float model as the user has it
+  Resources resources;
+  std::string provider;  ///< that the model's parts run on
+  Provenance provenance = Provenance::data;
+  Monitor& monitor;
+};
+
+/// All that steps know of the data: its statistics, its samples, and what trials on them have shown.
+class Evidence : public Circumstances {
+ public:
+  Evidence(Circumstances circumstances, const Graph& prepared, StatisticsData gathered);
+
+  /// Whether there are data, memory and work to spare for trials. If not, it tells the user why.
+  bool can_run_trials(const Draft& draft);
+  /// Loads and runs the quantized model that the draft stands for.
+  Score score(Draft draft);
+  /// The same, remembered until `draft_changed`.
+  Score score_of_current(const Draft& draft);
+  void draft_changed(std::optional<Score> known = {}) { current_ = known; }
+
+  /// Measured on first use. Null where the result is good already, or the work allowed is too little.
+  const Survey* survey(const Draft& draft);
+  const Survey* survey_if_made() const { return survey_ ? &*survey_ : nullptr; }
+
+  /// The values that equalising changed and no pass has seen since. The caller's pass must sketch them.
+  std::vector<TapRequest> take_stale_values(const Draft& draft);
+  /// Runs the float model over some samples for its taps, which get the index of the sample as their context.
+  void run_with_taps(const Graph& graph, std::vector<Tap> taps, std::span<const Sample> fed,
+                     const std::function<void(std::size_t)>& after_each = {}) const;
+
+  /// Whether the final check's samples have steered nothing.
+  bool is_held_out() const { return steered ? samples.disjoint : statistics.values.empty(); }
+  bool is_invented() const { return provenance >= Provenance::random_tokens; }
+  /// Frees the samples and the float model's answers, and hands on the statistics.
+  StatisticsData release();
+
+  StatisticsData statistics;
+  Workload workload;
+  Allowance allowance;
+  Samples samples;
+  bool steered = false;  ///< a step has used the samples
+
+ private:
+  std::optional<Scorer> scorer_;
+  std::optional<Score> current_;
+  std::optional<Survey> survey_;
+  bool surveyed_ = false, resketched_ = false;
+};
+
+}  // namespace octile

@@ -1,0 +1,39 @@
+#pragma once
+
+// The decisions of refining that hang on thresholds. They are plain functions, so that tables can test them.
+
+#include <cstddef>
+#include <span>
+
+#include "refine/measure/scorer.h"
+#include "refine/recipe.h"
+#include "refine/repair/lifts.h"
+
+namespace octile {
+
+/// Above this, error no longer shows in a task's metric.
+inline constexpr double kAmpleDb = 42;
+inline constexpr double kGoodDb = 25, kFairDb = 20, kRuinedDb = 10;
+/// One bit of precision.
+inline constexpr double kLargeGainDb = 6;
+/// The final check uses other samples than those that steer, so repair aims this much higher than a need.
+inline constexpr double kMarginDb = 1;
+
+struct Gain {
+  bool accepted = false;
+  double db = 0;
+};
+
+Gain gain_of(const Score& before, const Score& after, Acceptance acceptance);
+
+/// The trials that measure sensitivity even where the allowance does not pay for them.
+std::size_t fewest_probe_trials(double sqnr_db, std::size_t probes, bool demanded);
+
+/// How many of the lifts to make when the user states no need: those up to the knee of accuracy against speed.
+std::size_t lifts_to_knee(std::span<const Lift> lifts, double sqnr_db, double float_time);
+
+/// A result that is not yet good may pay more than the knee allows, but only for a large gain. Returns the best count
+/// of lifts for that, or `count` if there is none. `sqnr_db` is the result's with `count` lifts.
+std::size_t lifts_for_large_gain(std::span<const Lift> lifts, std::size_t count, double sqnr_db, double float_time);
+
+}  // namespace octile

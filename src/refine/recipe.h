@@ -1,0 +1,80 @@
+#pragma once
+
+// What one run does, in terms that name no mode and no effort. `recipe_for` makes it from the options.
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "calibrate/choose.h"
+#include "calibrate/keeper.h"
+#include "octile/report.h"
+#include "plan/draft.h"
+
+namespace octile {
+
+class Evidence;
+
+/// What a step has to tell the user. Nothing, as opposed to an empty list, means that it left the draft as it was.
+using Outcomes = std::optional<std::vector<RefinementOutcome>>;
+
+inline const Outcomes kChangedQuietly(std::in_place);
+
+inline Outcomes outcome(std::string name, std::string detail, bool kept = true) {
+  return std::vector{RefinementOutcome{std::move(name), kept, std::move(detail)}};
+}
+
+enum class Acceptance {
+  always,
+  by_itself,       ///< the step runs trials of its own, and changes the draft only for the better
+  if_better,       ///< on samples that did not shape the change
+  if_never_worse,  ///< also on the worst of those samples, since the step clips rare values
+};
+
+/// How samples go through the model while it is refined.
+enum class Walk { whole_model, in_parts };
+
+/// How much a run may spend. Work is counted in multiply-adds, never in seconds, so that every run gives one result.
+struct Budget {
+  KeepLimits keep;                  ///< the samples that are held for refining and the check
+  double check_products = 0;        ///< for each of the two models in the final check
+  std::size_t check_share = 1;      ///< the check takes at most one in this many of the kept samples
+  double work = 0;                  ///< on trials, as a multiple of the usual amount
+  std::size_t most_probes = 0;      ///< runs of the model that measure the layers' sensitivity
+  std::size_t probed_rows = 0;      ///< the same in parts, as rows of each layer's input
+  std::size_t hessian_rows = 0;     ///< patches for each layer
+  std::size_t hessian_block = 0;    ///< columns
+  std::uint64_t hessian_bytes = 0;  ///< at a time
+};
+
+/// The quality that the user demands.
+struct Needs {
+  std::optional<double> min_sqnr, min_speedup, max_drop;
+  std::function<double(const std::filesystem::path& model)> metric;
+
+  bool of_accuracy() const { return min_sqnr || metric; }
+};
+
+struct Recipe {
+  struct Step {
+    Outcomes (*apply)(Draft&, Evidence&);
+    Acceptance acceptance = Acceptance::always;
+  };
+
+  Goal goal;
+  RangeGoal ranges;
+  std::vector<Step> steps;
+  std::set<Refinement> refinements;  ///< that the steps may make
+  Walk walk = Walk::whole_model;
+  Budget budget;
+  Needs needs;
+  bool invents_tokens = false;  ///< a language model without data is refined on random tokens
+
+  bool allows(Refinement refinement) const { return refinements.contains(refinement); }
+  bool runs_trials() const { return budget.work > 0; }
+};
+
+}  // namespace octile

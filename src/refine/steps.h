@@ -1,0 +1,30 @@
+#pragma once
+
+// The steps that recipes are made of. options/recipe.cc gives their order.
+
+#include "refine/evidence.h"
+
+namespace octile::steps {
+
+/// Chooses each activation's range from its statistics, and leaves float what cannot have one.
+Outcomes calibrate_ranges(Draft& draft, Evidence& evidence);
+Outcomes spare_slow(Draft& draft, Evidence& evidence);
+Outcomes correct_biases(Draft& draft, Evidence& evidence);
+Outcomes smoothquant(Draft& draft, Evidence& evidence);
+Outcomes gptq(Draft& draft, Evidence& evidence);
+/// Measures again the values that equalising changed, and chooses their ranges by the user's method.
+Outcomes recalibrate(Draft& draft, Evidence& evidence);
+Outcomes use_dynamic_ranges(Draft& draft, Evidence& evidence);
+Outcomes clip_ranges(Draft& draft, Evidence& evidence);
+Outcomes unclip_sensitive_ranges(Draft& draft, Evidence& evidence);
+Outcomes mix_precisions(Draft& draft, Evidence& evidence);
+/// AWQ, GPTQ and the measuring of sensitivity, in one pass over the model's parts.
+Outcomes round_in_parts(Draft& draft, Evidence& evidence);
+/// Searches for each 4-bit block's best scale, where `round_in_parts` has not.
+Outcomes search_scales(Draft& draft, Evidence& evidence);
+/// Raises the most sensitive 4-bit weights to 8 bits, within the size budget.
+Outcomes spend_bits(Draft& draft, Evidence& evidence);
+/// Gives the nearest codes to the weights that have none for their present scales.
+Outcomes round_the_rest(Draft& draft, Evidence& evidence);
+
+}  // namespace octile::steps

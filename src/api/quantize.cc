@@ -4,6 +4,7 @@
 
 #include "api/deliver.h"
 #include "api/gather.h"
+#include "api/metric.h"
 #include "base/fail.h"
 #include "base/text.h"
 #include "calibrate/derive.h"
@@ -60,7 +61,8 @@ Evidence gather_evidence(Job& job, const Data& data, const Recipe& recipe, const
                             : !invented.empty()  ? Provenance::random_tokens
                             : gathered.synthetic ? Provenance::noise
                                                  : Provenance::statistics;
-  return {{recipe, job.target, chooser, job.reference(), job.resources, gathered.provider, origin, job.monitor},
+  return {{recipe, job.target, chooser, job.reference(), job.resources, gathered.provider, origin, job.monitor,
+           drop_measure(job)},
           graph,
           std::move(gathered.statistics)};
 }

@@ -43,6 +43,14 @@ bool only_moves_values(const Graph& graph, const Node& node) {
 
 bool reads_only_shape(const Node& node) { return node.is("Shape") || node.is("Size"); }
 
+std::vector<int> gain_inputs(const Graph& graph, const Node& node) {
+  if (node.is("Mul")) return {graph.constant(node.input(0)) != nullptr ? 0 : 1};
+  if (node.is("LayerNormalization")) return node.input(2) == kNone ? std::vector{1} : std::vector{1, 2};
+  if (node.is("RMSNormalization") || node.is("SimplifiedLayerNormalization")) return {1};
+  if (node.domain == "com.microsoft" && node.op == "SkipSimplifiedLayerNormalization") return {2};
+  return {};
+}
+
 Use bias_after(const Graph& graph, const Node& matmul) {
   const NodeId reader = graph.sole_reader(matmul.output());
   const Tensor* weight = graph.constant(matmul.input(1));

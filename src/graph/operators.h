@@ -18,6 +18,9 @@ bool only_moves_values(const Graph& graph, const Node& node);
 /// Whether the node reads just the shape of its input.
 bool reads_only_shape(const Node& node);
 
+/// The inputs of a norm or a Mul that scale the channels of its first output, and nothing else. A second one is a bias.
+std::vector<int> gain_inputs(const Graph& graph, const Node& node);
+
 /// The Add of a per-column constant that alone reads a MatMul's output, and which of its inputs that constant is.
 /// Its node is kNone if there is none.
 Use bias_after(const Graph& graph, const Node& matmul);

@@ -54,13 +54,16 @@ void list_steps_for_integers(const Options& options, const Target& target, Recip
   add(true, {steps::correct_biases});
   add(equalises, {steps::smoothquant, if_better});
   add(recipe.allows(Refinement::rounding), {steps::gptq, if_better});
+  add(recipe.allows(Refinement::rounding) && target.weights.blocks && !options.overrides.empty(),
+      {steps::round_in_parts, if_better});
   add(equalises, {steps::recalibrate, by_itself});
   add(ranges && options.mode == Mode::automatic && options.format == Format::qdq,
       {steps::use_dynamic_ranges, if_better});
   add(ranges && options.activations != Activations::fp8, {steps::clip_ranges, if_never_worse});
   add(ranges && ours, {steps::unclip_sensitive_ranges, if_better});
   add(recipe.allows(Refinement::repair) && ours && !options.quantize_all, {steps::mix_precisions, by_itself});
-  add(recipe.runs_trials() || options.mode == Mode::dynamic, {steps::round_the_rest});
+  // A new scale for an input can change its weight's, where the bias is what limits that.
+  add(recipe.runs_trials(), {steps::round_the_rest});
   if (!ours) recipe.budget.keep = kBudgets[static_cast<std::size_t>(std::max(options.effort, Effort::standard))].keep;
 }
 
@@ -102,7 +105,7 @@ Recipe recipe_for(const Options& options, const Target& target, bool has_data) {
                 .ranges = {options.method, options.percentile, options.activations == Activations::int16,
                            is_on(Refinement::ranges)},
                 .budget = kBudgets[static_cast<std::size_t>(options.effort)],
-                .needs = {options.min_sqnr, options.min_speedup, options.max_drop, options.metric}};
+                .needs = {options.min_sqnr, options.min_speedup, options.max_drop}};
   using enum Refinement;
   for (const Refinement refinement : {bias_correction, rounding, ranges, equalisation, repair}) {
     if (is_on(refinement) && (recipe.runs_trials() || refinement == bias_correction))
@@ -111,10 +114,10 @@ Recipe recipe_for(const Options& options, const Target& target, bool has_data) {
   if (recipe.goal.weights_only()) {
     if (options.power_of_two)
       fail_input("--power-of-two has no effect with --mode {}; leave it out", name_of(options.mode));
-    if (options.metric)
+    if (options.max_drop && options.mode == Mode::weights8)
       fail_input(
-          "a metric has no effect with --mode {}, where --max-bits decides how many layers get 8 bits; leave it out",
-          name_of(options.mode));
+          "--max-drop has no effect with --mode weights8, which has no layers to raise. Check the result with 'octile "
+          "evaluate'");
     list_steps_for_weights(options, has_data, recipe);
   } else {
     list_steps_for_integers(options, target, recipe);

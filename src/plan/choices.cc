@@ -104,12 +104,14 @@ class Chooser {
     const Node& node = graph_.node(id);
     const bool layer = counts_as_layer(graph_, node);
     const std::string reason = "set by --override " + settings.nodes;
-    if (goal_.weights_only() && !has_weight(graph_, id)) return false;
+    const bool stores =
+        goal_.weights_only() || settings.precision == Precision::weights4 || settings.granularity == Granularity::block;
+    if (stores && (!has_weight(graph_, id) || !target_.weights.blocks)) return false;
     bool applied = false;
     if (settings.precision == Precision::floating) {
       choice = stays_float(Cause::requested, reason);
       applied = true;
-    } else if (goal_.weights_only()) {
+    } else if (stores) {
       return override_format(settings, id, reason, *choice);
     } else if (settings.precision && layer) {
       applied = at(id, *settings.precision).negotiable();
@@ -129,9 +131,9 @@ class Chooser {
   /// False if the target cannot store the layer's weight as asked.
   bool override_format(const Override& settings, NodeId id, const std::string& reason, Choice& choice) const {
     const Use use{id, graph_.node(id).is("Gather") ? 0 : 1};
-    Choice asked{use.input == 0 ? Precision::weights8 : goal_.usual, Cause::quantized, reason,
+    Choice asked{use.input == 0 || !goal_.weights_only() ? Precision::weights8 : goal_.usual, Cause::quantized, reason,
                  settings.granularity ? settings.granularity : choice.granularity};
-    if (settings.precision || choice.cause == Cause::requested) {
+    if (settings.precision || (choice.cause == Cause::requested && !is_integer(choice.precision))) {
       asked.precision = settings.precision.value_or(choice.precision);
       asked.cause = Cause::requested;
     }
@@ -193,12 +195,11 @@ Choices first_choices(const Graph& graph, const Target& target, const Goal& goal
     const Override& settings = overridden.settings;
     if (!settings.precision && !settings.granularity) continue;
     if (goal.weights_only() && settings.precision >= Precision::dynamic) {
-      fail_input("--override {}: --mode {} quantizes no activations. Use precision=float, weights8 or weights4",
-                 settings.nodes, name_of(goal.usual));
+      fail_input(
+          "--override {}: --mode {} quantizes no activations. For 4-bit weights beside integer layers, use --mode "
+          "static with an override for those weights",
+          settings.nodes, name_of(goal.usual));
     }
-    if (!goal.weights_only() &&
-        (settings.precision == Precision::weights4 || settings.granularity == Granularity::block))
-      fail_input("--override {}: blocks and 4 bits need --mode weights4 or weights8", settings.nodes);
     bool applied = false;
     for (const NodeId id : order) {
       if (overridden.covers(graph.node(id))) applied |= chooser.apply_override(settings, id, choices[id]);

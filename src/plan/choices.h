@@ -33,6 +33,7 @@ struct Choice {
   bool takes_quantizers() const { return is_integer(precision) && cause != Cause::inherited; }
   /// Whether speed or accuracy may still turn it to float.
   bool negotiable() const { return cause == Cause::quantized; }
+  bool stores_in_blocks() const { return precision == Precision::weights4 || granularity == Granularity::block; }
 };
 
 /// By node id. Every layer has one. Another node has one only if it is bound to a precision; placement decides the

@@ -78,7 +78,7 @@ struct Planned {
   Plan plan;
 };
 
-/// Chooses every scale.
+/// Chooses every scale. The weights that have formats must have been rounded.
 Planned make_plan(Draft draft, const Target& target);
 
 }  // namespace octile

@@ -23,22 +23,15 @@ class PlanMaker {
   Plan make() && {
     plan_.target = target_.name;
     plan_.decisions = decisions_of(graph_, placement_);
-    std::erase_if(plan_.decisions, [&](const Decision& each) {
-      return placement_.sites.empty() && !draft_.choices[graph_.find_node(each.node)] &&
-             each.node.find("_equalised") != std::string::npos;
-    });
     plan_.equalisation = std::move(draft_.equalisation);
     add_activations();
-    for (const NodeId id : placement_.order) {
-      const Weight* weight = draft_.weight_of(id);
-      if (weight != nullptr && !weight->format && draft_.is_quantized(*weight)) {
-        add_kernel_weight(*weight);
-      } else if (weight == nullptr && placement_.nodes[id].takes_quantizers() && placement_.hosts[id] == kNone) {
-        add_constant_operands(id);
-      }
-    }
     for (Weight& weight : draft_.weights) {
-      if (weight.format && weight.rounded && draft_.is_quantized(weight)) add_stored_weight(weight);
+      if (!draft_.is_quantized(weight)) continue;
+      weight.format ? add_stored_weight(weight) : add_kernel_weight(weight);
+    }
+    for (const NodeId id : placement_.order) {
+      if (draft_.weight_of(id) == nullptr && placement_.nodes[id].takes_quantizers() && placement_.hosts[id] == kNone)
+        add_constant_operands(id);
     }
     plan_.ranges = std::move(draft_.ranges);
     return std::move(plan_);

@@ -79,7 +79,7 @@ class FormatChooser {
           !has_weight(graph_, id))
         continue;
       const Node& node = graph_.node(id);
-      if (!goal_.weights_only()) {
+      if (!goal_.weights_only() && !choice->stores_in_blocks()) {
         add_for_kernel(id);
       } else if (node.is("Gather")) {
         tables.push_back(id);

@@ -15,19 +15,21 @@ namespace {
 Samples split_samples(std::span<const KeptSample> kept, const Allowance& allowance, Walk walk) {
   Samples samples{.check = feeds_of(kept.first(allowance.checking)), .disjoint = kept.size() > allowance.checking};
   const std::span<const KeptSample> usable = kept.subspan(samples.disjoint ? allowance.checking : 0);
+  if (walk == Walk::in_parts) {
+    // A walk in parts makes one pass only, so it can afford to fit to every sample.
+    samples.judge = samples.check;
+    samples.fit = feeds_of(usable);
+    return samples;
+  }
   samples.judge = feeds_of(usable.first(allowance.judging));
-  // A walk in parts makes one pass only, so it can afford every sample.
-  samples.fit =
-      feeds_of(walk == Walk::in_parts
-                   ? usable
-                   : usable.subspan(usable.size() > allowance.judging ? allowance.judging : 0, allowance.fitting));
+  samples.fit = feeds_of(usable.subspan(usable.size() > allowance.judging ? allowance.judging : 0, allowance.fitting));
   return samples;
 }
 
 }  // namespace
 
 Evidence::Evidence(Circumstances circumstances, const Graph& prepared, StatisticsData gathered)
-    : Circumstances(std::move(circumstances)), statistics(std::move(gathered)) {
+    : Circumstances(std::move(circumstances)), statistics(std::move(gathered)), prepared_(prepared) {
   const bool unmeasured = recipe.walk == Walk::in_parts && !statistics.kept.empty();
   const Sizes sizes = unmeasured ? estimate_sizes(with_shapes_of(prepared, statistics.kept.front().sample))
                                  : measured_sizes(prepared, statistics);
@@ -44,13 +46,14 @@ bool Evidence::can_run_trials(const Draft& draft) {
   };
   if (std::ranges::none_of(draft.choices, is_ours)) return false;
   if (provenance == Provenance::statistics || provenance == Provenance::noise) {
-    if (recipe.needs.metric) fail_input("a metric can steer repair only with data. Give some");
+    if (recipe.needs.max_drop) fail_input("--max-drop can steer repair only with data. Give some");
     if (!statistics.values.empty())
       monitor.note("without --data, equalisation, compensated rounding, the choice of ranges and repair were left out");
     return false;
   }
   if (!allowance.fits) {
-    if (recipe.needs.metric) fail_limit("there is too little memory for a metric to steer repair. Raise --max-memory");
+    if (recipe.needs.max_drop)
+      fail_limit("there is too little memory for --max-drop to steer repair. Raise --max-memory");
     monitor.warn(
         "there is too little memory to refine, so only biases were corrected. Raise --max-memory for a more accurate "
         "result");
@@ -65,7 +68,7 @@ bool Evidence::can_run_trials(const Draft& draft) {
 }
 
 Score Evidence::score(Draft draft) {
-  if (!scorer_) scorer_.emplace(draft.graph, samples.judge, target, resources, monitor);
+  if (!scorer_) scorer_.emplace(prepared_, samples.judge, target, resources, monitor);
   return scorer_->score(std::move(draft));
 }
 

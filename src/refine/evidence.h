@@ -35,6 +35,8 @@ struct Circumstances {
   std::string provider;  ///< that the model's parts run on
   Provenance provenance = Provenance::data;
   Monitor& monitor;
+  /// How far the user's metric falls on a quantized model. Set if they limit that.
+  std::function<double(const Graph& quantized)> drop_of;
 };
 
 /// All that steps know of the data: its statistics, its samples, and what trials on them have shown.
@@ -62,6 +64,11 @@ class Evidence : public Circumstances {
 
   /// Whether the final check's samples have steered nothing.
   bool is_held_out() const { return steered ? samples.disjoint : statistics.values.empty(); }
+  /// For a step that has let the final check's samples decide.
+  void spoil_check() {
+    steered = true;
+    samples.disjoint = false;
+  }
   bool is_invented() const { return provenance >= Provenance::random_tokens; }
   /// Frees the samples and the float model's answers, and hands on the statistics.
   StatisticsData release();
@@ -73,6 +80,7 @@ class Evidence : public Circumstances {
   bool steered = false;  ///< a step has used the samples
 
  private:
+  const Graph& prepared_;
   std::optional<Scorer> scorer_;
   std::optional<Score> current_;
   std::optional<Survey> survey_;

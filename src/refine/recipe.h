@@ -4,7 +4,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <set>
 #include <vector>
@@ -53,9 +52,8 @@ struct Budget {
 /// The quality that the user demands.
 struct Needs {
   std::optional<double> min_sqnr, min_speedup, max_drop;
-  std::function<double(const std::filesystem::path& model)> metric;
 
-  bool of_accuracy() const { return min_sqnr || metric; }
+  bool of_accuracy() const { return min_sqnr || max_drop; }
 };
 
 struct Recipe {

@@ -7,6 +7,8 @@
 #include <numeric>
 #include <ranges>
 
+#include "graph/operators.h"
+
 namespace octile {
 namespace {
 
@@ -98,15 +100,6 @@ class FactorSearch {
   std::vector<std::vector<float>> rows_;
 };
 
-/// The inputs of the node that scale its output's channels, if scaling all of them scales that output alone.
-std::vector<int> gains_of(const Graph& graph, const Node& node) {
-  if (node.is("Mul")) return {graph.constant(node.input(0)) != nullptr ? 0 : 1};
-  if (node.is("LayerNormalization")) return node.input(2) == kNone ? std::vector{1} : std::vector{1, 2};
-  if (node.is("RMSNormalization") || node.is("SimplifiedLayerNormalization")) return {1};
-  if (node.domain == "com.microsoft" && node.op == "SkipSimplifiedLayerNormalization") return {2};
-  return {};
-}
-
 }  // namespace
 
 float median(std::vector<float> values) {
@@ -126,7 +119,7 @@ std::vector<ChannelEdit> input_edits(const Graph& graph, std::span<const Use> re
   const Node* maker = graph.producer(id);
   const bool own = maker != nullptr && !maker->frozen && maker->output() == id && !graph.value(id).is_output() &&
                    graph.value(id).uses().size() == readers.size();
-  const std::vector<int> gains = own ? gains_of(graph, *maker) : std::vector<int>();
+  const std::vector<int> gains = own ? gain_inputs(graph, *maker) : std::vector<int>();
   const bool folds = !gains.empty() && std::ranges::all_of(gains, [&](int input) {
     const Tensor* gain = graph.constant(maker->input(input));
     return gain != nullptr && gain->type() == DataType::float32 && gain->size() == factors.size() &&

@@ -186,7 +186,7 @@ Outcomes steps::smoothquant(Draft& draft, Evidence& evidence) {
   const std::size_t places = equalise(draft, evidence);
   if (places == 0) return {};
   complete_ranges(draft.graph, draft.ranges);
-  correct_biases(draft, evidence);
+  round_the_rest(draft, evidence);
   return outcome("equalisation", counted(places, "place"));
 }
 

@@ -36,7 +36,7 @@ class StreamWalk {
     for (std::size_t next = 0; next < stream_.values.size(); ++next) {
       const ValueId id = stream_.values[next];
       const Value& value = graph_.value(id);
-      sound_ = !value.is_output() && value.producer() != kNone && add_writer(value.producer()) && sound_;
+      sound_ = !value.is_output() && value.producer() != kNone && add_writer(id) && sound_;
       for (const Use use : value.uses()) sound_ = add_reader(use) && sound_;
     }
     if (!sound_) return std::nullopt;
@@ -77,23 +77,23 @@ class StreamWalk {
     return static_cast<std::size_t>(axis < 0 ? tensor->shape().back() : tensor->shape()[axis]) == channels_;
   }
 
-  bool add_writer(NodeId id) {
+  bool add_writer(ValueId written) {
+    const NodeId id = graph_.value(written).producer();
     const Node& node = graph_.node(id);
     if (commutes(node)) return pass_through(node);
     if (node.frozen) return false;
-    if (node.is("LayerNormalization")) {
-      const bool last_axis =
-          graph_.constant(node.input(1)) != nullptr && graph_.constant(node.input(1))->shape().size() == 1;
-      return !images_ && last_axis && add_source({id, 1}, -1) && add_source({id, 2}, -1, true);
+    if (const std::vector<int> gains = gain_inputs(graph_, node); !gains.empty()) {
+      const Tensor* gain = graph_.constant(node.input(gains[0]));
+      const bool last_axis = node.is("Mul") || (gain != nullptr && gain->shape().size() == 1);
+      return !images_ && last_axis && written == node.output() && add_source({id, gains[0]}, -1) &&
+             (gains.size() == 1 || add_source({id, gains[1]}, -1, true));
     }
     if (node.is("Add")) {
       const int side = graph_.constant(node.input(1)) != nullptr ? 1 : 0;
       const ValueId before = node.input(1 - side);
       return !images_ && graph_.sole_reader(before) == id && graph_.producer(before) != nullptr &&
-             !commutes(*graph_.producer(before)) && add_source({id, side}, -1, true) &&
-             add_writer(graph_.value(before).producer());
+             !commutes(*graph_.producer(before)) && add_source({id, side}, -1, true) && add_writer(before);
     }
-    if (node.is("Mul")) return !images_ && add_source({id, graph_.constant(node.input(1)) != nullptr ? 1 : 0}, -1);
     const std::optional<Layer> layer = rescalable_layer(graph_, id);
     if (!layer || layer->is_convolution() != images_) return false;
     stream_.writers.push_back(*layer);

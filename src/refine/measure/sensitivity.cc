@@ -184,7 +184,7 @@ std::vector<LayerHarm> worst_layers(const Graph& graph, const Placement& placeme
   }
   std::vector<LayerHarm> layers;
   for (const NodeId id : placement.order) {
-    if (placement.nodes[id].precision == Precision::floating || !layer_of(graph, id)) continue;
+    if (placement.nodes[id].precision == Precision::floating || !has_weight(graph, id)) continue;
     layers.push_back({graph.node(id).name(), decibels(1, losses[id] + sensitivity.of_weights[id])});
   }
   std::ranges::stable_sort(layers, {}, &LayerHarm::sqnr_db);

@@ -43,6 +43,20 @@ Tap noise_tap(const Graph& graph, NodeId id, std::vector<float> deviations, std:
   });
 }
 
+/// A table's rows are rounded as they are looked up. Each has its own scale, unless `shared` has one for all.
+Tap table_tap(ValueId looked_up, const Quantizer& shared, std::size_t source) {
+  const float fixed = shared.granularity == Granularity::tensor ? shared.scales[0] : 0;
+  return switchable(
+      looked_up, source, [fixed, most = shared.highest](const Activation& in, std::span<float> out, const Switch&) {
+        const auto width = static_cast<std::size_t>(in.shape.back());
+        for (std::size_t at = 0; at < out.size(); at += width) {
+          const Extremes row = extremes_of(in.values.subspan(at, width));
+          const float scale = fixed > 0 ? fixed : std::max({-row.low, row.high, 1e-30F}) / static_cast<float>(most);
+          fake_quantize(in.values.subspan(at, width), out.subspan(at, width), scale, 0, -most, most);
+        }
+      });
+}
+
 std::vector<ValueId> logits_of(const Graph& graph) {
   std::vector<ValueId> logits;
   for (const ValueId output : graph.outputs()) {
@@ -92,9 +106,14 @@ std::vector<Tap> Simulator::make_taps(const Draft& draft, const Placement& place
       sources_.push_back({.group = group});
     }
     const Weight* weight = draft.weight_of(id);
-    if (weight == nullptr || !weight->rounded || weight->rounded->noise.empty() || !draft.is_quantized(*weight))
+    if (weight == nullptr || !draft.is_quantized(*weight)) continue;
+    if (is_embedding(graph, graph.node(id)) && !weight->format) {
+      taps.push_back(table_tap(graph.node(id).output(), weight_quantizer(draft, target, id, 0), sources_.size()));
+    } else if (layer_of(graph, id) && weight->rounded && !weight->rounded->noise.empty()) {
+      taps.push_back(noise_tap(graph, id, weight->rounded->noise, sources_.size()));
+    } else {
       continue;
-    taps.push_back(noise_tap(graph, id, weight->rounded->noise, sources_.size()));
+    }
     drafted_.push_back({sources_.size()});
     sources_.push_back({.layer = id});
   }

@@ -79,7 +79,8 @@ class LiftRanker {
   Lift assess(const Candidate& candidate, const Placement& placement) const {
     Lift lift{candidate.nodes, lifted(candidate), sensitivity_.total(placement), speed_.time_of(placement)};
     for (const NodeId id : placement.order) {
-      const Tensor* weight = choices_[id] ? graph_.constant(graph_.node(id).input(1)) : nullptr;
+      const Tensor* weight =
+          choices_[id] ? graph_.constant(graph_.node(id).input(graph_.node(id).is("Gather") ? 0 : 1)) : nullptr;
       if (weight != nullptr)
         lift.bytes +=
             static_cast<double>(weight->size()) * (placement.nodes[id].precision == Precision::floating ? 4 : 1);

@@ -113,7 +113,9 @@ std::vector<RoundingTask> rounding_tasks(const Draft& draft, const Placement& pl
   return tasks;
 }
 
-Outcomes steps::correct_biases(Draft& draft, Evidence& evidence) {
+namespace {
+
+void round_kernel_weights(Draft& draft, const Evidence& evidence) {
   const Stage stage(evidence.monitor, "Rounding");
   const int threads = evidence.resources.threads;
   const Placement placement = spare_unmeasured(draft, evidence.target);
@@ -126,15 +128,21 @@ Outcomes steps::correct_biases(Draft& draft, Evidence& evidence) {
     if (!rounded || rounded->quantizer.scales != tasks[index].weights.scales)
       rounded = round_and_correct(draft.graph, tasks[index], draft.channels);
   });
-  const auto is_shifted = [](const Weight& weight) { return weight.rounded && !weight.rounded->bias_shifts.empty(); };
-  return std::ranges::any_of(draft.weights, is_shifted) ? outcome("bias correction", "") : kChangedQuietly;
 }
 
+}  // namespace
+
 Outcomes steps::round_the_rest(Draft& draft, Evidence& evidence) {
-  // A new scale for an input can change its weight's, where the bias is what limits that.
-  if (!evidence.recipe.goal.weights_only()) correct_biases(draft, evidence);
+  if (!evidence.recipe.goal.weights_only()) round_kernel_weights(draft, evidence);
   round_stored_weights(draft, evidence);
   return kChangedQuietly;
+}
+
+Outcomes steps::correct_biases(Draft& draft, Evidence& evidence) {
+  round_the_rest(draft, evidence);
+  const auto shifted = std::ranges::count_if(
+      draft.weights, [](const Weight& weight) { return weight.rounded && !weight.rounded->bias_shifts.empty(); });
+  return shifted > 0 ? outcome("bias correction", "") : kChangedQuietly;
 }
 
 }  // namespace octile

@@ -34,11 +34,14 @@ constexpr std::size_t kMostProbedSamples = 8;
 std::vector<Use> matrix_readers(const Draft& draft) {
   std::vector<Use> readers;
   for (const Weight& weight : draft.weights) {
-    if (weight.format && weight_matrix(draft.graph, weight.readers.front()))
+    if (weight.format && draft.is_quantized(weight) && weight_matrix(draft.graph, weight.readers.front()))
       readers.insert(readers.end(), weight.readers.begin(), weight.readers.end());
   }
   return readers;
 }
+
+/// Beside integer layers, SmoothQuant has scaled the inputs already.
+bool uses_awq(const Recipe& recipe) { return recipe.goal.weights_only() && recipe.allows(Refinement::equalisation); }
 
 /// Layers that read one value in one part. A weight that several layers share has a group of its own, for all their
 /// inputs together.
@@ -56,7 +59,7 @@ class PartWalker {
         graph_(draft.graph),
         evidence_(evidence),
         monitor_(evidence.monitor),
-        samples_(std::move(evidence.samples.fit)),
+        samples_(evidence.recipe.walk == Walk::in_parts ? std::move(evidence.samples.fit) : evidence.samples.fit),
         session_(evidence.resources.session),
         spill_(footprint_of(draft, evidence.resources.allowed).spills),
         parts_(cut_into_parts(graph_, matrix_readers(draft))),
@@ -115,8 +118,7 @@ class PartWalker {
     for (const Weight* weight : group.weights)
       scaled.push_back({*weight_matrix(graph_, weight->readers.front()), *weight->format});
     const auto alone = [](const Weight* weight) { return weight->readers.size() == 1; };
-    if (!evidence_.recipe.allows(Refinement::equalisation) || !std::ranges::all_of(group.weights, alone))
-      scaled.clear();
+    if (!uses_awq(evidence_.recipe) || !std::ranges::all_of(group.weights, alone)) scaled.clear();
     group.inputs.emplace(graph_.node(group.readers.front().node), width_of(group), std::move(scaled));
   }
 
@@ -333,6 +335,7 @@ class PartWalker {
 }  // namespace
 
 Outcomes steps::round_in_parts(Draft& draft, Evidence& evidence) {
+  if (matrix_readers(draft).empty()) return {};
   evidence.steered = true;
   const std::vector<ChannelEdit> edits = PartWalker(draft, evidence).run();
   apply_channel_edits(draft.graph, edits);
@@ -340,13 +343,14 @@ Outcomes steps::round_in_parts(Draft& draft, Evidence& evidence) {
   Outcomes outcomes = kChangedQuietly;
   const auto tell = [&](Refinement refinement, const char* what, auto test) {
     const auto count = static_cast<std::size_t>(std::ranges::count_if(draft.weights, test));
-    if (evidence.recipe.allows(refinement))
-      outcomes->push_back({std::string(name_of(refinement)), count > 0, counted(count, "weight") + what});
+    outcomes->push_back({std::string(name_of(refinement)), count > 0, counted(count, "weight") + what});
   };
-  tell(Refinement::equalisation, " scaled to suit the inputs",
-       [](const Weight& weight) { return !weight.factors.empty(); });
-  tell(Refinement::rounding, " with errors compensated",
-       [](const Weight& weight) { return !weight.rounded->noise.empty(); });
+  if (uses_awq(evidence.recipe))
+    tell(Refinement::equalisation, " scaled to suit the inputs",
+         [](const Weight& weight) { return !weight.factors.empty(); });
+  if (evidence.recipe.allows(Refinement::rounding))
+    tell(Refinement::rounding, " with errors compensated",
+         [](const Weight& weight) { return weight.format && !weight.rounded->noise.empty(); });
   return outcomes;
 }
 

@@ -1,6 +1,7 @@
 #include "data/random_tokens.h"
 
 #include <algorithm>
+#include <set>
 
 #include "data/source.h"
 #include "graph/layers.h"
@@ -10,12 +11,14 @@ namespace octile {
 
 Data random_tokens(const Graph& graph) {
   constexpr std::size_t kTokens = 2048;
-  constexpr std::int64_t kLeastVocabulary = 1024;
-  const bool has_vocabulary = std::ranges::any_of(ordered_nodes(graph), [&](NodeId id) {
-    return is_embedding(graph, graph.node(id)) &&
-           graph.constant(graph.node(id).input(0))->shape()[0] >= kLeastVocabulary;
-  });
-  if (!has_vocabulary) return {};
+  std::set<std::size_t> vocabularies;
+  bool predicts_tokens = false;
+  for (const NodeId id : ordered_nodes(graph)) {
+    if (is_embedding(graph, graph.node(id)) && is_large_table(graph, graph.node(id)))
+      vocabularies.insert(graph.constant(graph.node(id).input(0))->shape()[0]);
+    if (const std::optional<Layer> layer = layer_of(graph, id)) predicts_tokens = vocabularies.contains(layer->outputs);
+  }
+  if (!predicts_tokens) return {};
   std::vector<Sample> samples;
   for (std::size_t tokens = 0; tokens < kTokens;) {
     std::size_t longest = 16;

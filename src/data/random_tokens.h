@@ -5,8 +5,8 @@
 
 namespace octile {
 
-/// A language model's outlying channels show on any tokens, and a dynamic range never clips, so random tokens are
-/// enough to refine with. Empty for other models.
+/// A decoder's outlying channels show on any tokens, and a dynamic range never clips, so random tokens are enough to
+/// refine it with. Empty unless the last layer scores the vocabulary: an encoder fitted so does worse on real text.
 Data random_tokens(const Graph& graph);
 
 }  // namespace octile

@@ -60,6 +60,7 @@ void list_steps_for_integers(const Options& options, const Target& target, Recip
   add(ranges && options.mode == Mode::automatic && options.format == Format::qdq,
       {steps::use_dynamic_ranges, if_better});
   add(ranges && options.activations != Activations::fp8, {steps::clip_ranges, if_never_worse});
+  add(ours && !options.quantize_all, {steps::protect_discrete_choices});
   add(ranges && ours, {steps::unclip_sensitive_ranges, if_better});
   add(recipe.allows(Refinement::repair) && ours && !options.quantize_all, {steps::mix_precisions, by_itself});
   // A new scale for an input can change its weight's, where the bias is what limits that.
@@ -105,7 +106,8 @@ Recipe recipe_for(const Options& options, const Target& target, bool has_data) {
                 .ranges = {options.method, options.percentile, options.activations == Activations::int16,
                            is_on(Refinement::ranges)},
                 .budget = kBudgets[static_cast<std::size_t>(options.effort)],
-                .needs = {options.min_sqnr, options.min_speedup, options.max_drop}};
+                .needs = {options.min_sqnr, options.min_speedup, options.max_drop},
+                .task = options.task};
   using enum Refinement;
   for (const Refinement refinement : {bias_correction, rounding, ranges, equalisation, repair}) {
     if (is_on(refinement) && (recipe.runs_trials() || refinement == bias_correction))
@@ -122,8 +124,8 @@ Recipe recipe_for(const Options& options, const Target& target, bool has_data) {
   } else {
     list_steps_for_integers(options, target, recipe);
   }
-  recipe.invents_tokens = !has_data && options.mode == Mode::dynamic && recipe.runs_trials() && !options.no_verify &&
-                          options.stats.empty() && options.input.empty();
+  recipe.invents_tokens = !has_data && options.mode == Mode::dynamic && recipe.runs_trials() && options.stats.empty() &&
+                          options.input.empty();
   return recipe;
 }
 

@@ -101,7 +101,9 @@ Quantizer weight_quantizer(const Draft& draft, const Target& target, NodeId id, 
   const bool per_channel = has_axis && choice.granularity.value_or(target.weights.granularity) == Granularity::channel;
   WeightFormat format{layer ? target.weights.type : DataType::int8,
                       per_channel ? Granularity::channel : Granularity::tensor};
-  const bool multiplies_bytes = choice.precision == Precision::int8 || choice.precision == Precision::dynamic;
+  // A layer that repair lifts to float keeps the codes that were chosen for its integer kernel.
+  const bool multiplies_bytes = choice.precision == Precision::int8 || choice.precision == Precision::dynamic ||
+                                (choice.precision == Precision::weights8 && choice.cause == Cause::sensitive);
   format.limit = format.type == DataType::float8e4m3fn ? element_of(format.type).highest
                  : !multiplies_bytes                   ? 127
                  : layer->is_depthwise()               ? target.weights.depthwise_limit

@@ -80,9 +80,8 @@ void store_slow_weights(const Graph& graph, const std::vector<NodeId>& layers, C
   double total = 0;
   for (const NodeId id : layers) total += weights(id);
   const bool none_integer = std::ranges::none_of(layers, [&](NodeId id) { return choices[id]->takes_quantizers(); });
-  // Scales and two more nodes must not outweigh the saving.
-  constexpr double kLeastWeights = 512;
-  const double least = none_integer ? std::min(kLeastWeights, kWorthStoring * total) : kWorthStoring * total;
+  const double least =
+      none_integer ? std::min<double>(kLeastStoredWeights, kWorthStoring * total) : kWorthStoring * total;
   for (const NodeId id : layers) {
     if (choices[id]->cause != Cause::slower || weights(id) < least) continue;
     choices[id]->precision = Precision::weights8;

@@ -8,6 +8,9 @@
 
 namespace octile {
 
+/// With fewer weights than this, the scales and two more nodes outweigh what a float layer saves by storing 8 bits.
+inline constexpr std::size_t kLeastStoredWeights = 512;
+
 class SpeedModel {
  public:
   SpeedModel(const Graph& graph, const Target& target, Sizes sizes);

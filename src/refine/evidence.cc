@@ -68,7 +68,7 @@ bool Evidence::can_run_trials(const Draft& draft) {
 }
 
 Score Evidence::score(Draft draft) {
-  if (!scorer_) scorer_.emplace(prepared_, samples.judge, target, resources, monitor);
+  if (!scorer_) scorer_.emplace(prepared_, samples.judge, recipe.task, target, resources, monitor);
   return scorer_->score(std::move(draft));
 }
 
@@ -82,12 +82,15 @@ Score Evidence::score_of_current(const Draft& draft) {
 
 const Survey* Evidence::survey(const Draft& draft) {
   if (std::exchange(surveyed_, true)) return survey_if_made();
-  const double sqnr_db = score_of_current(draft).sqnr_db;
+  const double task_db = score_of_current(draft).task_db;
   // Random tokens say too little about a layer to search a fair result for the sensitive ones.
-  if (sqnr_db >= (is_invented() ? kPoorDb : kAmpleDb) && !recipe.needs.of_accuracy()) return nullptr;
+  if (task_db >= (is_invented() ? kPoorDb : kAmpleDb) && !recipe.needs.of_accuracy()) return nullptr;
   survey_ =
-      survey_sensitivity(draft, *this, fewest_probe_trials(sqnr_db, allowance.probes, recipe.needs.of_accuracy()));
-  if (!survey_) monitor.note("the model is too large for repair at this effort; --effort thorough searches it");
+      survey_sensitivity(draft, *this, fewest_probe_trials(task_db, allowance.probes, recipe.needs.of_accuracy()));
+  if (!survey_)
+    monitor.note(
+        "one run takes too long to measure the layers' sensitivity at this effort, so none was repaired; --effort "
+        "thorough measures it");
   return survey_if_made();
 }
 

@@ -50,6 +50,8 @@ class Evidence : public Circumstances {
   Score score(Draft draft);
   /// The same, remembered until `draft_changed`.
   Score score_of_current(const Draft& draft);
+  /// Known after the first score.
+  const Judge& judge() const { return scorer_->judge(); }
   void draft_changed(std::optional<Score> known = {}) { current_ = known; }
 
   /// Measured on first use. Null where the result is good already, or the work allowed is too little.

@@ -1,6 +1,7 @@
 #include "refine/policy.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace octile {
 namespace {
@@ -17,44 +18,56 @@ constexpr double kDbForLift = 0.1;
 // The same price of time past the knee, and for a poor result there.
 constexpr double kDearDbForTime = 70;
 constexpr double kPoorDbForTime = 20;
-// A gain in speed below this is not worth a poor result.
+// A gain in speed below this is not worth any loss of accuracy.
 constexpr double kWorthwhileSpeedup = 1.1;
 
 }  // namespace
 
 Gain gain_of(const Score& before, const Score& after, Acceptance acceptance) {
-  constexpr double kChanceDb = 3;
-  constexpr double kClearDb = 1;
-  // The worst samples lead the pooled error. It is mostly chance, so it only tips a close call, unless the step clips.
-  const double typical = after.typical_db - before.typical_db, pooled = after.gain_over(before);
-  const bool accepted =
-      typical > 0 &&
-      (acceptance == Acceptance::if_never_worse ? pooled > 0 : pooled > -kChanceDb || typical > kClearDb);
-  return {accepted, accepted ? typical : std::min(typical, pooled)};
+  // Standard errors that a gain must exceed: nine times in ten, a change of no worth falls short of that.
+  constexpr double kStandardErrors = 1.3;
+  // Counts as one more sample's deviation, since a few samples can agree by chance.
+  constexpr double kUsualSpreadDb = 0.5;
+  constexpr double kLeastGainDb = 0.1, kClearDb = 1, kChanceOfWorstDb = 3;
+  const auto count = static_cast<double>(after.sample_db.size());
+  double sum = 0, squares = 0;
+  for (std::size_t i = 0; i < after.sample_db.size(); ++i) {
+    const double gain = after.sample_db[i] - before.sample_db[i];
+    sum += gain;
+    squares += gain * gain;
+  }
+  const double typical = sum / count, pooled = after.task_db - before.task_db;
+  const double standard_error = std::sqrt(squares - sum * typical + kUsualSpreadDb * kUsualSpreadDb) / count;
+  // The worst samples lead the pooled loss. It is mostly chance, so it only tips a close call, unless the step clips.
+  const bool spares_worst =
+      acceptance == Acceptance::if_never_worse ? pooled > 0 : pooled > -kChanceOfWorstDb || typical > kClearDb;
+  return {spares_worst && typical >= std::max(kLeastGainDb, kStandardErrors * standard_error),
+          spares_worst ? typical : std::min(typical, pooled)};
 }
 
-std::size_t fewest_probe_trials(double sqnr_db, std::size_t probes, bool demanded) {
+bool gains_no_speed(double time, double float_time) { return float_time < kWorthwhileSpeedup * time; }
+
+std::size_t fewest_probe_trials(double task_db, std::size_t probes, bool demanded) {
   // A poor result is worth five times the usual work, and a useless one whatever it takes.
   constexpr double kUselessDb = 6;
   constexpr std::size_t kNeededTrials = 16;
-  return demanded || sqnr_db < (5 * probes >= kNeededTrials ? kPoorDb : kUselessDb) ? kNeededTrials : 0;
+  return demanded || task_db < (5 * probes >= kNeededTrials ? kPoorDb : kUselessDb) ? kNeededTrials : 0;
 }
 
-std::size_t lifts_to_knee(std::span<const Lift> lifts, double sqnr_db, double float_time) {
+std::size_t lifts_to_knee(std::span<const Lift> lifts, double task_db, double float_time) {
   const Lift& start = lifts.front();
-  const auto db_at = [&](const Lift& lift) { return sqnr_db + decibels(start.loss, lift.loss); };
+  const auto db_at = [&](const Lift& lift) { return task_db + decibels(start.loss, lift.loss); };
   std::size_t best = 0;
   double best_merit = 0;
   for (std::size_t i = 1; i < lifts.size() && db_at(lifts[i - 1]) < kAmpleDb; ++i) {
     const double before = db_at(lifts[i - 1]);
     const double slowdown = lifts[i].time / start.time - 1;
     const double growth = lifts[i].bytes / start.bytes - 1;
-    const bool little_to_lose = float_time < kWorthwhileSpeedup * start.time;
-    const bool forced = before < kRuinedDb || (before < kFairDb + 2 * kMarginDb && little_to_lose);
+    const bool forced = before < kRuinedDb || (before < kHighDb && gains_no_speed(start.time, float_time));
     const bool too_large = growth > kUsualGrowth && lifts[i].bytes - start.bytes > kSlightGrowthBytes;
     if (!forced && (before < kPoorDb ? slowdown > kPoorTime : slowdown > kUsualTime || too_large)) break;
     const double merit =
-        db_at(lifts[i]) - sqnr_db - kDbForTime * slowdown - kDbForSize * growth - kDbForLift * static_cast<double>(i);
+        db_at(lifts[i]) - task_db - kDbForTime * slowdown - kDbForSize * growth - kDbForLift * static_cast<double>(i);
     if (forced || before < kPoorDb || merit > best_merit) {
       best = i;
       best_merit = merit;
@@ -63,12 +76,12 @@ std::size_t lifts_to_knee(std::span<const Lift> lifts, double sqnr_db, double fl
   return best;
 }
 
-std::size_t lifts_for_large_gain(std::span<const Lift> lifts, std::size_t count, double sqnr_db, double float_time) {
+std::size_t lifts_for_large_gain(std::span<const Lift> lifts, std::size_t count, double task_db, double float_time) {
   const Lift& start = lifts[count];
-  if (sqnr_db >= kGoodDb) return count;
-  const double price = sqnr_db < kPoorDb ? kPoorDbForTime : kDearDbForTime;
+  if (task_db >= kGoodDb) return count;
+  const double price = task_db < kPoorDb ? kPoorDbForTime : kDearDbForTime;
   double best_merit = 0;
-  for (std::size_t i = count + 1; i < lifts.size() && float_time >= kWorthwhileSpeedup * lifts[i].time; ++i) {
+  for (std::size_t i = count + 1; i < lifts.size() && !gains_no_speed(lifts[i].time, float_time); ++i) {
     const double gain = decibels(start.loss, lifts[i].loss);
     const double merit =
         gain - price * (lifts[i].time / start.time - 1) - kDbForSize * (lifts[i].bytes / start.bytes - 1);
@@ -76,7 +89,7 @@ std::size_t lifts_for_large_gain(std::span<const Lift> lifts, std::size_t count,
       count = i;
       best_merit = merit;
     }
-    if (sqnr_db + gain >= kGoodDb) break;
+    if (task_db + gain >= kGoodDb) break;
   }
   return count;
 }

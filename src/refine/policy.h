@@ -11,9 +11,8 @@
 
 namespace octile {
 
-/// Above this, error no longer shows in a task's metric.
-inline constexpr double kAmpleDb = 42;
-inline constexpr double kGoodDb = 25, kFairDb = 20, kRuinedDb = 10;
+// Levels of the judge's loss. Above the first, error no longer shows in a task's metric.
+inline constexpr double kAmpleDb = 42, kHighDb = 35, kGoodDb = 25, kFairDb = 20, kRuinedDb = 10;
 /// One bit of precision.
 inline constexpr double kLargeGainDb = 6;
 /// The final check uses other samples than those that steer, so repair aims this much higher than a need.
@@ -24,16 +23,20 @@ struct Gain {
   double db = 0;
 };
 
+/// A gain is accepted only if it is beyond what the spread between the samples could give by chance.
 Gain gain_of(const Score& before, const Score& after, Acceptance acceptance);
 
 /// The trials that measure sensitivity even where the allowance does not pay for them.
-std::size_t fewest_probe_trials(double sqnr_db, std::size_t probes, bool demanded);
+std::size_t fewest_probe_trials(double task_db, std::size_t probes, bool demanded);
+
+/// Whether the result is so little faster than float that lifting layers costs next to nothing.
+bool gains_no_speed(double time, double float_time);
 
 /// How many of the lifts to make when the user states no need: those up to the knee of accuracy against speed.
-std::size_t lifts_to_knee(std::span<const Lift> lifts, double sqnr_db, double float_time);
+std::size_t lifts_to_knee(std::span<const Lift> lifts, double task_db, double float_time);
 
 /// A result that is not yet good may pay more than the knee allows, but only for a large gain. Returns the best count
-/// of lifts for that, or `count` if there is none. `sqnr_db` is the result's with `count` lifts.
-std::size_t lifts_for_large_gain(std::span<const Lift> lifts, std::size_t count, double sqnr_db, double float_time);
+/// of lifts for that, or `count` if there is none. `task_db` is the result's with `count` lifts.
+std::size_t lifts_for_large_gain(std::span<const Lift> lifts, std::size_t count, double task_db, double float_time);
 
 }  // namespace octile

@@ -22,8 +22,8 @@ using Outcomes = std::optional<std::vector<RefinementOutcome>>;
 
 inline const Outcomes kChangedQuietly(std::in_place);
 
-inline Outcomes outcome(std::string name, std::string detail, bool kept = true) {
-  return std::vector{RefinementOutcome{std::move(name), kept, std::move(detail)}};
+inline Outcomes outcome(Refinement refinement, std::string detail, bool kept = true) {
+  return std::vector{RefinementOutcome{std::string(name_of(refinement)), kept, std::move(detail)}};
 }
 
 enum class Acceptance {
@@ -69,6 +69,7 @@ struct Recipe {
   Walk walk = Walk::whole_model;
   Budget budget;
   Needs needs;
+  Task task = Task::automatic;
   bool invents_tokens = false;  ///< a language model without data is refined on random tokens
 
   bool allows(Refinement refinement) const { return refinements.contains(refinement); }

@@ -187,7 +187,7 @@ Outcomes steps::smoothquant(Draft& draft, Evidence& evidence) {
   if (places == 0) return {};
   complete_ranges(draft.graph, draft.ranges);
   round_the_rest(draft, evidence);
-  return outcome("equalisation", counted(places, "place"));
+  return outcome(Refinement::equalisation, "evening out the channels in " + counted(places, "place"));
 }
 
 }  // namespace octile

@@ -1,6 +1,8 @@
 #include "refine/measure/scorer.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 #include "backends/backend.h"
 #include "base/parallel.h"
@@ -9,8 +11,8 @@
 namespace octile {
 namespace {
 
-/// The error in a handful of class scores, or in a confident Softmax, is too much a matter of chance to choose by. Such
-/// an output is judged together with the nearest wide value behind it that equalisation cannot rescale.
+/// The error in a handful of class scores is too much a matter of chance to choose by. Such an output is judged
+/// together with the nearest wide value behind it that equalisation cannot rescale.
 std::vector<std::string> find_features(const Graph& graph) {
   constexpr std::int64_t kWide = 64;
   constexpr int kFarthest = 16;
@@ -26,8 +28,6 @@ std::vector<std::string> find_features(const Graph& graph) {
     if (!value.is_output() && std::ranges::count(features, value.name()) == 0) features.push_back(value.name());
   };
   for (ValueId at : graph.outputs()) {
-    const Node* last = graph.producer(at);
-    if (last != nullptr && last->is("Softmax") && graph.producer(last->input(0)) != nullptr) add(last->input(0));
     if (!is_narrow(at)) continue;
     for (int step = 0; step < kFarthest && graph.producer(at) != nullptr && graph.producer(at)->input(0) != kNone;
          ++step) {
@@ -58,28 +58,37 @@ Graph realise(Draft draft, const Target& target, Monitor& monitor) {
   return backend_for(target).emit(std::move(equalised), plan, target, monitor);
 }
 
-Scorer::Scorer(const Graph& model, std::span<const Sample> samples, const Target& target, const Resources& resources,
-               Monitor& monitor)
+Scorer::Scorer(const Graph& model, std::span<const Sample> samples, Task task, const Target& target,
+               const Resources& resources, Monitor& monitor)
     : samples_(samples),
       target_(target),
       resources_(resources),
       monitor_(monitor),
       features_(find_features(model)),
-      blank_(model),
-      blank_with_features_(with_outputs(model, features_)),
-      reference_(run(model)) {}
+      reference_(run(model)),
+      judge_(model, task, samples, reference_),
+      blank_(model) {}
 
-Score Scorer::score(Draft draft) const {
+Score Scorer::score(Draft draft) {
   const std::vector<Outputs> measured = run(realise(std::move(draft), target_, monitor_));
   Fidelity fidelity = blank_;
-  double typical_db = 0;
+  std::vector<double> losses, feature_losses(measured.size());
   for (std::size_t i = 0; i < measured.size(); ++i) {
     fidelity.add(reference_[i], measured[i]);
-    Fidelity alone = blank_with_features_;
-    alone.add(reference_[i], measured[i]);
-    typical_db += decibels(1, alone.loss()) / static_cast<double>(measured.size());
+    losses.push_back(judge_.loss(samples_[i], reference_[i], measured[i]));
+    for (std::size_t at = measured[i].size() - features_.size(); at < measured[i].size(); ++at) {
+      const ErrorSums sums = compare_whole(reference_[i][at], measured[i][at]);
+      if (sums.signal > 0) feature_losses[i] += std::fmin(sums.noise / sums.signal, 1);
+    }
   }
-  return {fidelity.loss(), fidelity.sqnr_db(), typical_db};
+  const double loss = std::accumulate(losses.begin(), losses.end(), 0.0);
+  const double feature_loss = std::accumulate(feature_losses.begin(), feature_losses.end(), 0.0);
+  // The features count as much as the task did in the first draft.
+  if (!feature_weight_) feature_weight_ = feature_loss > 0 ? loss / feature_loss : 0;
+  Score score{decibels(static_cast<double>(losses.size()), loss), fidelity.sqnr_db()};
+  for (std::size_t i = 0; i < losses.size(); ++i)
+    score.sample_db.push_back(decibels(1, losses[i] + *feature_weight_ * feature_losses[i]));
+  return score;
 }
 
 std::vector<Outputs> Scorer::run(Graph graph) const {

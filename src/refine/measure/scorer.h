@@ -1,21 +1,22 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "calibrate/budget.h"
 #include "judge/fidelity.h"
+#include "judge/judge.h"
 #include "plan/draft.h"
 
 namespace octile {
 
+/// How close a draft's answers are to the float model's.
 struct Score {
-  double loss = 0;  ///< as Fidelity::loss
+  double task_db = 0;  ///< the judge's mean loss, in decibels
   double sqnr_db = 0;
-  double typical_db = 0;  ///< the mean over samples, which one close call between two classes cannot sway
-
-  double gain_over(const Score& other) const { return decibels(other.loss, loss); }
+  std::vector<double> sample_db;  ///< for comparing two drafts sample by sample
 };
 
 /// The quantized model that the draft stands for.
@@ -24,10 +25,11 @@ Graph realise(Draft draft, const Target& target, Monitor& monitor);
 /// Scores drafts by running the real quantized model beside the float one.
 class Scorer {
  public:
-  Scorer(const Graph& model, std::span<const Sample> samples, const Target& target, const Resources& resources,
-         Monitor& monitor);
+  Scorer(const Graph& model, std::span<const Sample> samples, Task task, const Target& target,
+         const Resources& resources, Monitor& monitor);
 
-  Score score(Draft draft) const;
+  Score score(Draft draft);
+  const Judge& judge() const { return judge_; }
 
  private:
   std::vector<Outputs> run(Graph graph) const;
@@ -37,8 +39,10 @@ class Scorer {
   const Resources& resources_;
   Monitor& monitor_;
   std::vector<std::string> features_;
-  Fidelity blank_, blank_with_features_;
-  std::vector<Outputs> reference_;
+  std::vector<Outputs> reference_;  // the model's outputs, then the features
+  Judge judge_;
+  Fidelity blank_;
+  std::optional<double> feature_weight_;
 };
 
 }  // namespace octile

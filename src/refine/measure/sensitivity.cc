@@ -37,7 +37,7 @@ void measure(Simulator& simulator, std::span<Run> runs, Stage& stage) {
 /// Runs that cover all sources, short where the loss is great.
 std::vector<Run> bisect(Simulator& simulator, std::size_t trials, Stage& stage) {
   const std::size_t sources = simulator.sources().size();
-  const std::size_t at_first = trials >= sources ? sources : std::max<std::size_t>(2, trials / 4);
+  const std::size_t at_first = trials >= sources ? sources : std::min(trials, std::max<std::size_t>(2, trials / 4));
   std::vector<Run> runs;
   for (std::size_t i = 0; i < at_first; ++i) {
     runs.push_back({i * sources / at_first, (i + 1) * sources / at_first - i * sources / at_first});
@@ -154,13 +154,14 @@ std::optional<Survey> survey_sensitivity(const Draft& draft, const Evidence& evi
   const Placement placement = place(graph, evidence.target, draft.choices);
   const auto rounded =
       std::ranges::count_if(draft.weights, [](const Weight& weight) { return weight.rounded.has_value(); });
-  const std::size_t samples = samples_for_each_trial(graph, evidence, 1 + placement.groups.size() + rounded);
+  const std::size_t sources = 1 + placement.groups.size() + rounded;
+  const std::size_t samples = samples_for_each_trial(graph, evidence, sources);
   const std::size_t trials = std::max(evidence.allowance.probes / samples, fewest_trials);
-  if (trials < kFewestTrials) return std::nullopt;
+  if (trials < std::min(kFewestTrials, sources)) return std::nullopt;
 
   Stage stage(evidence.monitor, "Measuring sensitivity", trials, "trial");
-  Simulator simulator(draft, placement, std::span(evidence.samples.fit).first(samples), evidence.target,
-                      evidence.resources);
+  Simulator simulator(draft, placement, std::span(evidence.samples.fit).first(samples), evidence.judge(),
+                      evidence.target, evidence.resources);
   Survey survey{{std::vector<double>(graph.value_limit()), std::vector<double>(graph.node_limit())}};
   std::vector<Run> runs =
       simulator.sources().empty() ? std::vector<Run>() : bisect(simulator, trials - trials / 6, stage);

@@ -11,7 +11,7 @@ namespace octile {
 
 class Evidence;
 
-/// The outputs' loss with one source of error alone. Small errors add up, so their sum stands for a whole plan's.
+/// The judge's loss with one source of error alone. Small errors add up, so their sum stands for a whole plan's.
 struct Sensitivity {
   std::vector<double> of_value;    ///< by value id, of its quantizer
   std::vector<double> of_weights;  ///< by node id

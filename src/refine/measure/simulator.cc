@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "base/parallel.h"
 #include "format/element.h"
@@ -57,33 +56,14 @@ Tap table_tap(ValueId looked_up, const Quantizer& shared, std::size_t source) {
       });
 }
 
-std::vector<ValueId> logits_of(const Graph& graph) {
-  std::vector<ValueId> logits;
-  for (const ValueId output : graph.outputs()) {
-    const Node* last = graph.producer(output);
-    if (last == nullptr || !last->is("Softmax") || graph.value(output).type != DataType::float32) return {};
-    if (graph.producer(last->input(0)) == nullptr || graph.value(last->input(0)).is_output()) return {};
-    logits.push_back(last->input(0));
-  }
-  return logits;
-}
-
-Graph with_more_outputs(Graph graph, const std::vector<ValueId>& more) {
-  std::vector<ValueId> outputs = graph.outputs();
-  outputs.insert(outputs.end(), more.begin(), more.end());
-  graph.set_outputs(kMainBlock, std::move(outputs));
-  return graph;
-}
-
 }  // namespace
 
-Simulator::Simulator(const Draft& draft, const Placement& placement, std::span<const Sample> samples,
+Simulator::Simulator(const Draft& draft, const Placement& placement, std::span<const Sample> samples, Judge judge,
                      const Target& target, const Resources& resources)
     : samples_(samples),
       workers_(resources.workers),
-      blank_(draft.graph),
-      logits_(logits_of(draft.graph)),
-      session_(with_more_outputs(draft.graph, logits_), resources.session, make_taps(draft, placement, target)),
+      judge_(std::move(judge)),
+      session_(draft.graph, resources.session, make_taps(draft, placement, target)),
       reference_(samples.size()) {
   parallel_for(samples.size(), workers_, [&](std::size_t i) { reference_[i] = session_.run(samples[i]); });
 }
@@ -128,30 +108,15 @@ std::vector<Tap> Simulator::make_taps(const Draft& draft, const Placement& place
 }
 
 std::vector<double> Simulator::losses(const std::vector<std::vector<Switch>>& trials, Stage& stage) {
-  std::vector<double> losses(trials.size()), logit_losses(trials.size());
+  std::vector<double> losses(trials.size());
   parallel_for(trials.size(), workers_, [&](std::size_t index) {
     Board board(sources_.size());
     for (const Switch& on : trials[index]) board[on.source] = &on;
-    Fidelity fidelity = blank_;
-    ErrorSums logits;
-    for (std::size_t i = 0; i < samples_.size(); ++i) {
-      const Outputs outputs = session_.run(samples_[i], &board);
-      fidelity.add(reference_[i], outputs);
-      for (std::size_t at = outputs.size() - logits_.size(); at < outputs.size(); ++at) {
-        if (outputs[at].shape() == reference_[i][at].shape())
-          logits += compare_values(reference_[i][at].values<float>(), outputs[at].values<float>());
-      }
-    }
-    losses[index] = fidelity.loss();
-    logit_losses[index] = logits.signal > 0 ? logits.noise / logits.signal : 0;
+    for (std::size_t i = 0; i < samples_.size(); ++i)
+      losses[index] += judge_.loss(samples_[i], reference_[i], session_.run(samples_[i], &board)) /
+                       static_cast<double>(samples_.size());
     stage.advance();
   });
-  const double all = std::reduce(logit_losses.begin(), logit_losses.end());
-  if (!loss_for_logit_loss_ && std::isnormal(all))
-    loss_for_logit_loss_ = std::reduce(losses.begin(), losses.end()) / all;
-  for (std::size_t i = 0; loss_for_logit_loss_ && i < trials.size(); ++i) {
-    if (std::isnormal(logit_losses[i])) losses[i] = logit_losses[i] * *loss_for_logit_loss_;
-  }
   return losses;
 }
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "calibrate/budget.h"
-#include "judge/fidelity.h"
+#include "judge/judge.h"
 #include "plan/draft.h"
 
 namespace octile {
@@ -28,15 +28,14 @@ struct Switch {
 /// one loaded model can try many plans.
 class Simulator {
  public:
-  Simulator(const Draft& draft, const Placement& placement, std::span<const Sample> samples, const Target& target,
-            const Resources& resources);
+  Simulator(const Draft& draft, const Placement& placement, std::span<const Sample> samples, Judge judge,
+            const Target& target, const Resources& resources);
 
   /// In order of execution.
   const std::vector<ErrorSource>& sources() const { return sources_; }
   /// The source as the draft has it.
   const Switch& as_drafted(std::size_t source) const { return drafted_[source]; }
-  /// The loss for each trial. Trials run side by side. A Softmax's error hangs on one or two close calls, so for a
-  /// model that ends in one this is the loss of its logits, scaled to match the outputs' over the first call's trials.
+  /// The judge's mean loss for each trial. Trials run side by side.
   std::vector<double> losses(const std::vector<std::vector<Switch>>& trials, Stage& stage);
 
  private:
@@ -44,9 +43,7 @@ class Simulator {
 
   std::span<const Sample> samples_;
   int workers_;
-  Fidelity blank_;
-  std::vector<ValueId> logits_;  // one for each output, or none
-  std::optional<double> loss_for_logit_loss_;
+  Judge judge_;
   std::vector<ErrorSource> sources_;
   std::vector<Switch> drafted_;
   Session session_;

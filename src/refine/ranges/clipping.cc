@@ -29,14 +29,14 @@ Outcomes clip_ranges(Draft& draft, Evidence& evidence) {
     draft.ranges.at(name) =
         evidence.chooser.choose(graph, values[index], evidence.statistics.values.at(name).sketch, Method::mse);
   });
-  return values.empty() ? Outcomes() : outcome("clipping", counted(values.size(), "range"));
+  return values.empty() ? Outcomes() : outcome(Refinement::ranges, "clipping " + counted(values.size(), "range"));
 }
 
 Outcomes unclip_sensitive_ranges(Draft& draft, Evidence& evidence) {
   const Survey* survey = evidence.survey(draft);
   if (survey == nullptr || survey->unclipped.empty()) return {};
   for (const auto& [name, range] : survey->unclipped) draft.ranges[name] = range;
-  return outcome("unclipping", counted(survey->unclipped_quantizers, "range"));
+  return outcome(Refinement::ranges, "unclipping " + counted(survey->unclipped_quantizers, "range"));
 }
 
 }  // namespace octile::steps

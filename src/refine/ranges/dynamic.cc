@@ -28,7 +28,7 @@ Outcomes use_dynamic_ranges(Draft& draft, Evidence& evidence) {
       ++layers;
     }
   }
-  return layers == 0 ? Outcomes() : outcome("dynamic ranges", counted(layers, "layer"));
+  return layers == 0 ? Outcomes() : outcome(Refinement::ranges, "dynamic ranges for " + counted(layers, "layer"));
 }
 
 }  // namespace octile::steps

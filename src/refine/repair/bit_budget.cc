@@ -83,7 +83,7 @@ Outcomes steps::spend_bits(Draft& draft, Evidence& evidence) {
     draft = with(more);
   }
   const std::size_t raised = chosen.size() + more;
-  return outcome("repair", counted(raised, "weight") + " raised to 8 bits" + drop, raised > 0);
+  return outcome(Refinement::repair, counted(raised, "weight") + " raised to 8 bits" + drop, raised > 0);
 }
 
 }  // namespace octile

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
-#include "judge/fidelity.h"
+#include "refine/policy.h"
 
 namespace octile {
 namespace {
@@ -20,7 +20,7 @@ constexpr double kLeastPrice = 0.002;
 
 struct Candidate {
   double loss = 0;
-  std::vector<NodeId> nodes;
+  std::vector<std::pair<NodeId, Choice>> choices;
 };
 
 class LiftRanker {
@@ -36,6 +36,7 @@ class LiftRanker {
         lifts_{assess({}, placement_)} {}
 
   std::vector<Lift> rank(bool all, const Monitor& monitor) && {
+    all = all || gains_no_speed(lifts_.front().time, speed_.float_time());
     const std::size_t weighed =
         std::clamp<std::size_t>(kSearchBudget / (kWeighedLifts * graph_.node_limit()), 1, kCandidates);
     while (lifts_.size() < (all ? kMostLifts : kWeighedLifts)) {
@@ -50,34 +51,54 @@ class LiftRanker {
 
  private:
   bool may_lift(NodeId id) const {
-    return !choices_[id] || choices_[id]->negotiable() || choices_[id]->cause == Cause::slower;
+    const std::optional<Choice>& choice = choices_[id];
+    return !choice || choice->negotiable() || choice->cause == Cause::slower ||
+           (choice->cause == Cause::sensitive && choice->precision == Precision::weights8);
+  }
+
+  Precision precision_without_quantizers(NodeId id) const {
+    if (widens_) return Precision::int16;
+    // Such a runtime turns the weights back into floats as it loads them, so they cost no time.
+    const std::optional<Layer> layer = layer_of(graph_, id);
+    const bool stores = layer && !target_.costs.empty() && layer->outputs * layer->width() >= kLeastStoredWeights;
+    return stores ? Precision::weights8 : Precision::floating;
   }
 
   std::vector<Candidate> list_candidates() const {
     std::vector<Candidate> candidates;
-    for (const Group& group : placement_.groups) {
-      candidates.push_back(
-          {sensitivity_.of_group(placement_, group), nodes_needing(graph_, target_, placement_, group)});
-    }
+    const auto add = [&](double loss, const std::vector<NodeId>& nodes, bool of_weights) {
+      if (loss <= 0 || nodes.empty() || !std::ranges::all_of(nodes, [&](NodeId id) { return may_lift(id); })) return;
+      Candidate& candidate = candidates.emplace_back(Candidate{loss});
+      for (const NodeId id : nodes) {
+        candidate.choices.emplace_back(
+            id, Choice{of_weights ? Precision::floating : precision_without_quantizers(id), Cause::sensitive,
+                       text("in 8 bits, the error {} alone left the answers at {:.0f} dB",
+                            of_weights ? "of its weights" : "here", decibels(1, loss)),
+                       choices_[id] ? choices_[id]->granularity : std::nullopt});
+      }
+    };
+    for (const Group& group : placement_.groups)
+      add(sensitivity_.of_group(placement_, group), nodes_needing(graph_, target_, placement_, group), false);
     for (const NodeId id : placement_.order) {
       if (!widens_ && placement_.nodes[id].precision != Precision::floating)
-        candidates.push_back({sensitivity_.of_weights[id], {id}});
+        add(sensitivity_.of_weights[id], {id}, true);
     }
-    std::erase_if(candidates, [&](const Candidate& each) {
-      return each.loss <= 0 || each.nodes.empty() ||
-             !std::ranges::all_of(each.nodes, [&](NodeId id) { return may_lift(id); });
-    });
     std::ranges::stable_sort(candidates, std::greater(), &Candidate::loss);
     return candidates;
   }
 
   static void merge_first(std::vector<Candidate>& candidates, std::size_t count) {
+    if (count == 0) return;
+    auto& merged = candidates[0].choices;
     for (std::size_t i = 1; i < count; ++i)
-      candidates[0].nodes.insert(candidates[0].nodes.end(), candidates[i].nodes.begin(), candidates[i].nodes.end());
+      merged.insert(merged.end(), candidates[i].choices.begin(), candidates[i].choices.end());
+    // Where two of them change one node, the later wins, and that must be the one that lifts it further.
+    std::ranges::stable_partition(merged,
+                                  [](const auto& entry) { return entry.second.precision != Precision::floating; });
   }
 
   Lift assess(const Candidate& candidate, const Placement& placement) const {
-    Lift lift{candidate.nodes, lifted(candidate), sensitivity_.total(placement), speed_.time_of(placement)};
+    Lift lift{candidate.choices, sensitivity_.total(placement), speed_.time_of(placement)};
     for (const NodeId id : placement.order) {
       const Tensor* weight =
           choices_[id] ? graph_.constant(graph_.node(id).input(graph_.node(id).is("Gather") ? 0 : 1)) : nullptr;
@@ -88,11 +109,6 @@ class LiftRanker {
     return lift;
   }
 
-  Choice lifted(const Candidate& candidate) const {
-    return {widens_ ? Precision::int16 : Precision::floating, Cause::sensitive,
-            text("in 8 bits, the error here alone left the outputs at {:.0f} dB", decibels(1, candidate.loss))};
-  }
-
   bool add_best(const std::vector<Candidate>& candidates) {
     const Lift& last = lifts_.back();
     std::optional<Lift> best;
@@ -100,7 +116,7 @@ class LiftRanker {
     double best_worth = 0;
     for (const Candidate& candidate : candidates) {
       Choices tried = choices_;
-      for (const NodeId id : candidate.nodes) tried[id] = lifted(candidate);
+      for (const auto& [id, choice] : candidate.choices) tried[id] = choice;
       Placement placement = place(graph_, target_, tried);
       const bool any_left = std::ranges::any_of(placement.order, [&](NodeId id) {
         return placement.nodes[id].precision != Precision::floating && layer_of(graph_, id);
@@ -115,7 +131,7 @@ class LiftRanker {
       best_placement = std::move(placement);
     }
     if (!best) return false;
-    for (const NodeId id : best->nodes) choices_[id] = best->lifted;
+    for (const auto& [id, choice] : best->choices) choices_[id] = choice;
     placement_ = std::move(best_placement);
     lifts_.push_back(std::move(*best));
     return true;
@@ -140,7 +156,7 @@ std::vector<Lift> rank_lifts(const Draft& draft, const Sensitivity& sensitivity,
 
 Draft with_lifts(Draft draft, std::span<const Lift> lifts, std::size_t count) {
   for (const Lift& lift : lifts.first(count + 1)) {
-    for (const NodeId id : lift.nodes) draft.choices[id] = lift.lifted;
+    for (const auto& [id, choice] : lift.choices) draft.choices[id] = choice;
   }
   return draft;
 }

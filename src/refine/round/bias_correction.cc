@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "base/parallel.h"
+#include "base/text.h"
 #include "format/nearest.h"
 #include "graph/convert.h"
 #include "graph/operators.h"
@@ -142,7 +143,7 @@ Outcomes steps::correct_biases(Draft& draft, Evidence& evidence) {
   round_the_rest(draft, evidence);
   const auto shifted = std::ranges::count_if(
       draft.weights, [](const Weight& weight) { return weight.rounded && !weight.rounded->bias_shifts.empty(); });
-  return shifted > 0 ? outcome("bias correction", "") : kChangedQuietly;
+  return shifted > 0 ? outcome(Refinement::bias_correction, counted(shifted, "layer")) : kChangedQuietly;
 }
 
 }  // namespace octile

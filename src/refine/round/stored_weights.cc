@@ -187,7 +187,7 @@ Outcomes steps::search_scales(Draft& draft, Evidence& evidence) {
   round_stored_weights(draft, evidence);
   const auto count =
       std::ranges::count_if(draft.weights, [](const Weight& weight) { return weight.format->bits() == 4; });
-  return outcome("ranges", counted(count, "weight") + " with searched scales", count > 0);
+  return outcome(Refinement::ranges, counted(count, "weight") + " with searched scales", count > 0);
 }
 
 }  // namespace octile

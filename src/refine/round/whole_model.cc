@@ -149,7 +149,7 @@ Outcomes steps::gptq(Draft& draft, Evidence& evidence) {
     });
     rest = rest.subspan(count);
   }
-  return layers == 0 ? Outcomes() : outcome("rounding", counted(layers, "layer"));
+  return layers == 0 ? Outcomes() : outcome(Refinement::rounding, "GPTQ in " + counted(layers, "layer"));
 }
 
 }  // namespace octile

@@ -1,0 +1,95 @@
+"""Refining and repair follow the task's answers, and the summary lists only real gains."""
+
+import builders
+import checks
+import decoders
+import numpy as np
+import pytest
+from test_refinements import REFINEMENTS, one_harmful_layer, uneven_convs
+
+import octile
+
+pytestmark = pytest.mark.filterwarnings("ignore::octile.OctileWarning")
+
+
+def lifted(result):
+    return {each.node for each in result.plan.decisions if each.cause == "sensitive"}
+
+
+def codebook_model():
+    """An encoder whose output picks the nearest of many entries, which a decoder then reads."""
+    builder = builders.Builder()
+    x = builder.input("x", [64, 256])
+    for index in range(4):
+        x = builder.node("Tanh", builder.dense(x, 256, 256, name=f"encoder{index}"))
+    index = builder.node("ArgMax", builder.dense(x, 256, 512, name="encoder4"), axis=-1, keepdims=0, name="pick")
+    x = builder.node("Gather", builder.weight(512, 256), index)
+    for index in range(3):
+        x = builder.dense(builder.node("Tanh", x), 256, 256, name=f"decoder{index}")
+    return builder.model(x)
+
+
+def test_the_layers_before_a_codebook_are_protected():
+    model = codebook_model()
+    result = octile.quantize(model, builders.samples(model, 16))
+    assert lifted(result) == {f"encoder{index}" for index in range(5)}
+    assert checks.worst_db(model, result.to_onnx(), builders.samples(model, 4, seed=1)) > 25
+
+
+def test_they_are_named_where_no_trial_runs_and_the_advice_works():
+    model = codebook_model()
+    feeds = builders.samples(model, 8)
+    (note,) = (each for each in octile.quantize(model, feeds, effort="quick").report.notes if "discrete choice" in each)
+    assert "'pick'" in note and "5 quantized layers" in note and "--exclude-between 'encoder0:pick'" in note
+    assert octile.quantize(model, feeds, effort="quick", exclude_between="encoder0:pick").report.sqnr_db > 25
+
+
+def test_a_need_that_is_met_anyway_changes_nothing():
+    model = one_harmful_layer()
+    feeds = builders.samples(model, 24)
+    usual = octile.quantize(model, feeds, without="equalisation")
+    assert lifted(usual)
+    for need in ({"metric": lambda path: 1.0, "max_drop": 0}, {"min_sqnr": -10}):
+        assert octile.quantize(model, feeds, without="equalisation", **need).to_bytes() == usual.to_bytes()
+
+
+def test_a_model_that_gains_no_speed_is_repaired_to_high_fidelity_and_stays_small():
+    builder = builders.Builder()
+    x = builder.input("x", [1, 64, 16, 16])
+    for _ in range(8):
+        x = builder.conv(x, 64, 64, kernel=1)
+    # Float work that dwarfs the layers'.
+    x = builder.node("Tile", x, builder.constant(np.array([1, 1, 16, 8])))
+    model = builder.model(
+        builder.node("AveragePool", builder.node("Softsign", x), kernel_shape=[2, 2], strides=[16, 8])
+    )
+    feeds = builders.samples(model, 24)
+    plain, repaired = (octile.quantize(model, feeds, task="signal", without=without) for without in ("repair", None))
+    assert plain.report.sqnr_db < 30 < 33 < repaired.report.sqnr_db
+    assert repaired.report.bytes < 0.6 * repaired.report.float_bytes
+
+
+@pytest.mark.parametrize("effort", ["standard", "thorough"])
+def test_steps_go_by_the_names_of_without_and_each_kept_one_gained(effort):
+    model = uneven_convs()
+    steps = octile.quantize(model, builders.samples(model, 24), effort=effort).report.refinements
+    assert {each.name for each in steps} <= set(REFINEMENTS)
+    gains = [float(each.detail.split()[0]) for each in steps if each.kept and " dB" in each.detail]
+    assert gains and min(gains) >= 0.1
+
+
+def test_a_slow_model_of_two_layers_is_not_called_too_large():
+    model = builders.conv_net(layers=2, channels=128, side=96)
+    notes = octile.quantize(model, builders.samples(model, 8)).report.notes
+    assert not [note for note in notes if "too large" in note or "too long" in note]
+
+
+def test_only_a_decoder_is_refined_on_random_tokens():
+    builder = builders.Builder()
+    encoder = builder.model(decoders.feed_forward(builder, decoders.embedding(builder)[2], 0, 0.4))
+
+    def is_refined(model):
+        return any("random tokens steered" in note for note in octile.quantize(model, mode="dynamic").report.notes)
+
+    assert is_refined(decoders.tied_model(1))
+    assert not is_refined(encoder)

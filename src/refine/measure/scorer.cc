@@ -7,6 +7,7 @@
 #include "backends/backend.h"
 #include "base/parallel.h"
 #include "base/platform/system.h"
+#include "judge/roles.h"
 
 namespace octile {
 namespace {
@@ -46,12 +47,26 @@ std::vector<std::string> find_features(const Graph& graph) {
 
 Graph with_outputs(Graph graph, const std::vector<std::string>& names) {
   std::vector<ValueId> outputs = graph.outputs();
-  for (const std::string& name : names) outputs.push_back(graph.find_value(name));
+  for (const std::string& name : names) {
+    if (std::ranges::count(outputs, graph.find_value(name)) == 0) outputs.push_back(graph.find_value(name));
+  }
   graph.set_outputs(kMainBlock, std::move(outputs));
   return graph;
 }
 
+std::vector<std::string> output_names(const Graph& graph) {
+  std::vector<std::string> names;
+  for (const ValueId id : graph.outputs()) names.push_back(graph.value(id).name());
+  return names;
+}
+
 }  // namespace
+
+Graph with_judged_outputs(Graph model) {
+  const std::vector<std::string> judged = outputs_before_choices(model);
+  model.set_outputs(kMainBlock, {});
+  return with_outputs(std::move(model), judged);
+}
 
 Graph realise(Draft draft, const Target& target, Monitor& monitor) {
   auto [equalised, plan] = make_plan(std::move(draft), target);
@@ -64,17 +79,27 @@ Scorer::Scorer(const Graph& model, std::span<const Sample> samples, Task task, c
       target_(target),
       resources_(resources),
       monitor_(monitor),
-      features_(find_features(model)),
-      reference_(run(model)),
-      judge_(model, task, samples, reference_),
-      blank_(model) {}
+      outputs_(output_names(model)),
+      features_(find_features(with_outputs(with_judged_outputs(model), outputs_))),
+      reference_(run(with_outputs(with_judged_outputs(model), outputs_))),
+      judge_(with_judged_outputs(model), task, samples, reference_),
+      blank_(model) {
+  const std::vector<std::string> exposed = output_names(with_outputs(with_judged_outputs(model), outputs_));
+  for (const std::string& name : outputs_) places_.push_back(std::ranges::find(exposed, name) - exposed.begin());
+}
 
 Score Scorer::score(Draft draft) {
+  draft.graph = with_outputs(with_judged_outputs(std::move(draft.graph)), outputs_);
   const std::vector<Outputs> measured = run(realise(std::move(draft), target_, monitor_));
+  const auto own = [&](const Outputs& all) {
+    Outputs outputs;
+    for (const std::size_t place : places_) outputs.push_back(all[place]);
+    return outputs;
+  };
   Fidelity fidelity = blank_;
   std::vector<double> losses, feature_losses(measured.size());
   for (std::size_t i = 0; i < measured.size(); ++i) {
-    fidelity.add(reference_[i], measured[i]);
+    fidelity.add(own(reference_[i]), own(measured[i]));
     losses.push_back(judge_.loss(samples_[i], reference_[i], measured[i]));
     for (std::size_t at = measured[i].size() - features_.size(); at < measured[i].size(); ++at) {
       const ErrorSums sums = compare_whole(reference_[i][at], measured[i][at]);

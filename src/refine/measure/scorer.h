@@ -22,6 +22,9 @@ struct Score {
 /// The quantized model that the draft stands for.
 Graph realise(Draft draft, const Target& target, Monitor& monitor);
 
+/// The model with the outputs that the judge reads: scores in place of the labels or boxes that are chosen by them.
+Graph with_judged_outputs(Graph model);
+
 /// Scores drafts by running the real quantized model beside the float one.
 class Scorer {
  public:
@@ -38,8 +41,9 @@ class Scorer {
   const Target& target_;
   const Resources& resources_;
   Monitor& monitor_;
-  std::vector<std::string> features_;
-  std::vector<Outputs> reference_;  // the model's outputs, then the features
+  std::vector<std::string> outputs_, features_;
+  std::vector<Outputs> reference_;   // the judged outputs, the model's others, then the features
+  std::vector<std::size_t> places_;  // of the model's outputs among those
   Judge judge_;
   Fidelity blank_;
   std::optional<double> feature_weight_;

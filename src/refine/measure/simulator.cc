@@ -7,6 +7,7 @@
 #include "format/element.h"
 #include "kernels/quantize.h"
 #include "plan/scales.h"
+#include "refine/measure/scorer.h"
 
 namespace octile {
 namespace {
@@ -63,7 +64,7 @@ Simulator::Simulator(const Draft& draft, const Placement& placement, std::span<c
     : samples_(samples),
       workers_(resources.workers),
       judge_(std::move(judge)),
-      session_(draft.graph, resources.session, make_taps(draft, placement, target)),
+      session_(with_judged_outputs(draft.graph), resources.session, make_taps(draft, placement, target)),
       reference_(samples.size()) {
   parallel_for(samples.size(), workers_, [&](std::size_t i) { reference_[i] = session_.run(samples[i]); });
 }

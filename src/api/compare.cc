@@ -173,7 +173,7 @@ Comparison compare(const ModelSource& float_model, const ModelSource& quantized_
   if (first == nullptr) fail_input("the data holds no sample that could be read. Give --data at least one");
   // The second model is loaded beside the first.
   const MemoryNeeds second = estimate_memory(job.graph(), first, 0);
-  job.fit_in_memory(first, second.each_worker + 2 * quantized.facts.stored_bytes);
+  job.fit_in_memory(first, {.more = second.each_worker + 2 * quantized.facts.stored_bytes, .checks = true});
   SessionSettings settings = job.resources.session;
   settings.threads = job.resources.threads;
 

@@ -14,13 +14,6 @@
 namespace octile {
 namespace {
 
-std::uint64_t weight_bytes(const Graph& graph) {
-  std::uint64_t bytes = 0;
-  for (ValueId id = 0; id < static_cast<ValueId>(graph.value_limit()); ++id)
-    bytes += graph.value(id).constant.bytes().size();
-  return bytes;
-}
-
 }  // namespace
 
 std::size_t affordable_runs(const Graph& prepared, const Sample& sample, Effort effort) {

@@ -25,11 +25,8 @@ Preview dry_run(const ModelSource& model, const Options& options, const Control&
       draft.choices[id]->reason += "; with data, " + with_data[id]->reason;
   }
 
-  const bool runs_whole = recipe.walk == Walk::whole_model || !options.no_verify;
-  const MemoryNeeds needs =
-      runs_whole ? estimate_memory(graph, nullptr,
-                                   statistics_bytes(requests_for(graph, job.target, draft.choices, true, false)))
-                 : MemoryNeeds();
+  const MemoryNeeds needs = needs_for(estimate_memory(graph, nullptr, 0),
+      {statistics_bytes(requests_for(graph, job.target, draft.choices, true, false)), !options.no_verify, memory_for_parts(draft, recipe)}, job.target.runtime);
   if (needs.shapes_known && std::ranges::count(recipe.steps, &steps::spare_slow, &Recipe::Step::apply) > 0)
     spare_slow_layers(graph, job.target, SpeedModel(graph, job.target, estimate_sizes(graph)), draft.choices,
                       job.monitor);
@@ -38,7 +35,7 @@ Preview dry_run(const ModelSource& model, const Options& options, const Control&
   Preview preview{.target = job.target.name,
                   .rules = job.scopes.rules,
                   .layers = count_layers(decisions),
-                  .memory_needed = std::max(needs.least(), memory_for_parts(draft, recipe, job.resources.allowed)),
+                  .memory_needed = needs.least(),
                   .memory_allowed = job.resources.allowed,
                   .shapes_known = needs.shapes_known};
   for (const Decision& each : decisions)

@@ -8,7 +8,9 @@
 #include "base/platform/system.h"
 #include "base/text.h"
 #include "calibrate/checkpoint.h"
+#include "calibrate/sample_sizes.h"
 #include "calibrate/statistics_file.h"
+#include "io/sample_shapes.h"
 
 namespace octile {
 namespace {
@@ -56,12 +58,16 @@ bool runs_alone(const Job& job, double growth, const Item& item, const Sample& f
   // Attention grows with the square of a length, and nothing common grows faster.
   if (growth <= 1 || growth * growth * static_cast<double>(job.needs.each_worker) <= static_cast<double>(share))
     return false;
-  const std::uint64_t needed = estimate_memory(job.graph(), &feed, 0).each_worker;
+  const Graph shaped = with_shapes_of(job.graph(), feed);
+  // Where sizes are open, refuse only what cannot fit even if they grow no faster than the sample.
+  const bool open = has_open_sizes(shaped);
+  const std::uint64_t needed = std::max(estimate_memory(job.graph(), least_sizes(shaped)).each_worker,
+                                        open ? static_cast<std::uint64_t>(growth * static_cast<double>(job.needs.each_worker)) : 0);
   if (needed > workers * job.needs.each_worker + job.resources.spare) {
     fail_limit("{} needs about {} of memory, far more than the first sample. Raise --max-memory, or leave it out",
-               item.label, size_text(job.needs.fixed + needed));
+               item.label, needed_text(job.needs.fixed + needed));
   }
-  return needed > share;
+  return open || needed > share;
 }
 
 void calibrate(Job& job, PeekedSource& source, std::span<const TapRequest> requests, KeepLimits keep,
@@ -86,21 +92,14 @@ void check_same_preprocessing(const Job& job, const StatisticsData& stored, cons
              words(stored.preprocessing), words(asked));
 }
 
-/// Fits the job into memory, and checks its preparation. A walk in parts never holds the whole model but for the check.
-void admit(Job& job, const Sample& first, std::uint64_t statistics_bytes, Walk walk) {
-  if (walk == Walk::in_parts && job.options.no_verify) return;
-  try {
-    job.fit_in_memory(&first, statistics_bytes);
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::limit || walk == Walk::whole_model) throw;
-    fail_limit("{}. Only the final check needs that much, and --no-verify leaves it out", error.what());
-  }
-  job.check_preparation(first);
+void admit(Job& job, const Sample& first, const Holdings& holdings) {
+  job.fit_in_memory(&first, holdings);
+  if (holdings.in_parts == 0 || holdings.checks) job.check_preparation(first);
 }
 
 }  // namespace
 
-Gathered gather(Job& job, const Data& data, std::span<const TapRequest> requests, KeepLimits keep, Walk walk) {
+Gathered gather(Job& job, const Data& data, std::span<const TapRequest> requests, KeepLimits keep, Holdings holdings) {
   const Options options = job.data_options();
   const std::string preprocessing = describe_preprocessing(options);
   Gathered gathered{stored_statistics(job)};
@@ -108,15 +107,20 @@ Gathered gather(Job& job, const Data& data, std::span<const TapRequest> requests
   check_same_preprocessing(job, statistics, preprocessing, !data.empty());
   if (data.empty()) {
     gathered.synthetic = statistics.kept.empty();
-    if (gathered.synthetic && options.no_verify) return gathered;
+    if (gathered.synthetic && options.no_verify) {
+      if (holdings.in_parts > 0) job.fit_in_memory(nullptr, holdings);
+      return gathered;
+    }
     if (gathered.synthetic) statistics.kept.push_back({.sample = synthetic_sample(job.graph(), options, 0)});
-    admit(job, statistics.kept.front().sample, 0, walk);
+    admit(job, statistics.kept.front().sample, holdings);
     return gathered;
   }
 
   PeekedSource source(open_source(data, job.graph(), options, job.monitor, &job.original), job.monitor);
-  admit(job, source.first(), statistics_bytes(requests), walk);
-  keep.bytes = std::min(keep.bytes, walk == Walk::in_parts ? job.resources.allowed / 8 : job.resources.spare / 2);
+  holdings.more += statistics_bytes(requests) + source.loading_bytes();
+  admit(job, source.first(), holdings);
+  const std::uint64_t usual_bytes = keep.bytes;
+  keep.bytes = std::min(keep.bytes, job.resources.spare / 4);
   gathered.provider = usable_provider(options.provider, job.monitor);
   if (options.stats.empty()) {
     statistics.model = job.fingerprint();
@@ -127,6 +131,11 @@ Gathered gather(Job& job, const Data& data, std::span<const TapRequest> requests
   } else {
     keep_samples(source, keep, statistics, job.monitor);
   }
+  const auto each = static_cast<std::uint64_t>(bytes_of(source.first()));
+  const std::size_t wanted = std::min<std::uint64_t>({keep.most, usual_bytes / each, std::max(statistics.runs, source.chosen().value_or(0))});
+  if (keep.bytes < usual_bytes && statistics.kept.size() < wanted && (statistics.kept.size() + 1) * each > keep.bytes)
+    note_short_memory(text("only {} were kept to refine and check with", counted(statistics.kept.size(), "sample")), job.monitor);
+  for (const KeptSample& kept : statistics.kept) job.resources.spare -= std::min(job.resources.spare, static_cast<std::uint64_t>(bytes_of(kept.sample)));
   if (options.stats.empty()) gathered.available = source.available();
   return gathered;
 }

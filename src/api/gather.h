@@ -5,7 +5,6 @@
 
 #include "api/job.h"
 #include "calibrate/pass.h"
-#include "refine/recipe.h"
 
 namespace octile {
 
@@ -20,6 +19,6 @@ struct Gathered {
 /// options say. With statistics and data, or with no requests, the data only supplies the kept samples. On the way it
 /// fits the job into memory and checks its preparation.
 Gathered gather(Job& job, const Data& data, std::span<const TapRequest> requests, KeepLimits keep,
-                Walk walk = Walk::whole_model);
+                Holdings holdings = {});
 
 }  // namespace octile

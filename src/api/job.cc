@@ -3,7 +3,10 @@
 #include <algorithm>
 
 #include "base/platform/system.h"
+#include "base/fail.h"
+#include "calibrate/sample_sizes.h"
 #include "data/source.h"
+#include "io/sample_shapes.h"
 #include "io/onnx.h"
 #include "prepare/bake_preprocessing.h"
 
@@ -56,17 +59,40 @@ const std::string& Job::fingerprint() {
   return fingerprint_;
 }
 
-void Job::fit_in_memory(const Sample* sample, std::uint64_t statistics_bytes) {
-  needs = estimate_memory(graph(), sample, statistics_bytes);
-  const RunLimit limit = resources.session.limit;
-  resources = choose_resources(needs, options, monitor.stop_token());
-  resources.session.limit = limit;
+Sizes Job::sizes_for(const Sample* sample, const Holdings& holdings) {
+  if (sample == nullptr) return estimate_sizes(graph());
+  const auto is_fixed = [&](ValueId id) { return graph().value(id).fixed_shape().has_value(); };
+  const std::optional<Graph> resized = std::ranges::all_of(graph().inputs(), is_fixed) ? std::nullopt : std::optional(with_shapes_of(graph(), *sample));
+  const Graph& shaped = resized ? *resized : graph();
+  const auto least_with = [&](const Sizes& sizes) { return needs_for(estimate_memory(graph(), sizes), holdings, target.runtime).least(); };
+  // A guess can be wrong by far, but it is worth a run of the model only where it comes near the limit.
+  Sizes guessed = estimate_sizes(shaped);
+  if (least_with(guessed) <= resources.allowed / 2 || !has_open_sizes(shaped)) return guessed;
+  Sizes least = least_sizes(shaped);
+  if (estimate_memory(graph(), least).least() > resources.allowed) return least;
+  const Stage stage(monitor, "Preparing");
+  return measure_sizes(shaped, *sample, resources.session, resources.allowed);
+}
+
+void Job::fit_in_memory(const Sample* sample, const Holdings& holdings) {
+  const MemoryNeeds of_model = estimate_memory(graph(), sizes_for(sample, holdings));
+  needs = needs_for(of_model, holdings, target.runtime);
+  try {
+    const RunLimit limit = resources.session.limit;
+    resources = choose_resources(needs, options, monitor.stop_token());
+    resources.session.limit = limit;
+  } catch (const Error& error) {
+    Holdings unchecked = holdings;
+    unchecked.checks = false;
+    if (needs_for(of_model, unchecked, target.runtime).least() > resources.allowed) throw;
+    fail_limit("{}. Only the final check needs that much, and --no-verify leaves it out", error.what());
+  }
 }
 
 void Job::check_preparation(const Sample& sample) {
   if (!prepared_.rewritten) return;
   const Stage stage(monitor, "Preparing");
-  const Options plain{.input = options.input, .image_size = options.image_size};
+  const Options plain{.input = options.input, .image_size = options.image_size, .max_memory = options.max_memory};
   check_prepared(original, prepared_, baked_ ? synthetic_sample(original, plain, 0) : sample, resources.session);
   platform::trim_heap();
 }

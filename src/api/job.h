@@ -4,6 +4,7 @@
 #include <string>
 
 #include "backends/backend.h"
+#include "api/memory.h"
 #include "base/monitor.h"
 #include "calibrate/budget.h"
 #include "octile/inputs.h"
@@ -31,7 +32,8 @@ class Job {
   const std::string& fingerprint();
 
   /// Chooses `resources`, or throws a limit error. `sample` sizes open dimensions, and may be null.
-  void fit_in_memory(const Sample* sample, std::uint64_t statistics_bytes);
+  void fit_in_memory(const Sample* sample, const Holdings& holdings);
+  void warn_if_over_limit() { peak_.warn_if_over(options.max_memory, monitor); }
   /// Throws if preparing changed what the model computes.
   void check_preparation(const Sample& sample);
 
@@ -45,6 +47,9 @@ class Job {
   Resources resources;
 
  private:
+  Sizes sizes_for(const Sample* sample, const Holdings& holdings);
+
+  PeakWatch peak_;
   Prepared prepared_;
   std::optional<Graph> baked_;
   std::string fingerprint_;

@@ -38,11 +38,6 @@ RangeChooser range_chooser(Job& job, const Recipe& recipe) {
 Evidence gather_evidence(Job& job, const Data& data, const Recipe& recipe, const Draft& draft,
                          const RangeChooser& chooser, Report& report) {
   const Graph& graph = job.graph();
-  if (const std::uint64_t least = memory_for_parts(draft, recipe, job.resources.allowed);
-      least > job.resources.allowed) {
-    fail_limit("this model's largest layers need about {} of memory, but only {} may be taken. {}", size_text(least),
-               size_text(job.resources.allowed), job.options.max_memory ? "Raise --max-memory" : "Free some");
-  }
   const bool histograms =
       chooser.needs_histograms() || (recipe.runs_trials() && recipe.ranges.method == Method::automatic);
   std::vector<TapRequest> requests = requests_for(graph, job.target, draft.choices, histograms, recipe.runs_trials());
@@ -51,7 +46,8 @@ Evidence gather_evidence(Job& job, const Data& data, const Recipe& recipe, const
   if (!invented.empty())
     job.monitor.note("there was no data, so random tokens steered the refinements; real text does better");
 
-  Gathered gathered = gather(job, invented.empty() ? data : invented, requests, recipe.budget.keep, recipe.walk);
+  const Holdings holdings{.checks = !job.options.no_verify, .in_parts = memory_for_parts(draft, recipe), .runs_parts = recipe.goal.steered};
+  Gathered gathered = gather(job, invented.empty() ? data : invented, requests, recipe.budget.keep, holdings);
   derive(graph, derivations, gathered.statistics, job.resources.threads);
   if (invented.empty()) {
     report.samples = gathered.statistics.samples;

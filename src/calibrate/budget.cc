@@ -36,8 +36,7 @@ bool has_fixed_inputs(const Graph& graph) {
   return std::ranges::all_of(graph.inputs(), [&](ValueId id) { return graph.value(id).fixed_shape().has_value(); });
 }
 
-double bytes_for_one_run(const Graph& graph) {
-  const Sizes sizes = estimate_sizes(graph);
+double bytes_for_one_run(const Graph& graph, const Sizes& sizes) {
   const auto bytes = [&](ValueId id) { return sizes[id] * std::max(bits_of(graph.value(id).type), 8) / 8; };
   std::vector<std::size_t> reads(graph.value_limit());
   double live = 0;
@@ -75,12 +74,27 @@ std::uint64_t whole_bytes(double bytes) { return static_cast<std::uint64_t>(std:
 
 }  // namespace
 
+MemoryNeeds estimate_memory(const Graph& graph, const Sizes& sizes) {
+  double outputs = 0;
+  for (const ValueId id : graph.outputs()) outputs += sizes[id] * std::max(bits_of(graph.value(id).type), 32) / 8;
+  return {kProcessBytes + whole_bytes(bytes_for_weights_and_nodes(graph)), whole_bytes(bytes_for_one_run(graph, sizes)) + 1, whole_bytes(outputs), weight_bytes(graph)};
+}
+
 MemoryNeeds estimate_memory(const Graph& graph, const Sample* sample, std::uint64_t statistics_bytes) {
   const bool fixed = has_fixed_inputs(graph);
-  const double tensors =
-      fixed || sample == nullptr ? bytes_for_one_run(graph) : bytes_for_one_run(with_shapes_of(graph, *sample));
-  return {kProcessBytes + whole_bytes(bytes_for_weights_and_nodes(graph)) + statistics_bytes, whole_bytes(tensors) + 1,
-          fixed || sample != nullptr};
+  MemoryNeeds needs = estimate_memory(graph, fixed || sample == nullptr ? estimate_sizes(graph) : estimate_sizes(with_shapes_of(graph, *sample)));
+  needs.fixed += statistics_bytes;
+  needs.shapes_known = fixed || sample != nullptr;
+  return needs;
+}
+
+std::string needed_text(std::uint64_t bytes) {
+  const std::uint64_t step = bytes < 999 * kMegabyte ? kMegabyte : 100 * kMegabyte;
+  return size_text((bytes + step - 1) / step * step);
+}
+
+void note_short_memory(std::string_view consequence, Monitor& monitor) {
+  monitor.note(text("memory was short, so {}. With more free memory or a higher --max-memory, the result would differ", consequence));
 }
 
 std::uint64_t allowed_memory(const Options& options) {
@@ -92,7 +106,7 @@ int allowed_threads(const Options& options) { return options.threads.value_or(pl
 Resources choose_resources(const MemoryNeeds& needs, const Options& options, const std::stop_token& stop) {
   const std::uint64_t allowed = allowed_memory(options);
   if (needs.least() > allowed) {
-    fail_limit("this model needs about {} of memory, but {}. {}, or use smaller samples", size_text(needs.least()),
+    fail_limit("this model needs about {} of memory, but {}. {}, or use smaller samples", needed_text(needs.least()),
                options.max_memory ? "--max-memory is " + size_text(allowed)
                                   : text("only {} is safe to take", size_text(allowed)),
                options.max_memory ? "Raise it" : "Free some");

@@ -2,9 +2,11 @@
 
 #include <cstdint>
 
+#include "base/monitor.h"
 #include "graph/graph.h"
 #include "octile/inputs.h"
 #include "octile/options.h"
+#include "plan/sizes.h"
 #include "runtime/session.h"
 
 namespace octile {
@@ -13,6 +15,8 @@ namespace octile {
 struct MemoryNeeds {
   std::uint64_t fixed = 0;        ///< the process, the weights and the statistics
   std::uint64_t each_worker = 0;  ///< the most that one run's tensors take at once
+  std::uint64_t outputs = 0;      ///< of one run
+  std::uint64_t weights = 0;      ///< one copy of them
   bool shapes_known = true;
 
   std::uint64_t least() const { return fixed + each_worker; }
@@ -20,6 +24,11 @@ struct MemoryNeeds {
 
 /// From the lifetimes of tensors. `sample`, if given, fills the inputs' open dimensions.
 MemoryNeeds estimate_memory(const Graph& graph, const Sample* sample, std::uint64_t statistics_bytes);
+
+MemoryNeeds estimate_memory(const Graph& graph, const Sizes& sizes);
+
+/// Rounded up, so that the figure can be given to --max-memory.
+std::string needed_text(std::uint64_t bytes);
 
 /// --max-memory, or a safe share of what is free.
 std::uint64_t allowed_memory(const Options& options);
@@ -37,5 +46,8 @@ struct Resources {
 /// Side-by-side runs use cores better than threads within one run, but each holds its own tensors. Throws a limit error
 /// if even one does not fit.
 Resources choose_resources(const MemoryNeeds& needs, const Options& options, const std::stop_token& stop);
+
+/// Tells the user that the result is not the one that more memory would give.
+void note_short_memory(std::string_view consequence, Monitor& monitor);
 
 }  // namespace octile

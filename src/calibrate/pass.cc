@@ -143,8 +143,7 @@ std::uint64_t statistics_bytes(std::span<const TapRequest> requests) {
 }
 
 PeekedSource::PeekedSource(std::unique_ptr<Source> source, const Monitor& monitor) : source_(std::move(source)) {
-  std::size_t tried = 0;
-  for (; (peeked_ = source_->next()); ++tried) {
+  while ((peeked_ = source_->next())) {
     monitor.check();
     std::vector<Sample> feeds = peeked_->load();
     if (feeds.empty()) continue;
@@ -152,8 +151,7 @@ PeekedSource::PeekedSource(std::unique_ptr<Source> source, const Monitor& monito
     peeked_->load = [loaded = std::move(feeds)] { return loaded; };
     return;
   }
-  if (tried == 0) fail_input("the data holds no samples. Give at least one");
-  fail_input("none of the data's {} could be read. The warnings name each, with the reason", counted(tried, "file"));
+  fail_input("the data holds no samples. Give at least one");
 }
 
 std::optional<Item> PeekedSource::next() {

@@ -36,6 +36,7 @@ class PeekedSource final : public Source {
   std::optional<std::size_t> chosen() const override { return source_->chosen(); }
   std::optional<std::size_t> available() const override { return source_->available(); }
   std::string fingerprint() const override { return source_->fingerprint(); }
+  std::uint64_t loading_bytes() const override { return source_->loading_bytes(); }
 
  private:
   std::unique_ptr<Source> source_;

@@ -1,16 +1,19 @@
 #include "graph/spill.h"
 
+#include <algorithm>
 #include <atomic>
 #include <mutex>
 
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "graph/convert.h"
 
 namespace octile {
 namespace {
 
 constexpr std::size_t kLeastBytes = 1 << 16;
+constexpr std::int64_t kSlabElements = 1 << 20;
 
 /// One folder serves all spilled tensors that are alive, since a runtime maps weights from one folder only.
 std::shared_ptr<const TemporaryFolder> shared_folder() {
@@ -24,11 +27,16 @@ std::shared_ptr<const TemporaryFolder> shared_folder() {
 
 class SpillFile {
  public:
-  explicit SpillFile(std::span<const std::byte> bytes) : folder_(shared_folder()) {
+  SpillFile(const Tensor& tensor, DataType type) : folder_(shared_folder()) {
     static std::atomic<std::uint64_t> count = 0;
     path_ = std::filesystem::canonical(folder_->path()) / text("{}.bin", count++);
     std::ofstream stream(path_, std::ios::binary);
-    stream.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
+    const auto write = [&](const Tensor& part) { stream.write(reinterpret_cast<const char*>(part.bytes().data()), std::ssize(part.bytes())); };
+    if (type == tensor.type()) write(tensor);
+    const Tensor flat = tensor.reshaped({static_cast<std::int64_t>(tensor.size())});
+    for (std::int64_t first = 0, size = flat.shape()[0]; type != tensor.type() && first < size; first += kSlabElements)
+      write(converted(flat.rows(first, std::min(kSlabElements, size - first)), type));
+    release_mapped(tensor);
     stream.close();
     if (!stream) fail_limit("cannot write '{}'. Free some space there, or set TMPDIR to a larger disk", utf8(path_));
     mapped_.emplace(path_);
@@ -52,11 +60,14 @@ class SpillFile {
 
 }  // namespace
 
+Tensor spilled_as(const Tensor& tensor, DataType type) {
+  if (tensor.bytes().size() < kLeastBytes) return converted(tensor, type);
+  const auto file = std::make_shared<const SpillFile>(tensor, type);
+  return {type, tensor.shape(), file->data(), file, std::make_shared<const FileSlice>(FileSlice{file->path()})};
+}
+
 Tensor spilled(const Tensor& tensor) {
-  if (tensor.bytes().size() < kLeastBytes || tensor.origin() != nullptr) return tensor;
-  const auto file = std::make_shared<const SpillFile>(tensor.bytes());
-  return {tensor.type(), tensor.shape(), file->data(), file,
-          std::make_shared<const FileSlice>(FileSlice{file->path()})};
+  return tensor.bytes().size() < kLeastBytes || tensor.origin() != nullptr ? tensor : spilled_as(tensor, tensor.type());
 }
 
 }  // namespace octile

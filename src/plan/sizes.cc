@@ -91,6 +91,18 @@ Sizes estimate_sizes(const Graph& graph, const std::function<std::optional<doubl
   return sizes;
 }
 
+Sizes least_sizes(const Graph& graph) {
+  return estimate_sizes(graph, [&](ValueId id) { return known_elements(graph.value(id)); });
+}
+
+std::uint64_t weight_bytes(const Graph& graph) {
+  std::uint64_t bytes = 0;
+  for (ValueId id = 0; id < static_cast<ValueId>(graph.value_limit()); ++id)
+    bytes += graph.value(id).constant.bytes().size();
+  return bytes;
+}
+
+
 double count_products(const Graph& graph, const Sizes& sizes) {
   double products = 0;
   for (const NodeId id : ordered_nodes(graph)) {

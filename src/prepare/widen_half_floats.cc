@@ -2,6 +2,7 @@
 #include <unordered_set>
 
 #include "graph/convert.h"
+#include "graph/spill.h"
 #include "io/declarations.h"
 #include "io/onnx.h"
 #include "prepare/edits.h"
@@ -48,10 +49,16 @@ bool has_only_tensor_edges(const Graph& graph) {
   return std::ranges::all_of(graph.inputs(), is_tensor) && std::ranges::all_of(graph.outputs(), is_tensor);
 }
 
-void widen_attributes(Node& node) {
+/// A large model's wide weights wait in temporary files, like the weights of a float32 model in its own.
+Tensor widened(const Graph& graph, const Tensor& tensor) {
+  constexpr std::uint64_t kMostHeldBytes = 32'000'000;
+  return (graph.facts.stored_bytes > kMostHeldBytes ? spilled_as : converted)(tensor, DataType::float32);
+}
+
+void widen_attributes(const Graph& graph, Node& node) {
   for (auto& [name, attribute] : node.attributes) {
     if (auto* tensor = std::get_if<Tensor>(&attribute); tensor != nullptr && is_half(tensor->type())) {
-      *tensor = converted(*tensor, DataType::float32);
+      *tensor = widened(graph, *tensor);
     }
     auto* number = std::get_if<std::int64_t>(&attribute);
     const bool names_type = name == "to" || name.ends_with("type") || name.ends_with("precision");
@@ -76,7 +83,7 @@ class Widener {
       if (keeps_its_types(graph_.node(id))) {
         surround_with_casts(id);
       } else {
-        widen_attributes(graph_.node(id));
+        widen_attributes(graph_, graph_.node(id));
       }
     }
     for (const ValueId id : graph_.inputs()) restore_edge(id);
@@ -94,7 +101,7 @@ class Widener {
     }
     if (!was_half(id)) return;
     value.type = DataType::float32;
-    if (value.is_constant()) value.constant = converted(value.constant, DataType::float32);
+    if (value.is_constant()) value.constant = widened(graph_, value.constant);
   }
 
   void surround_with_casts(NodeId id) {

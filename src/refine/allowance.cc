@@ -20,6 +20,9 @@ constexpr std::uint64_t kLeastRoom = 48'000'000;
 constexpr double kFewestRuns = 5;
 // Starting a node takes about as long as this many multiply-adds.
 constexpr double kNodeProducts = 1e5;
+// The float model's outputs for one sample, held for judging and for probing, and a trial's as they are copied out.
+constexpr double kAnswerCopies = 4;
+constexpr double kMostAnswerBytes = 250e6;
 constexpr std::size_t kMostChecked = 32;
 
 }  // namespace
@@ -33,6 +36,7 @@ Workload workload_of(const Graph& graph, const Sizes& sizes, std::size_t calibra
     ++workload.layers;
     workload.weights += static_cast<double>(layer->outputs * layer->width());
   }
+  for (const ValueId id : graph.outputs()) workload.output_bytes += sizes[id] * sizeof(float);
   return workload;
 }
 
@@ -46,15 +50,19 @@ Allowance allowance_for(const Workload& workload, const Budget& budget, std::siz
     return std::min(most, std::max(fewest, static_cast<std::size_t>(part * runs)));
   };
   const auto weight_bytes = static_cast<std::uint64_t>(workload.weights) * sizeof(float);
-  Allowance allowance{.fits = spare >= weight_bytes + kLeastRoom,
+  // Half of the room goes to Hessians, and an eighth each to the outputs that judge and to those that probe.
+  const std::uint64_t room = spare - std::min(spare, weight_bytes);
+  const double answers = std::min(static_cast<double>(room) / 8, kMostAnswerBytes) / std::max(workload.output_bytes, 1.0);
+  Allowance allowance{.fits = room >= kLeastRoom + static_cast<std::uint64_t>(kAnswerCopies * workload.output_bytes),
                       .affordable = runs >= kFewestRuns,
+                      .answers = std::max<std::size_t>(static_cast<std::size_t>(answers), 1),
                       .probes = share(0.4, 0, budget.most_probes),
-                      .hessian_bytes = std::min((spare - std::min(spare, weight_bytes)) / 2, budget.hessian_bytes)};
+                      .hessian_bytes = std::min(room / 2, budget.hessian_bytes)};
   const auto checkable = static_cast<std::size_t>(budget.check_products / std::max(workload.products, 1e6));
   allowance.checking =
       std::min(kept, std::clamp<std::size_t>(std::min(kept / budget.check_share, checkable), 1, kMostChecked));
   const std::size_t usable = kept > allowance.checking ? kept - allowance.checking : kept;
-  allowance.judging = std::min(usable, share(0.1, 1, std::clamp<std::size_t>(usable / 3, 1, kMostChecked)));
+  allowance.judging = std::min({usable, allowance.answers, share(0.1, 1, std::clamp<std::size_t>(usable / 3, 1, kMostChecked))});
   allowance.fitting = share(0.3, 1, usable > allowance.judging ? usable - allowance.judging : usable);
   return allowance;
 }

@@ -14,6 +14,7 @@ struct Workload {
   std::size_t nodes = 0, layers = 0;
   double weights = 0;  ///< of those layers
   std::size_t calibration_runs = 0;
+  double output_bytes = 0;  ///< of one run
 };
 
 Workload workload_of(const Graph& graph, const Sizes& sizes, std::size_t calibration_runs);
@@ -24,6 +25,7 @@ struct Allowance {
   // Of the kept samples, the first are for the final check. The next judge the refinements, and the rest shape them.
   // Where there are too few, they serve twice.
   std::size_t checking = 0, judging = 0, fitting = 0;
+  std::size_t answers = 0;  ///< samples whose outputs may be held at once
   std::size_t probes = 0;  ///< runs of the model, in all
   std::uint64_t hessian_bytes = 0;
 };

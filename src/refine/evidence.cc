@@ -1,6 +1,7 @@
 #include "refine/evidence.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "base/fail.h"
@@ -29,7 +30,7 @@ Samples split_samples(std::span<const KeptSample> kept, const Allowance& allowan
 }  // namespace
 
 Evidence::Evidence(Circumstances circumstances, const Graph& prepared, StatisticsData gathered)
-    : Circumstances(std::move(circumstances)), statistics(std::move(gathered)), prepared_(prepared) {
+    : Circumstances(std::move(circumstances)), statistics(std::move(gathered)), prepared_(prepared), kept_(statistics.kept.size()) {
   const bool unmeasured = recipe.walk == Walk::in_parts && !statistics.kept.empty();
   const Sizes sizes = unmeasured ? estimate_sizes(with_shapes_of(prepared, statistics.kept.front().sample))
                                  : measured_sizes(prepared, statistics);
@@ -60,6 +61,8 @@ bool Evidence::can_run_trials(const Draft& draft) {
     return false;
   }
   steered = true;
+  if (allowance.judging < allowance_for(workload, recipe.budget, kept_, std::numeric_limits<std::uint64_t>::max()).judging)
+    note_short_memory("fewer samples judged the refinements", monitor);
   if (allowance.affordable || recipe.needs.of_accuracy()) return true;
   monitor.note(
       "refining a model this slow would take longer than calibrating on so few samples, so only biases were corrected; "

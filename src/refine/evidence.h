@@ -83,6 +83,7 @@ class Evidence : public Circumstances {
 
  private:
   const Graph& prepared_;
+  std::size_t kept_;
   std::optional<Scorer> scorer_;
   std::optional<Score> current_;
   std::optional<Survey> survey_;

@@ -63,6 +63,8 @@ struct RuntimeFacts {
   bool dynamic_lstm = false;         ///< has an integer LSTM that finds its ranges at run time
   bool qoperator = false;            ///< takes integer operators such as QLinearConv
   bool channel_activations = false;  ///< takes activations with a scale for each channel
+  std::int32_t library_megabytes = 0;  ///< of memory that it takes beside the engine that calibration runs on
+  float more_weight_copies = 0;  ///< likewise
   std::string file_ending;           ///< of its own kind of model file, such as ".xml"; empty if it has none
   std::string file_kind;             ///< what messages call such a file
 };

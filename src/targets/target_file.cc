@@ -216,6 +216,8 @@ RuntimeFacts parse_runtime(std::string_view content, std::string_view path) {
   fields.read("dynamic_lstm", runtime.dynamic_lstm);
   fields.read("qoperator", runtime.qoperator);
   fields.read("channel_activations", runtime.channel_activations);
+  fields.read("library_megabytes", runtime.library_megabytes);
+  fields.read("more_weight_copies", runtime.more_weight_copies);
   fields.read("file_ending", runtime.file_ending);
   fields.read("file_kind", runtime.file_kind);
   fields.finish();

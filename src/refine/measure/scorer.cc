@@ -81,7 +81,7 @@ Scorer::Scorer(const Graph& model, std::span<const Sample> samples, Task task, c
       monitor_(monitor),
       outputs_(output_names(model)),
       features_(find_features(with_outputs(with_judged_outputs(model), outputs_))),
-      reference_(run(with_outputs(with_judged_outputs(model), outputs_))),
+      reference_(answers_of(with_outputs(with_judged_outputs(model), outputs_))),
       judge_(with_judged_outputs(model), task, samples, reference_),
       blank_(model) {
   const std::vector<std::string> exposed = output_names(with_outputs(with_judged_outputs(model), outputs_));
@@ -90,22 +90,21 @@ Scorer::Scorer(const Graph& model, std::span<const Sample> samples, Task task, c
 
 Score Scorer::score(Draft draft) {
   draft.graph = with_outputs(with_judged_outputs(std::move(draft.graph)), outputs_);
-  const std::vector<Outputs> measured = run(realise(std::move(draft), target_, monitor_));
   const auto own = [&](const Outputs& all) {
     Outputs outputs;
     for (const std::size_t place : places_) outputs.push_back(all[place]);
     return outputs;
   };
   Fidelity fidelity = blank_;
-  std::vector<double> losses, feature_losses(measured.size());
-  for (std::size_t i = 0; i < measured.size(); ++i) {
-    fidelity.add(own(reference_[i]), own(measured[i]));
-    losses.push_back(judge_.loss(samples_[i], reference_[i], measured[i]));
-    for (std::size_t at = measured[i].size() - features_.size(); at < measured[i].size(); ++at) {
-      const ErrorSums sums = compare_whole(reference_[i][at], measured[i][at]);
+  std::vector<double> losses, feature_losses(samples_.size());
+  run(realise(std::move(draft), target_, monitor_), [&](std::size_t i, const Outputs& measured) {
+    fidelity.add(own(reference_[i]), own(measured));
+    losses.push_back(judge_.loss(samples_[i], reference_[i], measured));
+    for (std::size_t at = measured.size() - features_.size(); at < measured.size(); ++at) {
+      const ErrorSums sums = compare_whole(reference_[i][at], measured[at]);
       if (sums.signal > 0) feature_losses[i] += std::fmin(sums.noise / sums.signal, 1);
     }
-  }
+  });
   const double loss = std::accumulate(losses.begin(), losses.end(), 0.0);
   const double feature_loss = std::accumulate(feature_losses.begin(), feature_losses.end(), 0.0);
   // The features count as much as the task did in the first draft.
@@ -116,18 +115,26 @@ Score Scorer::score(Draft draft) {
   return score;
 }
 
-std::vector<Outputs> Scorer::run(Graph graph) const {
-  std::vector<Outputs> outputs(samples_.size());
+std::vector<Outputs> Scorer::answers_of(Graph graph) const {
+  std::vector<Outputs> answers;
+  run(std::move(graph), [&](std::size_t, Outputs outputs) { answers.push_back(std::move(outputs)); });
+  return answers;
+}
+
+void Scorer::run(Graph graph, const std::function<void(std::size_t, Outputs)>& take) const {
   {
     SessionSettings session_settings = resources_.session;
     // This machine's integer kernels are faster, but may saturate on full 8-bit weights where the target's do not.
     constexpr std::int32_t kSafeLimit = 64;
     session_settings.literal = target_.weights.limit > kSafeLimit;
     const Session session(with_outputs(std::move(graph), features_), session_settings);
-    parallel_for(samples_.size(), resources_.workers, [&](std::size_t i) { outputs[i] = session.run(samples_[i]); });
+    for (std::size_t first = 0; first < samples_.size(); first += resources_.workers) {
+      std::vector<Outputs> outputs(std::min<std::size_t>(resources_.workers, samples_.size() - first));
+      parallel_for(outputs.size(), resources_.workers, [&](std::size_t i) { outputs[i] = session.run(samples_[first + i]); });
+      for (std::size_t i = 0; i < outputs.size(); ++i) take(first + i, std::move(outputs[i]));
+    }
   }
   platform::trim_heap();
-  return outputs;
 }
 
 }  // namespace octile

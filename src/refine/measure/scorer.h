@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -35,7 +36,9 @@ class Scorer {
   const Judge& judge() const { return judge_; }
 
  private:
-  std::vector<Outputs> run(Graph graph) const;
+  /// Hands over the outputs of each sample in order, and holds only those of the samples that run side by side.
+  void run(Graph graph, const std::function<void(std::size_t, Outputs)>& take) const;
+  std::vector<Outputs> answers_of(Graph graph) const;
 
   std::span<const Sample> samples_;
   const Target& target_;

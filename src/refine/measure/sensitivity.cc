@@ -122,7 +122,7 @@ std::size_t samples_for_each_trial(const Graph& graph, const Evidence& evidence,
   const std::size_t wanted = std::min(static_cast<std::size_t>(kSteadyOutputs / fewest_outputs), allowance.probes / 24);
   const std::size_t affordable = std::min<std::size_t>(8, allowance.probes * 3 / (4 * sources));
   return std::clamp<std::size_t>(std::max({wanted, affordable, std::min<std::size_t>(2, allowance.probes / 60)}), 1,
-                                 allowance.fitting);
+                                 std::min(allowance.fitting, allowance.answers));
 }
 
 }  // namespace

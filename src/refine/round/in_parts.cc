@@ -61,7 +61,7 @@ class PartWalker {
         monitor_(evidence.monitor),
         samples_(evidence.recipe.walk == Walk::in_parts ? std::move(evidence.samples.fit) : evidence.samples.fit),
         session_(evidence.resources.session),
-        spill_(footprint_of(draft, evidence.resources.allowed).spills),
+        spill_(footprint_of(draft).spills(evidence.resources.spare)),
         parts_(cut_into_parts(graph_, matrix_readers(draft))),
         group_of_(graph_.node_limit()),
         gains_(graph_.node_limit()) {
@@ -234,7 +234,7 @@ class PartWalker {
     for (const ValueId id : part.spent) sample.erase(graph_.value(id).name());
     for (std::size_t i = 0; i < part.outputs.size(); ++i) {
       const bool large =
-          outputs[i].bytes().size() * samples_.size() > std::min(kMostCarriedBytes, evidence_.resources.allowed / 16);
+          outputs[i].bytes().size() * samples_.size() > std::min(kMostCarriedBytes, evidence_.resources.spare / 8);
       sample[graph_.value(part.outputs[i]).name()] = large ? spilled(outputs[i]) : outputs[i];
     }
   }
@@ -354,9 +354,9 @@ Outcomes steps::round_in_parts(Draft& draft, Evidence& evidence) {
   return outcomes;
 }
 
-std::uint64_t memory_for_parts(const Draft& draft, const Recipe& recipe, std::uint64_t allowed) {
+std::uint64_t memory_for_parts(const Draft& draft, const Recipe& recipe) {
   if (recipe.walk != Walk::in_parts) return 0;
-  const std::uint64_t rounding = footprint_of(draft, allowed).least();
+  const std::uint64_t rounding = footprint_of(draft).least();
   if (!recipe.goal.steered) return rounding;
   const Graph& graph = draft.graph;
   std::uint64_t most = 0;

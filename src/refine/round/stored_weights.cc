@@ -132,22 +132,19 @@ Rounded round_channels(const Graph& graph, Use reader, WeightFormat format, floa
 
 }  // namespace
 
-Footprint footprint_of(const Draft& draft, std::uint64_t allowed) {
-  constexpr std::uint64_t kIdleProcess = 45'000'000, kSlabs = 48'000'000, kMostHeldCodes = 64'000'000;
+Footprint footprint_of(const Draft& draft) {
+  constexpr std::uint64_t kIdleProcess = 45'000'000, kSlabs = 48'000'000;
   Footprint footprint{kIdleProcess};
-  std::uint64_t codes = 0;
   for (const Weight& weight : draft.weights) {
     if (!weight.format) continue;
     const Use reader = weight.readers.front();
     const std::uint64_t size = draft.graph.constant(draft.graph.node(reader.node).input(reader.input))->size();
-    codes += size;
+    footprint.codes += size;
     if (weight.format->block != 0) footprint.held += size / weight.format->block * 8;
     footprint.each_thread =
         std::max(footprint.each_thread,
                  weight_matrix(draft.graph, reader) ? (2 * size) + std::min(kSlabs, 12 * size) : 13 * size);
   }
-  footprint.spills = 2 * codes > std::min(kMostHeldCodes, allowed / 8);
-  if (!footprint.spills) footprint.held += 2 * codes;
   return footprint;
 }
 
@@ -171,14 +168,13 @@ void round_stored_weights(Draft& draft, const Evidence& evidence) {
     if (weight.format && !weight.rounded && draft.is_quantized(weight)) pending.push_back(&weight);
   }
   if (pending.empty()) return;
-  const std::uint64_t allowed = evidence.resources.allowed;
-  const Footprint footprint = footprint_of(draft, allowed);
-  const std::uint64_t room = std::min(allowed - std::min(allowed, footprint.least()), kThreadAllowance);
+  const Footprint footprint = footprint_of(draft);
+  const std::uint64_t spare = evidence.resources.spare, room = std::min(spare / 2, kThreadAllowance);
   const auto threads =
       static_cast<int>(std::min<std::uint64_t>(evidence.resources.threads, 1 + (room / (footprint.each_thread + 1))));
   Stage stage(evidence.monitor, "Rounding", pending.size(), "weight");
   parallel_for(pending.size(), threads, [&](std::size_t index) {
-    round_stored_weight(draft.graph, *pending[index], nullptr, footprint.spills, evidence);
+    round_stored_weight(draft.graph, *pending[index], nullptr, footprint.spills(spare), evidence);
     stage.advance();
   });
 }

@@ -2,6 +2,7 @@
 
 // Rounds the weights that have a format of their own. It never needs the whole model in memory.
 
+#include <algorithm>
 #include <cstdint>
 
 #include "refine/evidence.h"
@@ -13,12 +14,13 @@ namespace octile {
 struct Footprint {
   std::uint64_t held = 0;         ///< the process and the plan
   std::uint64_t each_thread = 0;  ///< the largest weight's codes, twice, and slabs of its floats
-  bool spills = false;            ///< the codes go to temporary files
+  std::uint64_t codes = 0;        ///< of all weights, which may wait in temporary files
 
   std::uint64_t least() const { return held + each_thread; }
+  bool spills(std::uint64_t spare) const { return 2 * codes > std::min<std::uint64_t>(64'000'000, spare / 2); }
 };
 
-Footprint footprint_of(const Draft& draft, std::uint64_t allowed);
+Footprint footprint_of(const Draft& draft);
 
 /// Sets the weight's codes. With nothing known of its inputs, its relative error also stands for its sensitivity.
 /// Throws if the weight is not finite.

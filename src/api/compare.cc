@@ -195,6 +195,7 @@ Comparison compare(const ModelSource& float_model, const ModelSource& quantized_
     job.monitor.note(text("{} of {} samples were used; --samples all takes all", feeds.samples_read(), all));
   warn_of_poor_outputs(comparison, job.monitor);
   job.monitor.files()->require_unchanged();
+  job.warn_if_over_limit();
   comparison.notes = job.monitor.notes();
   comparison.warnings = job.monitor.warnings();
   return comparison;

@@ -12,9 +12,7 @@
 #include "verify/compare/layer_error.h"
 
 namespace octile {
-namespace {
-
-}  // namespace
+namespace {}  // namespace
 
 std::size_t affordable_runs(const Graph& prepared, const Sample& sample, Effort effort) {
   // In multiply-adds.

@@ -26,7 +26,9 @@ Preview dry_run(const ModelSource& model, const Options& options, const Control&
   }
 
   const MemoryNeeds needs = needs_for(estimate_memory(graph, nullptr, 0),
-      {statistics_bytes(requests_for(graph, job.target, draft.choices, true, false)), !options.no_verify, memory_for_parts(draft, recipe)}, job.target.runtime);
+                                      {statistics_bytes(requests_for(graph, job.target, draft.choices, true, false)),
+                                       !options.no_verify, memory_for_parts(draft, recipe)},
+                                      job.target.runtime);
   if (needs.shapes_known && std::ranges::count(recipe.steps, &steps::spare_slow, &Recipe::Step::apply) > 0)
     spare_slow_layers(graph, job.target, SpeedModel(graph, job.target, estimate_sizes(graph)), draft.choices,
                       job.monitor);

@@ -61,8 +61,9 @@ bool runs_alone(const Job& job, double growth, const Item& item, const Sample& f
   const Graph shaped = with_shapes_of(job.graph(), feed);
   // Where sizes are open, refuse only what cannot fit even if they grow no faster than the sample.
   const bool open = has_open_sizes(shaped);
-  const std::uint64_t needed = std::max(estimate_memory(job.graph(), least_sizes(shaped)).each_worker,
-                                        open ? static_cast<std::uint64_t>(growth * static_cast<double>(job.needs.each_worker)) : 0);
+  const std::uint64_t needed =
+      std::max(estimate_memory(job.graph(), least_sizes(shaped)).each_worker,
+               open ? static_cast<std::uint64_t>(growth * static_cast<double>(job.needs.each_worker)) : 0);
   if (needed > workers * job.needs.each_worker + job.resources.spare) {
     fail_limit("{} needs about {} of memory, far more than the first sample. Raise --max-memory, or leave it out",
                item.label, needed_text(job.needs.fixed + needed));
@@ -132,10 +133,13 @@ Gathered gather(Job& job, const Data& data, std::span<const TapRequest> requests
     keep_samples(source, keep, statistics, job.monitor);
   }
   const auto each = static_cast<std::uint64_t>(bytes_of(source.first()));
-  const std::size_t wanted = std::min<std::uint64_t>({keep.most, usual_bytes / each, std::max(statistics.runs, source.chosen().value_or(0))});
+  const std::size_t wanted =
+      std::min<std::uint64_t>({keep.most, usual_bytes / each, std::max(statistics.runs, source.chosen().value_or(0))});
   if (keep.bytes < usual_bytes && statistics.kept.size() < wanted && (statistics.kept.size() + 1) * each > keep.bytes)
-    note_short_memory(text("only {} were kept to refine and check with", counted(statistics.kept.size(), "sample")), job.monitor);
-  for (const KeptSample& kept : statistics.kept) job.resources.spare -= std::min(job.resources.spare, static_cast<std::uint64_t>(bytes_of(kept.sample)));
+    note_short_memory(text("only {} were kept to refine and check with", counted(statistics.kept.size(), "sample")),
+                      job.monitor);
+  for (const KeptSample& kept : statistics.kept)
+    job.resources.spare -= std::min(job.resources.spare, static_cast<std::uint64_t>(bytes_of(kept.sample)));
   if (options.stats.empty()) gathered.available = source.available();
   return gathered;
 }

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "base/platform/system.h"
 #include "base/fail.h"
+#include "base/platform/system.h"
 #include "calibrate/sample_sizes.h"
 #include "data/source.h"
-#include "io/sample_shapes.h"
 #include "io/onnx.h"
+#include "io/sample_shapes.h"
 #include "prepare/bake_preprocessing.h"
 
 namespace octile {
@@ -62,9 +62,12 @@ const std::string& Job::fingerprint() {
 Sizes Job::sizes_for(const Sample* sample, const Holdings& holdings) {
   if (sample == nullptr) return estimate_sizes(graph());
   const auto is_fixed = [&](ValueId id) { return graph().value(id).fixed_shape().has_value(); };
-  const std::optional<Graph> resized = std::ranges::all_of(graph().inputs(), is_fixed) ? std::nullopt : std::optional(with_shapes_of(graph(), *sample));
+  const std::optional<Graph> resized =
+      std::ranges::all_of(graph().inputs(), is_fixed) ? std::nullopt : std::optional(with_shapes_of(graph(), *sample));
   const Graph& shaped = resized ? *resized : graph();
-  const auto least_with = [&](const Sizes& sizes) { return needs_for(estimate_memory(graph(), sizes), holdings, target.runtime).least(); };
+  const auto least_with = [&](const Sizes& sizes) {
+    return needs_for(estimate_memory(graph(), sizes), holdings, target.runtime).least();
+  };
   // A guess can be wrong by far, but it is worth a run of the model only where it comes near the limit.
   Sizes guessed = estimate_sizes(shaped);
   if (least_with(guessed) <= resources.allowed / 2 || !has_open_sizes(shaped)) return guessed;

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "backends/backend.h"
 #include "api/memory.h"
+#include "backends/backend.h"
 #include "base/monitor.h"
 #include "calibrate/budget.h"
 #include "octile/inputs.h"

@@ -24,7 +24,9 @@ MemoryNeeds needs_for(MemoryNeeds of_model, const Holdings& holdings, const Runt
   parts.each_worker = holdings.runs_parts ? of_model.each_worker + kProbedCopies * of_model.outputs : 1;
   if (holdings.checks) {
     const std::uint64_t library = runtime.library_megabytes * std::uint64_t{1'000'000};
-    whole.fixed += library + static_cast<std::uint64_t>(runtime.more_weight_copies * static_cast<double>(of_model.weights)) + kCheckedCopies * of_model.outputs;
+    whole.fixed += library +
+                   static_cast<std::uint64_t>(runtime.more_weight_copies * static_cast<double>(of_model.weights)) +
+                   kCheckedCopies * of_model.outputs;
     parts.fixed += library + kOwnBytes + of_model.outputs;
   }
   MemoryNeeds most = holdings.in_parts == 0 || (holdings.checks && whole.least() > parts.least()) ? whole : parts;
@@ -32,13 +34,16 @@ MemoryNeeds needs_for(MemoryNeeds of_model, const Holdings& holdings, const Runt
   return most;
 }
 
-PeakWatch::PeakWatch() : hosts_(std::max(platform::resident_memory(), kOwnBytes) - kOwnBytes), earlier_peak_(platform::peak_resident_memory()) {}
+PeakWatch::PeakWatch()
+    : hosts_(std::max(platform::resident_memory(), kOwnBytes) - kOwnBytes),
+      earlier_peak_(platform::peak_resident_memory()) {}
 
 void PeakWatch::warn_if_over(std::optional<std::uint64_t> limit, Monitor& monitor) const {
   const std::uint64_t peak = platform::peak_resident_memory();
   // A peak from before this call belongs to the program that made it.
   if (!limit || peak <= earlier_peak_ || peak - hosts_ <= *limit) return;
-  monitor.warn(text("this run took {} of memory, over the {} of --max-memory, since its needs were underestimated", size_text(peak - hosts_), size_text(*limit)));
+  monitor.warn(text("this run took {} of memory, over the {} of --max-memory, since its needs were underestimated",
+                    size_text(peak - hosts_), size_text(*limit)));
 }
 
 }  // namespace octile

@@ -46,7 +46,8 @@ Evidence gather_evidence(Job& job, const Data& data, const Recipe& recipe, const
   if (!invented.empty())
     job.monitor.note("there was no data, so random tokens steered the refinements; real text does better");
 
-  const Holdings holdings{.checks = !job.options.no_verify, .in_parts = memory_for_parts(draft, recipe), .runs_parts = recipe.goal.steered};
+  const Holdings holdings{
+      .checks = !job.options.no_verify, .in_parts = memory_for_parts(draft, recipe), .runs_parts = recipe.goal.steered};
   Gathered gathered = gather(job, invented.empty() ? data : invented, requests, recipe.budget.keep, holdings);
   derive(graph, derivations, gathered.statistics, job.resources.threads);
   if (invented.empty()) {
@@ -58,7 +59,7 @@ Evidence gather_evidence(Job& job, const Data& data, const Recipe& recipe, const
                             : gathered.synthetic ? Provenance::noise
                                                  : Provenance::statistics;
   return {{recipe, job.target, chooser, job.reference(), job.resources, gathered.provider, origin, job.monitor,
-           drop_measure(job)},
+           drop_measure(job, data, gathered.statistics)},
           graph,
           std::move(gathered.statistics)};
 }

@@ -90,6 +90,7 @@ StatisticsState gather_shard(Job& job, const Data& data, std::span<const TapRequ
     job.monitor.note(text("shard {}/{} is empty: there are fewer samples than shards", shard.index, shard.count));
   } else {
     Gathered gathered = gather(job, data, requests, keep);
+    job.warn_if_over_limit();
     state.data = std::move(gathered.statistics);
     state.available = gathered.available;
   }

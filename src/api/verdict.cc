@@ -167,6 +167,7 @@ void give_verdict(Job& job, ResultState& result) {
     check_needs(job, report);
     warn_of_quality(job, report);
   }
+  job.warn_if_over_limit();
   report.notes = job.monitor.notes();
   report.warnings = job.monitor.warnings();
   report.stages = job.monitor.stage_times();

@@ -77,12 +77,14 @@ std::uint64_t whole_bytes(double bytes) { return static_cast<std::uint64_t>(std:
 MemoryNeeds estimate_memory(const Graph& graph, const Sizes& sizes) {
   double outputs = 0;
   for (const ValueId id : graph.outputs()) outputs += sizes[id] * std::max(bits_of(graph.value(id).type), 32) / 8;
-  return {kProcessBytes + whole_bytes(bytes_for_weights_and_nodes(graph)), whole_bytes(bytes_for_one_run(graph, sizes)) + 1, whole_bytes(outputs), weight_bytes(graph)};
+  return {kProcessBytes + whole_bytes(bytes_for_weights_and_nodes(graph)),
+          whole_bytes(bytes_for_one_run(graph, sizes)) + 1, whole_bytes(outputs), weight_bytes(graph)};
 }
 
 MemoryNeeds estimate_memory(const Graph& graph, const Sample* sample, std::uint64_t statistics_bytes) {
   const bool fixed = has_fixed_inputs(graph);
-  MemoryNeeds needs = estimate_memory(graph, fixed || sample == nullptr ? estimate_sizes(graph) : estimate_sizes(with_shapes_of(graph, *sample)));
+  MemoryNeeds needs = estimate_memory(
+      graph, fixed || sample == nullptr ? estimate_sizes(graph) : estimate_sizes(with_shapes_of(graph, *sample)));
   needs.fixed += statistics_bytes;
   needs.shapes_known = fixed || sample != nullptr;
   return needs;
@@ -94,7 +96,8 @@ std::string needed_text(std::uint64_t bytes) {
 }
 
 void note_short_memory(std::string_view consequence, Monitor& monitor) {
-  monitor.note(text("memory was short, so {}. With more free memory or a higher --max-memory, the result would differ", consequence));
+  monitor.note(text("memory was short, so {}. With more free memory or a higher --max-memory, the result would differ",
+                    consequence));
 }
 
 std::uint64_t allowed_memory(const Options& options) {

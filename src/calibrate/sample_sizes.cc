@@ -14,7 +14,8 @@ std::vector<ValueId> open_values(const Graph& graph) {
   std::vector<ValueId> open;
   for (const NodeId id : ordered_nodes(graph)) {
     for (const ValueId output : graph.node(id).outputs()) {
-      if (output != kNone && graph.value(output).type == DataType::float32 && !graph.value(output).fixed_shape()) open.push_back(output);
+      if (output != kNone && graph.value(output).type == DataType::float32 && !graph.value(output).fixed_shape())
+        open.push_back(output);
     }
   }
   return open;
@@ -35,8 +36,10 @@ Sizes measure_sizes(const Graph& shaped, const Sample& sample, SessionSettings s
     taps.push_back({id, [&, id](const Activation& activation, void*) {
                       seen[id] = std::max(*seen[id], static_cast<double>(activation.values.size()));
                       if (activation.values.size() < kLargeActivation || platform::resident_memory() <= most) return;
-                      fail_limit("the first sample needs more memory than is allowed, at '{}' ({}). Raise --max-memory, or use smaller samples",
-                                 shaped.value(id).name(), size_text(activation.values.size_bytes()));
+                      fail_limit(
+                          "the first sample needs more memory than is allowed, at '{}' ({}). Raise --max-memory, or "
+                          "use smaller samples",
+                          shaped.value(id).name(), size_text(activation.values.size_bytes()));
                     }});
   }
   settings.optimise = false;
@@ -47,7 +50,8 @@ Sizes measure_sizes(const Graph& shaped, const Sample& sample, SessionSettings s
   // Masks and indices cannot be tapped, but none is larger than what it is used on.
   double largest = 1;
   for (ValueId id = 0; id < std::ssize(sizes); ++id) {
-    if (!shaped.value(id).is_constant() && (seen[id] || shaped.value(id).fixed_shape())) largest = std::max(largest, sizes[id]);
+    if (!shaped.value(id).is_constant() && (seen[id] || shaped.value(id).fixed_shape()))
+      largest = std::max(largest, sizes[id]);
   }
   for (ValueId id = 0; id < std::ssize(sizes); ++id) {
     if (!shaped.value(id).is_constant()) sizes[id] = std::min(sizes[id], largest);

@@ -31,7 +31,9 @@ class SpillFile {
     static std::atomic<std::uint64_t> count = 0;
     path_ = std::filesystem::canonical(folder_->path()) / text("{}.bin", count++);
     std::ofstream stream(path_, std::ios::binary);
-    const auto write = [&](const Tensor& part) { stream.write(reinterpret_cast<const char*>(part.bytes().data()), std::ssize(part.bytes())); };
+    const auto write = [&](const Tensor& part) {
+      stream.write(reinterpret_cast<const char*>(part.bytes().data()), std::ssize(part.bytes()));
+    };
     if (type == tensor.type()) write(tensor);
     const Tensor flat = tensor.reshaped({static_cast<std::int64_t>(tensor.size())});
     for (std::int64_t first = 0, size = flat.shape()[0]; type != tensor.type() && first < size; first += kSlabElements)

@@ -202,13 +202,15 @@ void check_quality(const Options& options) {
   if (options.no_verify && options.effort == Effort::quick) {
     refuse(options, {"task"}, "has no effect with --no-verify and --effort quick, where nothing is judged");
   }
-  if (!options.metric) {
-    refuse(options, {"max_drop"}, "has no effect without a metric, which Python and C++ can give; or use --min-sqnr");
+  if (!options.max_drop) {
+    refuse(options, {"metric"}, "needs max_drop, which says how far the metric may fall");
+    refuse(options, {"labels"}, "has no effect without --max-drop. 'octile evaluate' scores a result against labels");
   }
-  if (!options.max_drop) refuse(options, {"metric"}, "needs max_drop, which says how far the metric may fall");
+  if (options.metric) refuse(options, {"labels"}, "has no effect with a metric of your own; keep one");
   if (options.quantize_all || options.effort == Effort::quick ||
       std::ranges::count(options.without, Refinement::repair) > 0) {
-    refuse(options, {"metric"}, "steers repair, which --quantize-all, --effort quick and --without repair turn off");
+    refuse(options, {"metric", "max_drop"},
+           "steers repair, which --quantize-all, --effort quick and --without repair turn off");
   }
   for (const Refinement refinement : options.without) {
     if (options.effort == Effort::quick && refinement != Refinement::bias_correction) {

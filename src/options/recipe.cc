@@ -122,6 +122,8 @@ Recipe recipe_for(const Options& options, const Target& target, bool has_data) {
           "evaluate'");
     list_steps_for_weights(options, has_data, recipe);
   } else {
+    if (options.max_drop && target.runtime.compiles)
+      fail_input("--max-drop cannot steer {}, which chooses for itself which layers are integer", target.runtime.title);
     list_steps_for_integers(options, target, recipe);
   }
   recipe.invents_tokens = !has_data && options.mode == Mode::dynamic && recipe.runs_trials() && options.stats.empty() &&

@@ -102,7 +102,6 @@ std::uint64_t weight_bytes(const Graph& graph) {
   return bytes;
 }
 
-
 double count_products(const Graph& graph, const Sizes& sizes) {
   double products = 0;
   for (const NodeId id : ordered_nodes(graph)) {

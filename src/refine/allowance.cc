@@ -52,7 +52,8 @@ Allowance allowance_for(const Workload& workload, const Budget& budget, std::siz
   const auto weight_bytes = static_cast<std::uint64_t>(workload.weights) * sizeof(float);
   // Half of the room goes to Hessians, and an eighth each to the outputs that judge and to those that probe.
   const std::uint64_t room = spare - std::min(spare, weight_bytes);
-  const double answers = std::min(static_cast<double>(room) / 8, kMostAnswerBytes) / std::max(workload.output_bytes, 1.0);
+  const double answers =
+      std::min(static_cast<double>(room) / 8, kMostAnswerBytes) / std::max(workload.output_bytes, 1.0);
   Allowance allowance{.fits = room >= kLeastRoom + static_cast<std::uint64_t>(kAnswerCopies * workload.output_bytes),
                       .affordable = runs >= kFewestRuns,
                       .answers = std::max<std::size_t>(static_cast<std::size_t>(answers), 1),
@@ -62,7 +63,8 @@ Allowance allowance_for(const Workload& workload, const Budget& budget, std::siz
   allowance.checking =
       std::min(kept, std::clamp<std::size_t>(std::min(kept / budget.check_share, checkable), 1, kMostChecked));
   const std::size_t usable = kept > allowance.checking ? kept - allowance.checking : kept;
-  allowance.judging = std::min({usable, allowance.answers, share(0.1, 1, std::clamp<std::size_t>(usable / 3, 1, kMostChecked))});
+  allowance.judging =
+      std::min({usable, allowance.answers, share(0.1, 1, std::clamp<std::size_t>(usable / 3, 1, kMostChecked))});
   allowance.fitting = share(0.3, 1, usable > allowance.judging ? usable - allowance.judging : usable);
   return allowance;
 }

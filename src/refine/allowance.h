@@ -26,7 +26,7 @@ struct Allowance {
   // Where there are too few, they serve twice.
   std::size_t checking = 0, judging = 0, fitting = 0;
   std::size_t answers = 0;  ///< samples whose outputs may be held at once
-  std::size_t probes = 0;  ///< runs of the model, in all
+  std::size_t probes = 0;   ///< runs of the model, in all
   std::uint64_t hessian_bytes = 0;
 };
 

@@ -30,7 +30,10 @@ Samples split_samples(std::span<const KeptSample> kept, const Allowance& allowan
 }  // namespace
 
 Evidence::Evidence(Circumstances circumstances, const Graph& prepared, StatisticsData gathered)
-    : Circumstances(std::move(circumstances)), statistics(std::move(gathered)), prepared_(prepared), kept_(statistics.kept.size()) {
+    : Circumstances(std::move(circumstances)),
+      statistics(std::move(gathered)),
+      prepared_(prepared),
+      kept_(statistics.kept.size()) {
   const bool unmeasured = recipe.walk == Walk::in_parts && !statistics.kept.empty();
   const Sizes sizes = unmeasured ? estimate_sizes(with_shapes_of(prepared, statistics.kept.front().sample))
                                  : measured_sizes(prepared, statistics);
@@ -47,7 +50,6 @@ bool Evidence::can_run_trials(const Draft& draft) {
   };
   if (std::ranges::none_of(draft.choices, is_ours)) return false;
   if (provenance == Provenance::statistics || provenance == Provenance::noise) {
-    if (recipe.needs.max_drop) fail_input("--max-drop can steer repair only with data. Give some");
     if (!statistics.values.empty())
       monitor.note("without --data, equalisation, compensated rounding, the choice of ranges and repair were left out");
     return false;
@@ -61,7 +63,8 @@ bool Evidence::can_run_trials(const Draft& draft) {
     return false;
   }
   steered = true;
-  if (allowance.judging < allowance_for(workload, recipe.budget, kept_, std::numeric_limits<std::uint64_t>::max()).judging)
+  if (allowance.judging <
+      allowance_for(workload, recipe.budget, kept_, std::numeric_limits<std::uint64_t>::max()).judging)
     note_short_memory("fewer samples judged the refinements", monitor);
   if (allowance.affordable || recipe.needs.of_accuracy()) return true;
   monitor.note(

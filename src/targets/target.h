@@ -55,18 +55,18 @@ struct OperatorCosts {
 /// What the layers below the back ends may ask of a runtime. Each back end states them in its folder's runtime.json.
 /// The defaults stand for hardware that octile has no back end for, whose results are simulated.
 struct RuntimeFacts {
-  std::string name = "other";        ///< as target files spell it
-  std::string title;                 ///< as messages spell it
-  bool compiles = false;             ///< its compiler places the quantizers and chooses the integer layers
-  bool runs_here = false;            ///< results can be run and timed on this machine
-  bool pads_blocks = false;          ///< a block of weights need not divide the row
-  bool dynamic_lstm = false;         ///< has an integer LSTM that finds its ranges at run time
-  bool qoperator = false;            ///< takes integer operators such as QLinearConv
-  bool channel_activations = false;  ///< takes activations with a scale for each channel
+  std::string name = "other";          ///< as target files spell it
+  std::string title;                   ///< as messages spell it
+  bool compiles = false;               ///< its compiler places the quantizers and chooses the integer layers
+  bool runs_here = false;              ///< results can be run and timed on this machine
+  bool pads_blocks = false;            ///< a block of weights need not divide the row
+  bool dynamic_lstm = false;           ///< has an integer LSTM that finds its ranges at run time
+  bool qoperator = false;              ///< takes integer operators such as QLinearConv
+  bool channel_activations = false;    ///< takes activations with a scale for each channel
   std::int32_t library_megabytes = 0;  ///< of memory that it takes beside the engine that calibration runs on
-  float more_weight_copies = 0;  ///< likewise
-  std::string file_ending;           ///< of its own kind of model file, such as ".xml"; empty if it has none
-  std::string file_kind;             ///< what messages call such a file
+  float more_weight_copies = 0;        ///< likewise
+  std::string file_ending;             ///< of its own kind of model file, such as ".xml"; empty if it has none
+  std::string file_kind;               ///< what messages call such a file
 };
 
 /// What a runtime accepts and fuses. docs/targets/custom.md describes the file that each is read from.

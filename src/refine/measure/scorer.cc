@@ -130,7 +130,8 @@ void Scorer::run(Graph graph, const std::function<void(std::size_t, Outputs)>& t
     const Session session(with_outputs(std::move(graph), features_), session_settings);
     for (std::size_t first = 0; first < samples_.size(); first += resources_.workers) {
       std::vector<Outputs> outputs(std::min<std::size_t>(resources_.workers, samples_.size() - first));
-      parallel_for(outputs.size(), resources_.workers, [&](std::size_t i) { outputs[i] = session.run(samples_[first + i]); });
+      parallel_for(outputs.size(), resources_.workers,
+                   [&](std::size_t i) { outputs[i] = session.run(samples_[first + i]); });
       for (std::size_t i = 0; i < outputs.size(); ++i) take(first + i, std::move(outputs[i]));
     }
   }

@@ -127,7 +127,8 @@ Outcomes steps::gptq(Draft& draft, Evidence& evidence) {
   constexpr std::size_t kSmallestBlock = 288;
   std::size_t block = evidence.recipe.budget.hessian_block;
   while (block > kSmallestBlock && bytes_of(groups, block) > most_bytes) block /= 2;
-  if (block < evidence.recipe.budget.hessian_block && bytes_of(groups, 2 * block) <= evidence.recipe.budget.hessian_bytes)
+  if (block < evidence.recipe.budget.hessian_block &&
+      bytes_of(groups, 2 * block) <= evidence.recipe.budget.hessian_bytes)
     note_short_memory("GPTQ worked on smaller blocks", evidence.monitor);
 
   std::atomic<std::size_t> layers = 0;

@@ -16,6 +16,5 @@ dependencies:
   - utfcpp 4.09.*
   - zlib 1.3.2.*
   - xxhash 0.8.3.*
-  - cli11 2.7.2.*
   - nlohmann_json 3.12.0.*
   - fmt 12.2.0.*

@@ -86,7 +86,7 @@ class Bench:
         """The fastest of the repeats."""
         costs: list[Cost] = []
         while len(costs) < self.repeats and not any(cost.failure for cost in costs):
-            costs.append(measure(command, self.limits, self._log(label)))
+            costs.append(measure(command, self.limits, self.log(label)))
         best = min(costs, key=lambda cost: (cost.failure is None, cost.seconds))
         print(f"{label}: {best.seconds:.1f} s, {best.peak_mb:,.0f} MB {best.failure or ''}", file=sys.stderr)
         return best
@@ -109,7 +109,7 @@ class Bench:
     def judge(self, label: str, runtime: str, case: str, quantized: Path, held_out: Path) -> Row:
         model, verdict = self.model(case), self.scratch / "verdict.json"
         command: list[str | Path] = [sys.executable, HERE / "judge.py", runtime, model, quantized, held_out, verdict]
-        if measure(command, Limits(_JUDGE_SECONDS, self.limits.megabytes), self._log(f"{label} judge")).failure:
+        if measure(command, Limits(_JUDGE_SECONDS, self.limits.megabytes), self.log(f"{label} judge")).failure:
             return {"failure": f"does not run on {runtime}"}
         size = sum(file.stat().st_size for file in quantized.parent.iterdir()) / model.stat().st_size
         return {**json.loads(verdict.read_text()), "size": size}
@@ -117,7 +117,7 @@ class Bench:
     def _new_path(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch), "samples")
 
-    def _log(self, label: str) -> Path:
+    def log(self, label: str) -> Path:
         folder = self.results / "logs"
         folder.mkdir(exist_ok=True)
         return folder / (re.sub(r"\W+", "-", label) + ".log")

@@ -16,9 +16,10 @@ from measure import Limits
 from samples import Material
 from suite_compat import compat
 from suite_cost import cost, scaling
+from suite_memory import memory
 from suite_quality import quality, refinements, weights
 
-SUITES = {suite.__name__: suite for suite in (cost, scaling, quality, refinements, weights, compat)}
+SUITES = {suite.__name__: suite for suite in (cost, scaling, memory, quality, refinements, weights, compat)}
 
 
 def _named_path(word: str) -> tuple[str, Path]:

@@ -20,6 +20,8 @@ _COLUMNS = {
     "seconds": ("Time", "{:,.1f} s"),
     "time_ratio": ("Over inference", "{:.2f}×"),
     "peak_mb": ("Peak memory", "{:,.0f} MB"),
+    "limit_mb": ("Least limit accepted", "{:,} MB"),
+    "share_of_limit": ("Peak over limit", "{:.2f}×"),
     "memory_ratio": ("Over inference", "{:.2f}×"),
     "sqnr_db": ("SQNR", "{:.1f} dB"),
     "sqnr_change": ("Against the default", "{:+.1f} dB"),

@@ -16,7 +16,7 @@ BUILDS_ON = {
     "runtime": ["io"],
     "judge": ["data"],
     "prepare": ["runtime", "data"],
-    "plan": ["targets", "format"],
+    "plan": ["targets", "format", "io"],
     "calibrate": ["plan", "runtime", "data"],
     "emit": ["plan"],
     "backends": ["emit", "calibrate", "prepare"],
@@ -26,6 +26,10 @@ BUILDS_ON = {
     "options": ["refine"],
     "api": ["options", "report"],
 }
+
+# These may also include from a back end's own folder: the list of back ends, the base class, which simulates on ONNX
+# Runtime, and nncase's own public interface.
+ENTRANCES = {"backends/list.cc", "backends/backend.cc", "api/nncase.cc"}
 
 
 def reach(folder: str) -> set[str]:
@@ -41,9 +45,8 @@ def faults(source: Path) -> list[str]:
             continue
         for header in re.findall(r'^#include "(\w+/[^"]+)"', path.read_text("utf-8"), re.MULTILINE):
             folder, *below = Path(header).parent.parts
-            # A back end's own folder is reached only through the list of back ends.
-            private = folder == "backends" and below and name.parts[:2] not in {(folder, below[0]), (folder, "list.cc")}
-            if private or folder not in reach(name.parts[0]) | {"octile"}:
+            private = folder == "backends" and below and name.parts[:2] != (folder, below[0])
+            if (private and name.as_posix() not in ENTRANCES) or folder not in reach(name.parts[0]) | {"octile"}:
                 found.append(f"src/{name}: may not include {header}")
     return found
 

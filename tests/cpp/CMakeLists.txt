@@ -20,7 +20,8 @@ endforeach()
 # these copies first, and the rest from the ordinary library.
 if(LINUX AND NOT OCTILE_SANITIZE)
   set(parsers calibrate/sketch calibrate/statistics_file data/arrays/array_file data/arrays/npy data/arrays/zip
-    data/images/bmp data/images/exif data/images/netpbm data/list_file data/values graph/tensor options/config options/values)
+    data/images/bmp data/images/exif data/images/gif data/images/netpbm data/images/tiff
+    data/list_file data/values graph/tensor options/config options/values)
   list(TRANSFORM parsers REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/\\0.cc")
   file(GLOB fuzz_tests CONFIGURE_DEPENDS */*mutation_test.cc options/config_test.cc calibrate/statistics*_test.cc)
   add_executable(sanitized_parsers ${parsers} ${fuzz_tests})

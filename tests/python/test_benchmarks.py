@@ -54,3 +54,10 @@ def test_a_tool_that_takes_no_data_is_given_none(run, tmp_path):
     assert row["failure"] is None
     assert row["sqnr_db"] > 15
     assert "random" in (tmp_path / "out/logs/weights-toy-octile-weights4-no-data.log").read_text()
+
+
+def test_the_memory_suite_finds_the_least_limit(run, command, conv_model, conv_data):
+    (row,) = run("memory", "--count", "12", "--tool", "octile static onnxruntime")
+    assert row["peak_mb"] <= row["limit_mb"]
+    words = ["quantize", conv_model, "--data", conv_data, "--mode", "static", "--max-memory"]
+    assert "needs about" in command.error(*words, f"{row['limit_mb'] - 1}MB", code=3)

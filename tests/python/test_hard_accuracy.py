@@ -29,7 +29,7 @@ def fresh_db(model, result, feeds):
 
 @pytest.mark.parametrize("target", ["onnxruntime", "openvino", "tensorrt", "npu"])
 @pytest.mark.parametrize("effort", ["quick", "standard"])
-def test_scores_survive_beside_boxes(target, effort):  # H5, H6
+def test_scores_survive_beside_boxes(target, effort):
     builder = Builder()
     x = builder.node("Relu", builder.conv(builder.input("x", [1, 32, 12, 12]), 32, 32))
     boxes = builder.node("Mul", builder.node("Sigmoid", builder.conv(x, 32, 32)), scalar(builder, 640))
@@ -44,7 +44,7 @@ def test_scores_survive_beside_boxes(target, effort):  # H5, H6
     assert decibels(*scores) > 30
 
 
-def test_the_check_notices_an_erased_part():  # H6
+def test_the_check_notices_an_erased_part():
     builder = Builder()
     x = builder.input("x", [1, 8, 6, 6])
     parts = [builder.node("Sigmoid", builder.conv(x, 8, 8)) for _ in range(2)]
@@ -54,7 +54,7 @@ def test_the_check_notices_an_erased_part():  # H6
     assert report.verification.outputs[0].cosine > 0.999
 
 
-def test_rare_peaks_that_decide_the_output_are_not_clipped():  # H7
+def test_rare_peaks_that_decide_the_output_are_not_clipped():
     builder = Builder()
     x = builder.conv(builder.input("x", [1, 32, 16, 16]), 32, 32)
     model = builder.model(builder.node("GlobalMaxPool", x))
@@ -70,7 +70,7 @@ def test_rare_peaks_that_decide_the_output_are_not_clipped():  # H7
 
 
 @pytest.mark.parametrize("target", ["onnxruntime", "openvino", "npu"])
-def test_uneven_channels_around_silu(target):  # H8
+def test_uneven_channels_around_silu(target):
     builder = Builder()
     spread = np.geomspace(0.3, 30, 32).reshape(-1, 1, 1, 1)
     widening = builder.constant((builder.random.normal(0, 0.06, (32, 32, 3, 3)) * spread).astype(np.float32))
@@ -88,7 +88,7 @@ def test_uneven_channels_around_silu(target):  # H8
 
 
 @pytest.mark.parametrize("target", ["onnxruntime", "openvino"])
-def test_a_residual_stream_with_a_large_channel(target):  # H9
+def test_a_residual_stream_with_a_large_channel(target):
     builder = Builder()
     gain = builder.constant(np.ones(128, np.float32))
     outlier = np.float32([100] + [1] * 127)
@@ -114,7 +114,7 @@ def test_a_residual_stream_with_a_large_channel(target):  # H9
 @pytest.mark.parametrize("options", [{}, {"activations": "int16"}, {"target": "openvino"}, {"target": "npu"}])
 @pytest.mark.parametrize("huge", [-np.inf, -3.4e38, -1e4])
 @pytest.mark.parametrize("form", ["Add", "Where"])
-def test_masked_positions_get_no_weight(form, huge, options):  # H10
+def test_masked_positions_get_no_weight(form, huge, options):
     builder = Builder()
     x, mask = builder.input("x", [1, 6, 16]), builder.input("mask", [1, 1, 6], np.int64)
     kept = builder.node("Cast", mask, to=TensorProto.BOOL)
@@ -137,7 +137,7 @@ def test_masked_positions_get_no_weight(form, huge, options):  # H10
 
 @pytest.mark.parametrize("options", [{}, {"mode": "dynamic"}, {"effort": "standard"}, {"target": "openvino"}])
 @pytest.mark.parametrize("full", [False, True])
-def test_two_products_fit_sixteen_bits(options, full):  # H11
+def test_two_products_fit_sixteen_bits(options, full):
     builder = Builder()
     x = builder.node("MatMul", builder.input("x", [8, 64]), builder.constant(np.ones((64, 64), np.float32)))
     model = builder.model(builder.node("MatMul", x, builder.weight(64, 64)))
@@ -151,7 +151,7 @@ def test_two_products_fit_sixteen_bits(options, full):  # H11
 
 
 @pytest.mark.parametrize("method", ["auto", "minmax", "percentile", "mse", "entropy"])
-def test_order_and_batch_size_change_no_scale(method):  # H12
+def test_order_and_batch_size_change_no_scale(method):
     model = builders.residual_net(1, 16, 8)
     images = np.random.default_rng(0).standard_normal((12, 3, 8, 8), np.float32)
     images[-1] *= 7

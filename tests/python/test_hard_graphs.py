@@ -35,7 +35,7 @@ def image(builder, channels=8):
 
 @EFFORTS
 @pytest.mark.parametrize("names", [("a", "b"), ("", ""), ("same", "same")])
-def test_shared_weights_and_awkward_names(names, effort):  # H16, H20
+def test_shared_weights_and_awkward_names(names, effort):
     builder = Builder()
     weight, bias = builder.weight(8, 8, 1, 1, scale=0.3), builder.weight(8)
     x = builder.node("Conv", image(builder), weight, bias)
@@ -56,7 +56,7 @@ def test_shared_weights_and_awkward_names(names, effort):  # H16, H20
 
 
 @pytest.mark.parametrize("form", ["Constant", "Identity", "Transpose", "input"])
-def test_hidden_weights_give_the_same_result(form):  # H17
+def test_hidden_weights_give_the_same_result(form):
     plain = builders.conv_net(2, 8)
     model = onnx.ModelProto()
     model.CopyFrom(plain)
@@ -77,7 +77,7 @@ def test_hidden_weights_give_the_same_result(form):  # H17
 
 
 @EFFORTS
-def test_half_precision_keeps_its_interface(effort):  # H18
+def test_half_precision_keeps_its_interface(effort):
     builder = Builder()
     x = builder.input("x", [1, 8, 6, 6], np.float16)
     for _ in range(2):
@@ -87,7 +87,7 @@ def test_half_precision_keeps_its_interface(effort):  # H18
 
 
 @EFFORTS
-def test_bodies_are_quantized_and_an_untaken_branch_stays_float(effort):  # H19
+def test_bodies_are_quantized_and_an_untaken_branch_stays_float(effort):
     model = onnx.parser.parse_model("""
         <ir_version: 8, opset_import: ["": 17]>
         main (float[4, 16] x, bool flag) => (float[4, 16] z) <int64 trips = {3}, bool always = {1}> {
@@ -112,7 +112,7 @@ def test_bodies_are_quantized_and_an_untaken_branch_stays_float(effort):  # H19
 
 @EFFORTS
 @pytest.mark.parametrize("method", ["entropy", "percentile", "mse"])
-def test_lengths_may_vary(method, effort):  # H21
+def test_lengths_may_vary(method, effort):
     builder = Builder()
     model = builder.model(builder.dense(builder.input("x", [1, "tokens", 8]), 8, 8))
     tokens = builder.random.standard_normal((1, 2100, 8), np.float32)
@@ -125,7 +125,7 @@ def test_lengths_may_vary(method, effort):  # H21
 
 
 @EFFORTS
-def test_non_finite_activations_never_reach_a_scale(effort):  # H22
+def test_non_finite_activations_never_reach_a_scale(effort):
     builder = Builder()
     x, mask = builder.input("x", [1, 6, 8]), builder.input("mask", [1, 6, 1])
     y = builder.node("MatMul", builder.node("Div", x, mask, name="ratio"), builder.weight(8, 8))
@@ -145,7 +145,7 @@ def test_non_finite_activations_never_reach_a_scale(effort):  # H22
 
 @EFFORTS
 @pytest.mark.parametrize("options", [{}, {"target": "tensorrt"}, {"target": "npu"}])
-def test_zeros_get_usable_scales(options, effort):  # H23
+def test_zeros_get_usable_scales(options, effort):
     builder = Builder()
     weights = builder.random.normal(0, 0.3, (8, 8, 1, 1)).astype(np.float32)
     weights[3] = 0
@@ -159,7 +159,7 @@ def test_zeros_get_usable_scales(options, effort):  # H23
 
 @EFFORTS
 @pytest.mark.parametrize("op", ["Conv", "Gemm"])
-def test_tiny_weights_leave_room_for_the_bias(op, effort):  # H24
+def test_tiny_weights_leave_room_for_the_bias(op, effort):
     builder = Builder()
     shapes = {"Conv": ([1, 8, 6, 6], (8, 8, 3, 3), [8]), "Gemm": ([4, 8], (8, 8), [1, 8])}[op]
     bias = builder.constant(np.full(shapes[2], 5, np.float32))
@@ -175,7 +175,7 @@ def test_tiny_weights_leave_room_for_the_bias(op, effort):  # H24
 @EFFORTS
 @pytest.mark.parametrize("target", ["openvino", "tensorrt", "npu"])
 @pytest.mark.parametrize(("inputs", "outputs"), [(3, 8), (4, 4)])
-def test_conv_transpose_is_scaled_by_output_channel(inputs, outputs, target, effort):  # H25
+def test_conv_transpose_is_scaled_by_output_channel(inputs, outputs, target, effort):
     builder = Builder()
     weights = builder.random.normal(size=(inputs, outputs, 2, 2)) * 2.0 ** np.arange(outputs)[:, None, None]
     operands = [builder.constant(weights.astype(np.float32)), builder.weight(outputs)]
@@ -189,7 +189,7 @@ def test_conv_transpose_is_scaled_by_output_channel(inputs, outputs, target, eff
         np.testing.assert_allclose(weight.scales * weight.highest, np.abs(weights).max((0, 2, 3)), rtol=1e-6)
 
 
-def test_external_data_is_found_from_any_folder(command, conv_data, tmp_path):  # H26
+def test_external_data_is_found_from_any_folder(command, conv_data, tmp_path):
     (tmp_path / "models").mkdir()
     onnx.save(builders.conv_net(), tmp_path / "models/net.onnx", save_as_external_data=True, location="weights.bin")
     command("quantize", "models/net.onnx", "--data", conv_data, "--effort", "quick", "--quantize-all", "-o", "out.onnx")
@@ -198,7 +198,7 @@ def test_external_data_is_found_from_any_folder(command, conv_data, tmp_path):  
 
 
 @pytest.mark.parametrize("opset", [7, 9])
-def test_old_opsets_are_really_converted(opset):  # H27
+def test_old_opsets_are_really_converted(opset):
     builder = Builder()
     x = builder.node("Slice", builder.conv(image(builder), 8, 8), starts=[2], ends=[6], axes=[1])
     x = builder.node("Softmax", builder.node("Clip", builder.conv(x, 4, 8), min=-1.0, max=1.0), axis=1)
@@ -221,7 +221,7 @@ def operator_library(tmp_path):
     return library
 
 
-def test_custom_operators_come_from_a_library(operator_library):  # H28
+def test_custom_operators_come_from_a_library(operator_library):
     reference = builders.conv_net(2, 8)
     reference.graph.node[1].op_type = "Neg"
     model = onnx.ModelProto()
@@ -242,7 +242,7 @@ def test_custom_operators_come_from_a_library(operator_library):  # H28
 
 
 @EFFORTS
-def test_sizes_may_depend_on_values(effort):  # H29
+def test_sizes_may_depend_on_values(effort):
     builder = Builder()
     x = image(builder)
     boxes = builder.node("Transpose", builder.node("Reshape", builder.conv(x, 8, 4), builder.constant([1, 4, -1])))

@@ -15,7 +15,7 @@ def branches():
     return builder.model(builder.conv(x, 64, 32))
 
 
-def test_small_isolated_layers_stay_float():  # H13
+def test_small_isolated_layers_stay_float():
     builder = Builder()
     x = builder.input("x", [1, 4, 32, 32])
     for _ in range(4):
@@ -31,7 +31,7 @@ def test_small_isolated_layers_stay_float():  # H13
 
 
 @pytest.mark.parametrize("kernel", [(3,), (3, 3)])
-def test_dynamic_mode_leaves_convolutions_alone(kernel):  # H14, H38
+def test_dynamic_mode_leaves_convolutions_alone(kernel):
     builder = Builder()
     x = builder.node("Conv", builder.input("x", [1, 16, *(8 for _ in kernel)]), builder.weight(16, 16, *kernel))
     model = builder.model(builder.dense(x, 6, 8))
@@ -45,7 +45,7 @@ def test_dynamic_mode_leaves_convolutions_alone(kernel):  # H14, H38
     assert checks.worst_db(model, result.to_onnx(), builders.samples(model, 2)) > 28
 
 
-def test_tensorrt_gets_one_scale_across_a_concat():  # H15
+def test_tensorrt_gets_one_scale_across_a_concat():
     builder = Builder()
     x = builder.input("x", [1, 32, 8, 8])
     left, right = (builder.node("Relu", builder.conv(x, 32, 32)) for _ in range(2))
@@ -58,7 +58,7 @@ def test_tensorrt_gets_one_scale_across_a_concat():  # H15
 
 
 @pytest.mark.parametrize("effort", ["quick", "standard"])
-def test_tensorrt_gets_float_biases_and_no_zero_points(effort):  # H35, H36
+def test_tensorrt_gets_float_biases_and_no_zero_points(effort):
     builder = Builder()
     table = builder.constant(builder.random.uniform(1, 3, (50, 32)).astype(np.float32))
     x = builder.node("Gather", table, builder.input("ids", [1, 8], np.int64))
@@ -81,7 +81,7 @@ def test_the_check_keeps_a_relu_before_fp8():
 
 
 @pytest.mark.parametrize("target", ["onnxruntime", "openvino"])
-def test_the_default_form_loads_in_openvino(target):  # H37
+def test_the_default_form_loads_in_openvino(target):
     openvino = pytest.importorskip("openvino")
     model = branches()
     feeds = builders.samples(model, 4)

@@ -61,7 +61,7 @@ def test_between_leaves_side_branches_out():
     assert matched(builder.model(last, leaving), exclude=Between("first", "last")) == {"first", "inside", "last"}
 
 
-def test_between_counts_no_paths():  # H3: there are 2**200 of them
+def test_between_counts_no_paths():  # There are 2**200 of them
     assert len(matched(builders.residual_net(200, 2, 2), exclude=Between("conv0", "add199"))) == 1 + 200 * 5
 
 
@@ -74,7 +74,7 @@ def test_an_end_may_be_folded_away():
     assert floats(model, exclude=Between("shape", "after")) == ["after"]
 
 
-def test_an_excluded_node_is_not_folded():  # H39
+def test_an_excluded_node_is_not_folded():
     builder = Builder()
     x = builder.conv(builder.input("x", [1, 8, 4, 4]), 8, 8)
     x = builder.node("BatchNormalization", x, *[builder.constant(np.full(8, 2, np.float32))] * 4, name="norm")
@@ -108,7 +108,7 @@ def test_rules_reach_into_bodies_and_functions():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"exclude": "head.conv"}, "nearest names are .*/head/Conv"),  # H39
+        ({"exclude": "head.conv"}, "nearest names are .*/head/Conv"),
         ({"exclude": Glob("head*")}, "no node"),
         ({"exclude": Regex("(")}, "not valid"),
         ({"exclude": Regex("(.*)*(.*)*(.*)*x$")}, "no node"),

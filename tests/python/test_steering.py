@@ -93,3 +93,51 @@ def test_only_a_decoder_is_refined_on_random_tokens():
 
     assert is_refined(decoders.tied_model(1))
     assert not is_refined(encoder)
+
+
+def close_classifier(folder):
+    """Its classes are so alike that 8 bits change some answers. The labels are the float model's own."""
+    builder = builders.Builder()
+    x = builder.input("x", [1, 256])
+    for _ in range(3):
+        x = builder.node("Tanh", builder.dense(x, 256, 256))
+    weight = builder.random.normal(0, 1 / 16, (256, 1)) + builder.random.normal(0, 1 / 40, (256, 200))
+    model = builder.model(
+        builder.node("Softmax", builder.node("MatMul", x, builder.constant(weight.astype(np.float32))))
+    )
+    builders.save(model, folder / "net.onnx")
+    feeds = builders.samples(model, 96)
+    files = sorted(builders.save_samples(feeds, folder / "data").iterdir())
+    answers = (builders.run(model, feed)[0].argmax() for feed in feeds)
+    (folder / "labels.txt").write_text(
+        "".join(f"{file.name} {label}\n" for file, label in zip(files, answers, strict=True))
+    )
+    return model, feeds
+
+
+@pytest.mark.parametrize("labels", [(), ("--labels", "labels.txt")])
+def test_max_drop_holds_the_tasks_metric_from_the_command(command, tmp_path, labels):
+    close_classifier(tmp_path)
+
+    def drop(*need):
+        command("quantize", "net.onnx", "--data", "data", "-o", "out.onnx", *need)
+        found = command.json("evaluate", "net.onnx", "out.onnx", "--data", "data", *labels)
+        return found["float"] - found["quantized"]
+
+    assert drop() > 0
+    assert drop("--max-drop", 0, *labels) == 0
+
+
+def test_max_drop_uses_the_kept_samples_of_a_reader(tmp_path):
+    model, feeds = close_classifier(tmp_path)
+    result = octile.quantize(model, iter(feeds), max_drop=0)
+    assert any("the metric falls by 0" in each.detail for each in result.report.refinements)
+    with pytest.raises(octile.InputError, match="must be a path"):
+        octile.quantize(model, iter(feeds), max_drop=0, labels=tmp_path / "labels.txt")
+
+
+def test_a_drop_that_cannot_be_measured_or_steered_is_refused(command, conv_model, conv_data):
+    words = ["quantize", conv_model, "--data", conv_data]
+    assert "--min-sqnr" in command.error(*words, "--task", "signal", "--max-drop", 1)
+    assert "without --max-drop" in command.error(*words, "--labels", conv_data)
+    assert "steers repair" in command.error(*words, "--max-drop", 1, "--effort", "quick")

@@ -101,7 +101,7 @@ TEST_F(ModelFile, ReadsWhatOnnxRuntimeOptimised) {
   EXPECT_FALSE(optimised.producer(optimised.outputs().at(0))->domain.empty());
 }
 
-TEST_F(ModelFile, ExternalDataIsWrittenReadAndReplaced) {  // H26
+TEST_F(ModelFile, ExternalDataIsWrittenReadAndReplaced) {
   write_file(data, std::string(100'000, 'x'));
   write_onnx(graph, path, monitor, kForceExternal);
   const auto size = fs::file_size(data);
@@ -128,7 +128,7 @@ TEST_F(ModelFile, AnInterruptedWriteChangesNothing) {
   EXPECT_EQ(std::distance(fs::directory_iterator(folder), {}), 2);
 }
 
-TEST_F(ModelFile, OverTwoGigabytes) {  // H26
+TEST_F(ModelFile, OverTwoGigabytes) {
   if (platform::environment("OCTILE_LARGE_TESTS").empty()) GTEST_SKIP() << "set OCTILE_LARGE_TESTS=1; it writes 2.2 GB";
   Graph large = text_model(13, "g (float[1, 4096] x) => (float[1, 4096] y) { y = Relu(x) }");
   const Tensor weights = random_tensor({4096, 4096}, 1, -0.03F, 0.03F);

@@ -105,7 +105,7 @@ TEST(Read, SizesOfZeroAndMinusOneAreOpen) {
   EXPECT_EQ(run(graph, random_sample(graph, 3)).size(), 3);
 }
 
-TEST(Read, MakesNodeNamesUniqueWithoutTakingGivenOnes) {  // H20
+TEST(Read, MakesNodeNamesUniqueWithoutTakingGivenOnes) {
   onnx::ModelProto model = parse_model(13, R"(g (float[1] x) => (float[1] y) {
     a = Neg(x)  b = Neg(a)  c = Neg(b)  d = Neg(c)  e = Neg(d)  y = Neg(e) })");
   const std::vector<std::string> given = {"", "n", "n", "Neg_0", "n_0", "Neg"};

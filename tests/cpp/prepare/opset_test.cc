@@ -38,7 +38,7 @@ const OldModel kOldModels[] = {
     {"DynamicSlice", 9, "y = DynamicSlice(x, a, b, a)", "", "int64[1] a = {1}, int64[1] b = {3}"},
     {"MeanVariance", 8, "y = MeanVarianceNormalization <across_channels = 1> (x)"},
     {"ConvAndSlice", 9, "c = Conv(x, w_k)  y = Slice <starts = [1, 0], ends = [3, -1], axes = [1, 3]> (c)",
-     ", float[4, 4, 1, 1] w_k"},  // H27
+     ", float[4, 4, 1, 1] w_k"},
     {"TopK", 9, "y, i = TopK <k = 2, axis = 1> (x)"},
     {"Clip", 7, "a = Clip <max = 0.5> (x)  y = Clip <min = -0.25> (a)"},
     {"Pad", 7,

@@ -31,7 +31,7 @@ TEST(Prepare, AModelThatNeedsNothingKeepsItsMappedWeights) {
   EXPECT_NE(prepared.graph.constant(prepared.graph.find_value("w"))->origin(), nullptr);
 }
 
-TEST(FoldConstants, FindsWeightsWhereverTheyHide) {  // H17
+TEST(FoldConstants, FindsWeightsWhereverTheyHide) {
   const std::string weights = "float[2, 3, 1, 4] w_t, float16[4, 2, 1, 1] w_h, float[4, 2] w_f";
   for (const char* hidden : {"w = Constant <value = float[1, 2, 1, 1] {1, 2}> ()",
                              "w = Transpose <perm = [3, 0, 1, 2]> (w_t)", "a = Identity(w_h)  w = Cast <to = 1> (a)",
@@ -84,7 +84,7 @@ TEST(FoldConstants, ANodeThatCannotRunSpoilsNoOther) {
   EXPECT_EQ(operator_counts(prepared_alike(graph).graph), (Counts{{"Gather", 1}, {"If", 1}, {"Mul", 2}}));
 }
 
-TEST(Prepare, NeedsNoCompleteShapes) {  // H29
+TEST(Prepare, NeedsNoCompleteShapes) {
   EXPECT_EQ(operators_after(11, R"(g (float[1, 4, 9] x, float[1, 4, 1] w_k) => (float[?, ?, ?] y)
     <int64[1] most = {4}, float[1] overlap = {0.5}, int64 column = {2}> {
     scores = Conv(x, w_k)  boxes = Transpose <perm = [0, 2, 1]> (x)  kept = NonMaxSuppression(boxes, scores, most, overlap)
@@ -93,7 +93,7 @@ TEST(Prepare, NeedsNoCompleteShapes) {  // H29
             1);
 }
 
-TEST(FoldScales, ABatchNormGoesIntoAConvWithoutBias) {  // H17
+TEST(FoldScales, ABatchNormGoesIntoAConvWithoutBias) {
   const Graph graph =
       text_model(13, image_model("float[4, 2, 3, 3] w_k, " + kNormParameters,
                                  "c = Conv(x, w_k)  y = BatchNormalization <epsilon = 0.1> (c, w_g, w_b, w_m, p_v)"));
@@ -128,7 +128,7 @@ TEST(FoldScales, ChainsGoIntoEveryKindOfLayer) {
   }
 }
 
-TEST(FoldScales, SharedWeightsAreCopied) {  // H20
+TEST(FoldScales, SharedWeightsAreCopied) {
   EXPECT_EQ(operators_after(13, image_model("float[4, 2, 1, 1] w_k, " + kNormParameters, R"(
     a = Conv(x, w_k, w_b)  b = Conv(x, w_k, w_b)  n = BatchNormalization(a, w_g, w_b, w_m, p_v)  y = Add(n, b))")),
             (Counts{{"Add", 1}, {"Conv", 2}}));
@@ -204,7 +204,7 @@ TEST(Prepare, WorksInsideBodies) {
             (Counts{{"Gemm", 1}, {"Identity", 1}, {"Loop", 1}}));
 }
 
-TEST(Widen, ComputesInFloat32BetweenCasts) {  // H18
+TEST(Widen, ComputesInFloat32BetweenCasts) {
   const Graph graph = text_model(
       16,
       R"(g (float16[1, 2, 3, 3] x, bool go, float16[4, 2, 1, 1] w_k) => (float16[1, 4, 3, 3] c, float16[1, 4, 3, 3] y) {

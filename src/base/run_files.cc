@@ -25,8 +25,10 @@ std::filesystem::path pinned(const std::filesystem::path& path) {
   return std::filesystem::absolute(path, ignored);
 }
 
+}  // namespace
+
 /// A path that the run reads. It may stand for many files, as a folder of samples does.
-struct InputFiles {
+struct RecordedInput {
   bool include(const platform::FileIdentity& file) {
     if (identity_of(path) == file) return true;
     if (list) {
@@ -44,12 +46,14 @@ struct InputFiles {
   std::vector<std::pair<Identity, std::filesystem::path>> members;
 };
 
-struct OutputFile {
+struct RecordedOutput {
   std::string option;
   std::filesystem::path typed, destination;
 };
 
-void require_apart(InputFiles& input, const OutputFile& output, const Identity& existing) {
+namespace {
+
+void require_apart(RecordedInput& input, const RecordedOutput& output, const Identity& existing) {
   if (!existing || !input.include(*existing)) return;
   fail_input("{}: '{}' is an input of this run, {}, and would be lost. Name another file", output.option,
              utf8(output.typed), input.role);
@@ -58,14 +62,14 @@ void require_apart(InputFiles& input, const OutputFile& output, const Identity& 
 }  // namespace
 
 struct RunFiles::State {
-  void require_no_input_at(const OutputFile& output) {
+  void require_no_input_at(const RecordedOutput& output) {
     const Identity existing = identity_of(output.destination);
-    for (InputFiles& input : inputs) require_apart(input, output, existing);
+    for (RecordedInput& input : inputs) require_apart(input, output, existing);
   }
 
   std::mutex mutex;
-  std::vector<InputFiles> inputs;
-  std::vector<OutputFile> outputs;
+  std::vector<RecordedInput> inputs;
+  std::vector<RecordedOutput> outputs;
   std::vector<std::shared_ptr<const FileWatch>> watched;
 };
 
@@ -78,11 +82,11 @@ void RunFiles::add_input(const std::string& role, const Path& path) { add_inputs
 void RunFiles::add_inputs(const std::string& role, const Path& path,
                           std::function<std::vector<Path>(const Path&)> list) {
   if (path.empty()) return;
-  InputFiles input{role, pinned(path), std::move(list)};
+  RecordedInput input{role, pinned(path), std::move(list)};
   const std::lock_guard lock(state_->mutex);
-  const auto is_same = [&](const InputFiles& other) { return other.role == role && other.path == input.path; };
+  const auto is_same = [&](const RecordedInput& other) { return other.role == role && other.path == input.path; };
   if (input.list && std::ranges::any_of(state_->inputs, is_same)) return;  // so that a folder is listed once
-  for (const OutputFile& output : state_->outputs) require_apart(input, output, identity_of(output.destination));
+  for (const RecordedOutput& output : state_->outputs) require_apart(input, output, identity_of(output.destination));
   state_->inputs.push_back(std::move(input));
 }
 
@@ -101,10 +105,10 @@ void RunFiles::add_output(const std::string& option, const Path& path) {
 
 void RunFiles::add_possible_output(const std::string& option, const Path& path) {
   if (path.empty()) return;
-  OutputFile output{option, path, destination_of(path)};
+  RecordedOutput output{option, path, destination_of(path)};
   const Identity existing = identity_of(output.destination);
   const std::lock_guard lock(state_->mutex);
-  for (const OutputFile& other : state_->outputs) {
+  for (const RecordedOutput& other : state_->outputs) {
     if (other.option == option && other.typed == path) return;
     if (other.destination == output.destination || (existing && identity_of(other.destination) == existing)) {
       fail_input("{} names the output file '{}', which {} also writes, so one would be lost. Name another file", option,
@@ -118,14 +122,14 @@ void RunFiles::add_possible_output(const std::string& option, const Path& path) 
 std::vector<RunFiles::Path> RunFiles::inputs() const {
   const std::lock_guard lock(state_->mutex);
   std::vector<Path> paths;
-  for (const InputFiles& input : state_->inputs) paths.push_back(input.path);
+  for (const RecordedInput& input : state_->inputs) paths.push_back(input.path);
   return paths;
 }
 
 std::string RunFiles::role_of(const Path& path) const {
   const Identity existing = identity_of(path);
   const std::lock_guard lock(state_->mutex);
-  for (InputFiles& input : state_->inputs) {
+  for (RecordedInput& input : state_->inputs) {
     if (existing && input.include(*existing)) return input.role;
   }
   return "";

@@ -1,6 +1,7 @@
 #include "judge/detect/boxes.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 
 namespace octile::judging {

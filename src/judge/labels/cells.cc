@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cmath>
+#include <locale>
 #include <sstream>
 
 namespace octile::judging {

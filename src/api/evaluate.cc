@@ -12,13 +12,17 @@
 #include "judge/findings.h"
 #include "judge/labels/labels.h"
 #include "judge/tally.h"
+#include "octile/run_files.h"
 #include "options/check.h"
 
 namespace octile {
 namespace {
 
 SessionSettings evaluation_settings(const Options& options, Monitor& monitor) {
-  return {.threads = allowed_threads(options), .op_libraries = options.op_library, .stop = monitor.stop_token()};
+  return {.threads = allowed_threads(options),
+          .op_libraries = options.op_library,
+          .stop = monitor.stop_token(),
+          .limit = {options.sample_timeout.value_or(kDefaultSampleSeconds), &monitor}};
 }
 
 /// Sums up several results as the samples go by.
@@ -158,6 +162,7 @@ Evaluation evaluate(const ModelSource& float_model, const std::vector<ModelSourc
   if (results.empty()) fail_input("there is no result to evaluate. Name at least one after the float model");
   if (data.empty()) fail_input("evaluating needs samples to run the models on. Give --data");
   Monitor monitor(control);
+  add_options(*monitor.files(), options);
   std::optional<Stage> loading(std::in_place, monitor, "Loading");
   const Graph floats = read_onnx(float_model, monitor);
   std::vector<std::unique_ptr<SavedResult>> saved;
@@ -170,6 +175,7 @@ Evaluation evaluate(const ModelSource& float_model, const std::vector<ModelSourc
   loading.reset();
 
   Evaluation evaluation = evaluate_runners(floats, runners, data, options, monitor);
+  monitor.files()->require_unchanged();
   evaluation.float_model = floats.facts.label;
   for (std::size_t i = 0; i < results.size(); ++i) {
     evaluation.results[i].model = saved[i]->label();

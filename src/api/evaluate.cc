@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "api/evaluate_stream.h"
+#include "api/memory.h"
 #include "backends/saved.h"
 #include "base/fail.h"
 #include "base/text.h"
@@ -91,9 +92,8 @@ class Scoreboard {
 
 void require_room(const Graph& floats, const Sample& sample, std::size_t results, const Options& options) {
   if (!options.max_memory) return;
-  const std::uint64_t one = estimate_memory(floats, &sample, 0).least();
-  const std::uint64_t needed =
-      one + results * (estimate_memory(floats, &sample, 0).each_worker + floats.facts.stored_bytes);
+  const MemoryNeeds one = estimate_memory(floats, &sample, 0);
+  const std::uint64_t needed = one.least() + results * (one.each_worker + floats.facts.stored_bytes);
   if (needed <= *options.max_memory) return;
   fail_limit("holding {} at once takes about {}, over --max-memory {}. Raise it, or evaluate fewer results at a time",
              counted(results + 1, "model"), size_text(needed), size_text(*options.max_memory));
@@ -161,6 +161,7 @@ Evaluation evaluate(const ModelSource& float_model, const std::vector<ModelSourc
   check_options(options, Command::evaluate);
   if (results.empty()) fail_input("there is no result to evaluate. Name at least one after the float model");
   if (data.empty()) fail_input("evaluating needs samples to run the models on. Give --data");
+  const PeakWatch peak;
   Monitor monitor(control);
   add_options(*monitor.files(), options);
   std::optional<Stage> loading(std::in_place, monitor, "Loading");
@@ -182,6 +183,7 @@ Evaluation evaluate(const ModelSource& float_model, const std::vector<ModelSourc
     evaluation.results[i].runtime = loaded[i]->runtime();
   }
   if (options.max_drop) evaluation.shortfall = shortfall_of(evaluation, *options.max_drop);
+  peak.warn_if_over(options.max_memory, monitor);
   evaluation.notes = monitor.notes();
   evaluation.warnings = monitor.warnings();
   return evaluation;

@@ -170,6 +170,11 @@ def test_bad_labels_are_named(command, photos, tmp_path, content, message):
     assert message in command.error(*ON_PHOTOS, "--labels", "labels.csv")
 
 
+def test_too_little_memory_and_an_unfit_task_are_refused(command, photos):
+    assert "holding 2 models at once" in command.error(*ON_PHOTOS, "--max-memory", "10MB", code=3)
+    assert "--task detect needs boxes" in command.error(*ON_PHOTOS, "--task", "detect")
+
+
 def test_missing_and_shifted_labels_are_warned_of(command, photos, tmp_path):
     chosen = zip(photos.names, photos.logits[0].argmax(1), strict=True)
     (tmp_path / "labels.csv").write_text("".join(f"{name},{label + 1}\n" for name, label in chosen if label < 6))

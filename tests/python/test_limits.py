@@ -43,6 +43,7 @@ def endless_model(folder, body="Tanh"):
         "calibrate loop.onnx --data x.npy",
         "table loop.onnx --data x.npy",
         "compare loop.onnx loop.onnx --data x.npy",
+        "evaluate loop.onnx loop.onnx --data x.npy",
     ],
 )
 def test_an_endless_loop_is_named_and_ended(command, tmp_path, words):

@@ -44,6 +44,7 @@ def test_the_node_and_its_fault_are_named(node, weights, fault):
         "calibrate m.onnx --data x.npy",
         "table m.onnx --data x.npy",
         "compare m.onnx m.onnx --data x.npy",
+        "evaluate m.onnx m.onnx --data x.npy",
         "inspect m.onnx",
         "draw m.onnx",
     ],

@@ -84,6 +84,7 @@ LISTS = {
     "unicode text": ("file\tlabel\r\n", "C:\\data\\photos\\{name}\t{label}\r\n", "utf-16"),
     "pandas": (",image,width,target\n", "{index},photos/{name},8,{label}\n", "utf-8"),
     "no endings": ("id,label\n", "photo {index:02},{label}\n", "utf-8"),
+    "pasted": ("", "photo\xa0{index:02}.png | {label}\n", "utf-8"),
     "words": ("", "{name},kind {label}\n", "utf-8"),
     "in order": ("label\n", "{label}\n", "utf-8"),
 }
@@ -162,6 +163,8 @@ def test_without_labels_float_is_the_truth_and_max_drop_decides(command, photos,
         ("photo 00.png,3,2\nphoto 01.png,3,1\n", "could both hold the classes"),
         ("photo 00.png,cat\n", "Give classes as numbers"),
         ("other.png,1\n", "name none of the samples"),
+        ("photo 00.png,\nphoto 01.png,\n", "no column of classes"),
+        ("file,label\n", "holds no line with a file"),
         ("", "is empty"),
     ],
 )

@@ -59,8 +59,8 @@ std::vector<TableRow> rows_split_at(std::string_view content, char separator, st
   for (std::size_t lines = 0; !content.empty() && rows.size() < most;) {
     TableRow row{lines + 1, take_row(content, separator, lines)};
     if (separator == ' ') rejoin_name(row.cells);
-    while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
-    if (row.cells.empty() || (row.cells.front().starts_with('#') && !looks_like_file(row.cells.front()))) continue;
+    const bool blank = std::ranges::count(row.cells, "") == std::ssize(row.cells);
+    if (blank || (row.cells.front().starts_with('#') && !looks_like_file(row.cells.front()))) continue;
     rows.push_back(std::move(row));
   }
   return rows;
@@ -79,7 +79,11 @@ std::vector<TableRow> table_rows_of(std::string_view content) {
     chosen = separator;
     most = split;
   }
-  return rows_split_at(content, chosen, std::string_view::npos);
+  std::vector<TableRow> rows = rows_split_at(content, chosen, std::string_view::npos);
+  for (TableRow& row : rows) {
+    while (row.cells.back().empty()) row.cells.pop_back();
+  }
+  return rows;
 }
 
 bool looks_like_file(std::string_view cell) {

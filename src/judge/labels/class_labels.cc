@@ -178,7 +178,7 @@ class ClassTable {
     };
     width_ = width();
     auto first = std::ranges::find_if(rows_, is_sample);
-    if (first == rows_.end()) first = rows_.begin() + (is_heading(rows_.front()) && rows_.size() > 1 ? 1 : 0);
+    if (first == rows_.end()) first = rows_.begin() + (is_heading(rows_.front()) ? 1 : 0);
     for (auto row = rows_.begin(); row != first; ++row) {
       if (is_heading(*row)) heading_ = *row;
     }

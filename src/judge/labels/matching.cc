@@ -9,7 +9,11 @@
 namespace octile::judging {
 namespace {
 
-std::vector<std::string> parts_from_last(std::string_view name) {
+std::vector<std::string> parts_from_last(std::string_view spelt) {
+  // Pasted text has no-break spaces where the file's name has plain ones.
+  std::string plain(spelt);
+  for (std::size_t at = 0; (at = plain.find("\xc2\xa0", at)) != std::string::npos;) plain.replace(at, 2, " ");
+  const std::string_view name = plain;
   std::vector<std::string> parts;
   for (std::size_t start = 0; start <= name.size();) {
     const std::size_t end = std::min(name.find_first_of("/\\", start), name.size());

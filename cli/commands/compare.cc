@@ -1,5 +1,6 @@
 #include "octile/compare.h"
 
+#include "html_samples.h"
 #include "job.h"
 #include "octile/html.h"
 
@@ -7,11 +8,12 @@ namespace octile::cli {
 namespace {
 
 void run_compare(Job& job) {
+  const std::size_t shown = html_samples(job);
   if (job.has("--html")) job.files().add_output("--html", job.path("--html"));
   const Comparison comparison =
       compare(job.path("FLOAT"), job.path("QUANTIZED"), job.data(), job.options(), job.control());
   if (job.has("--html")) {
-    const std::string page = to_html(comparison);
+    const std::string page = to_html(comparison, shown);
     job.begin_writing();
     save_html(page, job.path("--html"));
   }
@@ -25,9 +27,10 @@ Subcommand describe_compare() {
           .rank = 20,
           .options = Command::compare,
           .parameters = {{"FLOAT", "", "The float ONNX model."},
-                         {"QUANTIZED", "", "Its quantized form, made by any tool."},
+                         {"QUANTIZED", "", "Its quantized form, made by any tool: ONNX, or OpenVINO IR."},
                          data_parameter(),
-                         {"--html", "FILE", "Also write a report: one page that works offline."}},
+                         {"--html", "FILE", "Also write a report: one page that works offline."},
+                         html_samples_parameter()},
           .run = run_compare};
 }
 

@@ -1,6 +1,7 @@
 #include "octile/quantize.h"
 
 #include "checkpoint.h"
+#include "html_samples.h"
 #include "job.h"
 #include "octile/error.h"
 #include "octile/html.h"
@@ -29,13 +30,14 @@ void run_quantize(Job& job) {
   const ModelSource model = job.path("MODEL");
   Options options = job.options();
   const std::filesystem::path output = job.output().empty() ? default_output(model.path, options) : job.output();
+  const std::size_t shown = html_samples(job);
   const Checkpoint checkpoint(options, job.data(), output);
   if (!job.is_on("--dry-run") || !job.output().empty()) add_result_output(job.files(), output, options);
   add_side_outputs(job);
   if (job.is_on("--dry-run")) return job.answer(dry_run(model, options, job.control()));
 
   const Result result = quantize(model, job.data(), options, job.control());
-  const std::string page = job.has("--html") ? to_html(result, job.control()) : "";
+  const std::string page = job.has("--html") ? to_html(result, job.control(), shown) : "";
   job.begin_writing();
   result.save(output, job.control());
   std::string saved = "\nSaved " + utf8(output);
@@ -64,6 +66,7 @@ Subcommand describe_quantize() {
                      output_parameter("Where to save the result: .onnx, .xml for OpenVINO IR, or .kmodel. "
                                       "Default: the model's name with .int8.onnx, in the current folder."),
                      {"--html", "FILE", "Also measure each layer, and write a report: one page that works offline."},
+                     html_samples_parameter(),
                      {"--save-plan", "FILE", "Also write the plan, to edit and give to 'octile apply'."},
                      {"--dry-run", "", "Show what each rule matches, the plan and the memory needed, and stop."}},
       .run = run_quantize};

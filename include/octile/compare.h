@@ -40,7 +40,7 @@ struct Clipping {
   std::vector<std::uint64_t> histogram;  ///< equal bins over `seen`
 };
 
-/// One kind of operator as ONNX Runtime runs it, after fusing.
+/// One kind of operator as the result's runtime runs it, after fusing.
 struct OperatorTime {
   std::string op;
   std::size_t float_nodes = 0;
@@ -60,15 +60,17 @@ struct Comparison {
   std::size_t layer_samples = 0;        ///< behind the layers' own errors and the clipping
   std::size_t effect_samples = 0;       ///< behind their effects on the outputs
   std::vector<LayerError> layers;       ///< in order of execution
-  std::vector<LayerHarm> worst_layers;  ///< those whose effect was measured, the most harmful first
+  std::vector<LayerHarm> worst_layers;  ///< those whose effect was measured, the most sensitive first
   std::vector<Clipping> clipping;       ///< in order of execution
   std::vector<OperatorTime> operators;  ///< the slowest in the quantized model first
   std::vector<std::string> notes;
   std::vector<std::string> warnings;
   std::shared_ptr<const ComparisonState> state;  ///< the model, for the HTML report
+  bool anything_quantized = true;                ///< false if it is the float model again
 };
 
 /// Runs a float model and any tool's quantized form of it on the samples, and finds where the error comes from.
+/// The quantized model is ONNX or OpenVINO IR, and runs on the runtime that it was made for.
 OCTILE_API Comparison compare(const ModelSource& float_model, const ModelSource& quantized_model, const Data& data,
                               const Options& options = {}, const Control& control = {});
 

@@ -22,7 +22,7 @@ struct OutputFidelity {
   double worst_part_db = 0;
   std::optional<double> top1_agreement;  ///< share of rows with the same largest entry, for class or token scores
   std::optional<double> kl_divergence;   ///< nats a token, for token scores
-  bool compared = true;   ///< false if its values could not be compared, so that the figures above say nothing
+  bool compared = true;   ///< false if its values could not be compared, and the figures above are then NaN
   bool is_signal = true;  ///< false for labels, indices, selected boxes and caches, whose SQNR says little
 };
 
@@ -32,15 +32,20 @@ struct Verification {
   bool held_out = false;   ///< the samples steered no refinement
   bool synthetic = false;  ///< there was no data, so they are random
   std::vector<OutputFidelity> outputs;
-  double sqnr_db = 0;              ///< of the worst output
+  double sqnr_db = 0;              ///< of the worst output, taken whole; NaN if none was compared
   std::optional<double> float_ms;  ///< absent where the runtime's timing says nothing about the target
   std::optional<double> quantized_ms;
   std::optional<std::size_t> integer_layers_run;  ///< as the runtime itself reports them
   std::optional<TaskFigure> task;                 ///< how well the answers agree with the float model's
   std::optional<Timing> timing;                   ///< how the two times above were taken
 
+  /// Over the float model as the runtime loads it by default.
   std::optional<double> speedup() const {
     return float_ms && quantized_ms ? std::optional(*float_ms / *quantized_ms) : std::nullopt;
+  }
+  std::optional<double> speedup_over_float32() const {
+    return timing && timing->float32_ms && quantized_ms ? std::optional(*timing->float32_ms / *quantized_ms)
+                                                        : speedup();
   }
 };
 
@@ -74,7 +79,7 @@ struct Report {
   LayerCounts layers;
   std::optional<Verification> verification;
   std::vector<RefinementOutcome> refinements;
-  std::vector<LayerHarm> worst_layers;  ///< among those still quantized, the most harmful first
+  std::vector<LayerHarm> worst_layers;  ///< among those still quantized, the most sensitive first
   std::vector<std::string> notes;
   std::vector<std::string> warnings;
   std::vector<StageTime> stages;

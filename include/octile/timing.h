@@ -10,6 +10,8 @@ struct DecodingTime {
   double float_ms = 0;
   double quantized_ms = 0;
   int cached_tokens = 0;
+
+  double speedup() const { return float_ms / quantized_ms; }
 };
 
 /// How two models were timed against each other.
@@ -22,6 +24,7 @@ struct Timing {
   std::string float_type = "float32";  ///< what the runtime computes the float model in by default
   std::optional<double> float32_ms;    ///< the float model held to float32, where that is not the default
   std::optional<DecodingTime> decoding;
+  bool busy = false;  ///< other processes took the CPU, which makes the timing noisy whatever its spread
 };
 
 }  // namespace octile

@@ -9,13 +9,17 @@ from octile._arguments import Model, model_argument, options_argument
 from octile._core import compare as native
 from octile._data import Data, data_argument
 from octile._observer import Observer, ProgressChoice
-from octile._options import DataOptions
-from octile._report import LayerHarm, Page, Summary, Verification
+from octile._options import DataOptions, Task
+from octile._report import LayerHarm, Page, Summary, TaskFigure, Verification, sample_count
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 __all__ = ["Comparison", "compare"]
+
+
+class CompareOptions(DataOptions, total=False):
+    task: Task | None
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,7 @@ class Comparison(Summary, Page):
     float_bytes: int
     bytes: int
     speedup: float | None
-    sqnr_db: float
+    sqnr_db: float | None
     verification: Verification
     layer_samples: int
     effect_samples: int
@@ -73,11 +77,14 @@ class Comparison(Summary, Page):
     operators: list[OperatorTime]
     notes: list[str]
     warnings: list[str]
+    task: TaskFigure
+    speedup_over_float32: float | None
+    timing_is_noisy: bool | None
     _native: native.Comparison = field(compare=False)
 
-    def html(self) -> str:
-        """The report: one page that works offline."""
-        return self._native.html()
+    def html(self, *, samples: int = 0) -> str:
+        """The report: one page that works offline. It shows the `samples` that changed most, up to 16."""
+        return self._native.html(sample_count(samples))
 
     def _check_not_input(self, path: str) -> None:
         self._native.check_not_input("the report", path)
@@ -89,11 +96,12 @@ def compare(
     data: Data,
     *,
     progress: ProgressChoice = None,
-    **options: Unpack[DataOptions],
+    **options: Unpack[CompareOptions],
 ) -> Comparison:
     """Runs a float model and any tool's quantized form of it on the samples, and finds where the error comes from.
 
-    The models, `data`, `progress` and the options are as for `quantize`.
+    The models, `data`, `progress` and the options are as for `quantize`. The quantized model may also be the path of
+    OpenVINO IR. Both run on the runtime that it was made for.
     """
     settings = options_argument(options)
     floats, quantized = model_argument(float_model), model_argument(quantized_model)

@@ -12,7 +12,7 @@ from octile._core.plan import Decision, Plan, Quantizer, Site
 from octile._data import Data, data_argument
 from octile._observer import Observer, ProgressChoice
 from octile._options import Options, PathLike
-from octile._report import Page, Preview, Report
+from octile._report import Page, Preview, Report, sample_count
 
 if TYPE_CHECKING:
     import onnx
@@ -27,7 +27,7 @@ class Result(Page):
     def __init__(self, result: native.Result, progress: ProgressChoice = None) -> None:
         self._native = result
         self._progress = progress
-        self._html: str | None = None
+        self._pages: dict[int, str] = {}
 
     @functools.cached_property
     def report(self) -> Report:
@@ -51,12 +51,16 @@ class Result(Page):
         """Writes the plan as JSON to edit and `apply` again, with its scales and weights in `path` + ".data"."""
         native_plans.save_plan(self._native, path_argument(path, "the plan"))
 
-    def html(self) -> str:
-        """The report: one page that works offline. The first call measures each layer, which takes some seconds."""
-        if self._html is None:
+    def html(self, *, samples: int = 0) -> str:
+        """The report: one page that works offline. The first call measures each layer, which takes some seconds.
+
+        The page shows the `samples` that changed most, up to 16. By default it holds none of the data.
+        """
+        count = sample_count(samples)
+        if count not in self._pages:
             with Observer(self._progress) as observer:
-                self._html = self._native.html(observer)
-        return self._html
+                self._pages[count] = self._native.html(observer, count)
+        return self._pages[count]
 
     def _check_not_input(self, path: str) -> None:
         self._native.check_not_input("the report", path)

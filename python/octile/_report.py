@@ -6,12 +6,14 @@ import abc
 import functools
 import html
 import json
+import numbers
 import types
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from octile._arguments import path_argument
 from octile._core import compare as native
+from octile._errors import InputError
 from octile._options import PathLike
 
 _Summary = TypeVar("_Summary", bound="Summary")
@@ -52,19 +54,30 @@ class Summary:
         return result
 
 
+def sample_count(samples: int) -> int:
+    """Checks the `samples` of a report."""
+    if (
+        isinstance(samples, bool)
+        or not isinstance(samples, numbers.Integral)
+        or not 0 <= samples <= native.MOST_SAMPLES
+    ):
+        raise InputError(f"samples takes a whole number from 0 to {native.MOST_SAMPLES}, not {samples!r}")
+    return int(samples)
+
+
 class Page(abc.ABC):
     """Has an HTML report, which notebooks show inline."""
 
     @abc.abstractmethod
-    def html(self) -> str:
-        """The report: one page that works offline."""
+    def html(self, *, samples: int = 0) -> str:
+        """The report: one page that works offline. It shows the `samples` that changed most, up to 16."""
 
-    def save_html(self, path: PathLike) -> None:
+    def save_html(self, path: PathLike, *, samples: int = 0) -> None:
         """Writes the report atomically."""
         name = path_argument(path, "the report")
         self._check_not_input(name)
         native.check_html(name)
-        native.save_html(self.html(), name)
+        native.save_html(self.html(samples=samples), name)
 
     @abc.abstractmethod
     def _check_not_input(self, path: str) -> None:
@@ -87,13 +100,53 @@ class LayerCounts:
 
 @dataclass(frozen=True)
 class OutputFidelity:
+    """`sqnr_db` and `cosine` are None if the output was not compared."""
+
     name: str
-    sqnr_db: float
-    cosine: float
+    sqnr_db: float | None
+    cosine: float | None
     worst_part: str | None
     worst_part_db: float | None
     top1_agreement: float | None
     kl_divergence: float | None
+    compared: bool = True
+    is_signal: bool = True
+
+
+@dataclass(frozen=True)
+class TaskFigure:
+    """How well the answers agree with the float model's, with a 95% interval. Both are None if none was compared."""
+
+    name: str
+    metric: str
+    value: float | None
+    interval: list[float] | None
+    samples: int
+
+
+@dataclass(frozen=True)
+class DecodingTime:
+    """A decoder's time for one new token."""
+
+    float_ms: float
+    quantized_ms: float
+    speedup: float
+    cached_tokens: int
+
+
+@dataclass(frozen=True)
+class Timing:
+    """How the models were timed. `float32_ms` is None where the runtime computes floats in float32 by default."""
+
+    threads: int
+    inputs: str
+    rounds: int
+    spread: float
+    busy: bool
+    noisy: bool
+    float_type: str
+    float32_ms: float | None
+    decoding: DecodingTime | None
 
 
 @dataclass(frozen=True)
@@ -103,11 +156,14 @@ class Verification:
     held_out: bool
     synthetic: bool
     outputs: list[OutputFidelity]
-    sqnr_db: float
+    sqnr_db: float | None
     float_ms: float | None
     quantized_ms: float | None
     speedup: float | None
     integer_layers_run: int | None
+    poor: bool = False
+    other_metrics: dict[str, float] = field(default_factory=dict)
+    timing: Timing | None = None
 
 
 @dataclass(frozen=True)
@@ -153,6 +209,9 @@ class Report(Summary):
     stages: list[StageTime]
     seconds: float
     peak_memory: int
+    task: TaskFigure | None = None
+    speedup_over_float32: float | None = None
+    timing_is_noisy: bool | None = None
 
 
 @dataclass(frozen=True)

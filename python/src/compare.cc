@@ -27,8 +27,8 @@ nb::tuple summary(const Compared& comparison) {
   return nb::make_tuple(to_message(to_text(comparison)), to_message(to_json(comparison)));
 }
 
-nb::str comparison_html(const Compared& comparison) {
-  return to_str(Call(nb::none()).run([&](const Control&) { return to_html(comparison); }));
+nb::str comparison_html(const Compared& comparison, std::size_t samples) {
+  return to_str(Call(nb::none()).run([&](const Control&) { return to_html(comparison, samples); }));
 }
 
 void bind_compare(nb::module_& module) {
@@ -38,6 +38,7 @@ void bind_compare(nb::module_& module) {
       .def("check_not_input", [](const Compared& self, nb::handle what, nb::handle path) {
         self.read.files->check_not_input(to_string(what), to_path(path));
       });
+  module.attr("MOST_SAMPLES") = kMostHtmlSamples;
   module.def("check_html", [](nb::handle path) { check_side_output("the report", to_path(path)); });
   module.def("save_html", [](nb::handle page, nb::handle path) { save_html(to_string(page), to_path(path)); });
   module.def("compare", run_compare, nb::arg("float_model"), nb::arg("quantized_model"), nb::arg("data").none(),

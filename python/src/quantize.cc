@@ -39,8 +39,8 @@ nb::bytes to_bytes(const Result& result) {
   return nb::bytes(bytes.data(), bytes.size());
 }
 
-nb::str html(const Result& result, nb::handle observer) {
-  return to_str(Call(observer).run([&](const Control& control) { return to_html(result, control); }));
+nb::str html(const Result& result, nb::handle observer, std::size_t samples) {
+  return to_str(Call(observer).run([&](const Control& control) { return to_html(result, control, samples); }));
 }
 
 SharedPlan plan_of(const Result& result) {

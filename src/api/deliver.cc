@@ -36,8 +36,12 @@ void Delivery::finish(Graph equalised, ResultState& result, CheckedOn checked_on
                     job_.monitor};
   result.artifact = job_.backend->finish(std::move(equalised), result.plan, build);
   if (!job_.options.no_verify) {
-    Verification& checked = result.report.verification.emplace(
-        verifier_ ? verifier_->check(with_float_ends(result.artifact.graph)) : simulate(*result.artifact.compiled));
+    const bool changed = std::ranges::any_of(result.plan.decisions, [](const Decision& each) {
+      return each.precision != Precision::floating && each.cause != Cause::inherited;
+    });
+    Verification& checked =
+        result.report.verification.emplace(verifier_ ? verifier_->check(with_float_ends(result.artifact.graph), changed)
+                                                     : simulate(*result.artifact.compiled));
     // A compiler calibrates on every kept sample.
     checked.held_out = checked_on.held_out && !result.artifact.compiled;
     checked.synthetic = checked_on.synthetic;
@@ -48,7 +52,8 @@ void Delivery::finish(Graph equalised, ResultState& result, CheckedOn checked_on
 Verification Delivery::simulate(const CompiledModel& compiled) const {
   std::vector<Sample> seen;
   for (const Sample& sample : simulated_) seen.push_back(compiled.as_seen(sample));
-  Verifier verifier(job_.reference(), std::move(seen), {.session = job_.resources.session}, job_.monitor);
+  const Verifier verifier(job_.reference(), std::move(seen),
+                          {.session = job_.resources.session, .task = job_.options.task}, job_.monitor);
   const Stage stage(job_.monitor, "Simulating");
   Verification verification = verifier.compare(compiled.run_all(simulated_));
   verification.runtime = job_.target.runtime.title + "'s simulator";

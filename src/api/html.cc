@@ -17,6 +17,10 @@
 namespace octile {
 namespace {
 
+void check_sample_count(std::size_t samples) {
+  if (samples > kMostHtmlSamples) fail_input("a report shows at most {} samples, not {}", kMostHtmlSamples, samples);
+}
+
 Reading read_with_shapes(Graph& graph) {
   infer_shapes(graph);
   return read_model(graph, BlockScales::skip);
@@ -49,9 +53,9 @@ void measure(const ResultState& result, Monitor& monitor, Comparison& comparison
   Resources resources = choose_resources(needs, options, monitor.stop_token());
   resources.session.limit = {options.sample_timeout.value_or(kDefaultSampleSeconds), &monitor};
   Graph quantized = with_float_ends(result.artifact.graph);
-  if (result.report.verification && result.report.verification->speedup()) {
+  if (result.report.verification && result.report.verification->timing) {
     SessionSettings settings = resources.session;
-    settings.threads = resources.threads;
+    settings.threads = result.report.verification->timing->threads;
     comparison.operators =
         time_operators(backend_for(result.target), result.prepared, quantized, samples.front(), settings, monitor);
   }
@@ -62,24 +66,30 @@ void measure(const ResultState& result, Monitor& monitor, Comparison& comparison
 
 }  // namespace
 
-std::string to_html(const Result& result, const Control& control) {
+std::string to_html(const Result& result, const Control& control, std::size_t samples) {
+  check_sample_count(samples);
   const ResultState& state = result.state();
   Monitor monitor(control);
   Comparison comparison;
   measure(state, monitor, comparison);
+  const std::vector<ChangedSample> changed =
+      samples > 0 ? changed_samples(state, samples, monitor) : std::vector<ChangedSample>();
   comparison.notes = monitor.notes();
   comparison.warnings = monitor.warnings();
   Graph graph = state.artifact.graph;
   Reading reading = read_with_shapes(graph);
   if (state.artifact.compiled) take_decisions(state.plan, reading);
-  return html_page(graph, reading, comparison, &state.report);
+  return html_page(graph, reading, comparison, &state.report, changed);
 }
 
-std::string to_html(const Comparison& comparison) {
+std::string to_html(const Comparison& comparison, std::size_t samples) {
+  check_sample_count(samples);
   if (comparison.state == nullptr) fail_input("this comparison holds no model. Pass one that `compare` returned");
   Graph graph = comparison.state->quantized;
   const Reading reading = read_with_shapes(graph);
-  std::string page = html_page(graph, reading, comparison, nullptr);
+  std::vector<ChangedSample> changed = comparison.state->changed;
+  changed.resize(std::min(changed.size(), samples));
+  std::string page = html_page(graph, reading, comparison, nullptr, changed);
   require_unchanged(graph);
   return page;
 }

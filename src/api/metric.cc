@@ -5,6 +5,7 @@
 #include "api/evaluate.h"
 #include "base/fail.h"
 #include "base/files.h"
+#include "calibrate/keeper.h"
 #include "io/onnx.h"
 
 namespace octile {

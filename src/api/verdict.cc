@@ -3,39 +3,43 @@
 #include <algorithm>
 #include <map>
 
+#include "api/advice.h"
 #include "base/fail.h"
 #include "base/platform/system.h"
 #include "base/text.h"
 #include "io/onnx.h"
-#include "judge/fidelity.h"
+#include "report/verdict_text.h"
 #include "verify/rules/rules.h"
 
 namespace octile {
 namespace {
 
-constexpr double kPoorDivergence = 0.5;
-
-/// The commonest reason among the float layers.
-std::string main_reason(const Plan& plan) {
-  std::map<std::string, int> counts;
+/// The commonest reason among the float layers, and whether --quantize-all would change it.
+std::string main_reason(const Plan& plan, const Options& options) {
+  std::map<std::pair<std::string, Cause>, int> counts;
   for (const Decision& decision : plan.decisions) {
-    if (decision.layer && !is_integer(decision.precision)) ++counts[decision.reason];
+    if (decision.layer && !is_integer(decision.precision)) ++counts[{decision.reason, decision.cause}];
   }
-  if (counts.empty()) return "the model has no convolution or matrix product";
-  return std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first;
+  if (counts.empty()) {
+    return std::ranges::any_of(plan.decisions, &Decision::layer) ? "the model came with every layer quantized"
+                                                                 : "the model has no convolution or matrix product";
+  }
+  const auto& [reason, cause] =
+      std::ranges::max_element(counts, {}, [](const auto& each) { return each.second; })->first;
+  const bool by_choice =
+      cause == Cause::slower || (cause == Cause::sensitive && !options.min_sqnr && !options.max_drop);
+  return by_choice && !options.quantize_all ? reason + ". --quantize-all overrules that" : reason;
 }
 
 void warn_of_what_stayed_float(Job& job, const ResultState& result) {
+  const std::string why = main_reason(result.plan, job.options);
   const auto is_ours = [](const Decision& each) {
     return each.layer && each.precision != Precision::floating && each.cause != Cause::inherited;
   };
-  if (std::ranges::none_of(result.plan.decisions, is_ours)) {
-    return job.monitor.warn(
-        text("nothing was quantized: {}. See each node's reason with --dry-run", main_reason(result.plan)));
-  }
-  if (result.report.layers.integer == 0 && job.options.mode < Mode::weights8) {
-    job.monitor.note(text("no layer computes in integer: {}. --quantize-all overrules that", main_reason(result.plan)));
-  }
+  if (std::ranges::none_of(result.plan.decisions, is_ours))
+    return job.monitor.warn(text("nothing was quantized: {}. See each node's reason with --dry-run", why));
+  if (result.report.layers.integer == 0 && job.options.mode < Mode::weights8)
+    job.monitor.note(text("no layer computes in integer: {}", why));
   if (!job.target.fully_integer) return;
   std::vector<std::string> names;
   for (const Decision& decision : result.plan.decisions) {
@@ -60,57 +64,31 @@ void warn_of_broken_rules(Job& job, const Graph& quantized) {
                         found.violations.front().message));
 }
 
-std::string remedy(const Job& job, const Report& report) {
-  std::vector<std::string> worst;
-  for (const LayerHarm& harm : report.worst_layers) worst.push_back(harm.node);
-  const std::string first = job.options.effort == Effort::quick && job.options.mode <= Mode::fixed
-                                ? "Try --effort standard, and check"
-                                : "Check";
-  if (worst.empty())
-    return first + " that the data is preprocessed as in training. 'octile compare' shows which layers hurt";
-  return text(
-      "The worst layers are {}. {} that the data is preprocessed as in training; then try --min-sqnr, or --exclude for "
-      "those",
-      listed(worst), first);
+/// ", but the timing is noisy: ...", or nothing.
+std::string noise_caveat(const Verification& checked) {
+  const std::string why = why_noisy(checked);
+  return why.empty() ? "" : text(", but the timing is noisy: {}", why);
 }
 
-/// What is wrong with the outputs, or empty.
-std::string poor_fidelity(std::span<const OutputFidelity> outputs) {
-  // A decoder is judged by its tokens: its cached keys and values can differ much and do no harm.
-  const auto tokens =
-      std::ranges::find_if(outputs, [](const OutputFidelity& each) { return each.kl_divergence.has_value(); });
-  if (tokens != outputs.end()) {
-    return *tokens->kl_divergence > kPoorDivergence
-               ? text("the tokens of output '{}' diverge by {:.2f} nats", tokens->name, *tokens->kl_divergence)
-               : "";
-  }
-  const auto worst = std::ranges::min_element(outputs, {}, &OutputFidelity::sqnr_db);
-  if (worst != outputs.end() && worst->sqnr_db < kPoorDb) {
-    return text("output '{}' has only {:.1f} dB of signal over error", worst->name, worst->sqnr_db);
-  }
-  for (const OutputFidelity& output : outputs) {
-    if (output.worst_part.empty() || output.worst_part_db >= kPoorPartDb) continue;
-    return text("the part '{}' of output '{}' has only {:.1f} dB of signal over error", output.worst_part, output.name,
-                output.worst_part_db);
-  }
-  return "";
-}
-
-void warn_of_quality(Job& job, const Report& report) {
-  const Verification& checked = *report.verification;
-  const std::string fault = checked.synthetic ? "" : poor_fidelity(checked.outputs);
-  if (!fault.empty()) job.monitor.warn(text("POOR RESULT: {}. {}", fault, remedy(job, report)));
+void warn_of_slowness(const Verification& checked, Monitor& monitor) {
   // Timing is not finer than this.
   constexpr double kAsFast = 0.97;
-  if (checked.speedup().value_or(1) < kAsFast) {
-    job.monitor.warn(
-        text("the result is slower than float on this machine: {:.2f} times its speed", *checked.speedup()));
-  }
+  if (!checked.timing) return;
+  const Timing& timing = *checked.timing;
+  // A decoder spends most of its time on new tokens.
+  const double speedup = timing.decoding ? timing.decoding->speedup() : checked.speedup().value_or(1);
+  if (speedup >= kAsFast) return;
+  monitor.warn(text("the result is slower than float on this machine: {:.2f} times its speed{}{}{}", speedup,
+                    timing.decoding ? " when decoding" : "",
+                    timing.float32_ms ? text(" in {}, the runtime's default", timing.float_type) : "",
+                    noise_caveat(checked)));
 }
 
-void check_needs(const Job& job, const Report& report) {
-  const Options& options = job.options;
-  const Verification& checked = *report.verification;
+void check_needs(const Options& options, const Verification& checked) {
+  if (const std::vector<std::string> missing = not_compared(checked); options.min_sqnr && !missing.empty()) {
+    fail_limit("--min-sqnr cannot be checked, since {} could not be compared. Leave it out, or cut that output off",
+               listed(missing));
+  }
   if (options.min_sqnr && checked.sqnr_db < *options.min_sqnr) {
     fail_limit("--min-sqnr {} cannot be met: the best result has {:.1f} dB. Lower it{}", *options.min_sqnr,
                checked.sqnr_db,
@@ -118,15 +96,28 @@ void check_needs(const Job& job, const Report& report) {
                : options.effort == Effort::quick ? ", or use --effort standard"
                                                  : "");
   }
-  if (options.min_speedup && !checked.speedup())
+  if (!options.min_speedup) return;
+  const std::optional<double> speedup = checked.speedup();
+  if (!speedup || !checked.timing)
     fail_limit("--min-speedup cannot be checked, since the result could not be timed on its target");
-  if (options.min_speedup && *checked.speedup() < *options.min_speedup) {
-    fail_limit("--min-speedup {} cannot be met: the best result runs at {:.2f} times float's speed. Lower it",
-               *options.min_speedup, *checked.speedup());
-  }
+  if (*speedup >= *options.min_speedup) return;
+  const Timing& timing = *checked.timing;
+  fail_limit("--min-speedup {} cannot be met: the best result runs at {:.2f} times float's speed{}{}. {}",
+             *options.min_speedup, *speedup,
+             timing.float32_ms ? text(" in {}, the runtime's default", timing.float_type) : "", noise_caveat(checked),
+             timing.noisy ? "Run again on a quiet machine, or lower it" : "Lower it");
 }
 
 }  // namespace
+
+void warn_of_answers(const Verification& checked, const std::string& advice, Monitor& monitor) {
+  if (const std::vector<std::string> missing = not_compared(checked); !missing.empty()) {
+    monitor.warn(text("{} could not be compared, for holding text or no finite number: {}",
+                      counted(missing.size(), "output"), listed(missing)));
+  }
+  if (const std::string fault = what_is_poor(checked); !fault.empty())
+    monitor.warn(text("POOR RESULT: {}{}{}", fault, advice.empty() ? "" : ". ", advice));
+}
 
 LayerCounts count_layers(std::span<const Decision> decisions) {
   LayerCounts counts;
@@ -141,11 +132,11 @@ LayerCounts count_layers(std::span<const Decision> decisions) {
 
 VerifySettings verify_settings(const Job& job, double products) {
   const bool quick = job.options.effort == Effort::quick;
-  // One thread times a small model most steadily. A large one would take too long so.
-  constexpr double kLargeModel = 3e9;
   constexpr std::uint64_t kSmallMemory = 200'000'000;
   VerifySettings settings{job.target.runtime, job.resources.session, quick ? 0.03 : 0.2};
-  settings.session.threads = products > kLargeModel ? job.resources.threads : 1;
+  settings.session.threads = threads_for_timing(products, job.resources.threads);
+  settings.task = job.options.task;
+  settings.spare = job.resources.spare;
   settings.interleave = !quick && job.needs.least() < std::min(kSmallMemory, job.resources.spare);
   return settings;
 }
@@ -164,8 +155,10 @@ void give_verdict(Job& job, ResultState& result) {
   warn_of_what_stayed_float(job, result);
   if (!result.artifact.compiled) warn_of_broken_rules(job, result.artifact.graph);
   if (report.verification) {
-    check_needs(job, report);
-    warn_of_quality(job, report);
+    const Verification& checked = *report.verification;
+    check_needs(job.options, checked);
+    warn_of_answers(checked, what_is_poor(checked).empty() ? "" : advice_for(job, result), job.monitor);
+    warn_of_slowness(checked, job.monitor);
   }
   job.warn_if_over_limit();
   report.notes = job.monitor.notes();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/onnxruntime/backend.h"
+#include "backends/saved.h"
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/platform/system.h"
@@ -42,6 +43,7 @@ Graph Backend::emit(Graph equalised, const Plan& plan, const Target& target, Mon
   if (target.rewrites_eagerly) guard_against_rewrites(writer);
   remove_unused(equalised);
   store_decisions(equalised, plan);
+  store_runtime(equalised, target);
   return equalised;
 }
 

@@ -67,6 +67,7 @@ SavedResult::SavedResult(const ModelSource& source, const Graph& float_model, Mo
     runtime_ = *owner;
     label_ = utf8(path_);
     for (const std::filesystem::path& file : backend().files_of(path_)) {
+      monitor.files()->add_input("the quantized model", file);
       std::error_code failure;
       bytes_ += std::filesystem::file_size(file, failure);
       if (failure) fail_input("cannot read '{}': {}", utf8(file), failure.message());

@@ -35,21 +35,21 @@ Json operator_json(const OperatorTime& time) {
 }  // namespace
 
 Json comparison_json(const Comparison& comparison) {
-  return {{"float_model", comparison.float_model},
-          {"quantized_model", comparison.quantized_model},
-          {"float_bytes", comparison.float_bytes},
-          {"bytes", comparison.bytes},
-          {"speedup", or_null(comparison.verification.speedup())},
-          {"sqnr_db", comparison.verification.sqnr_db},
-          {"verification", verification_json(comparison.verification)},
-          {"layer_samples", comparison.layer_samples},
-          {"effect_samples", comparison.effect_samples},
-          {"worst_layers", array_of(comparison.worst_layers, harm_json)},
-          {"layers", array_of(comparison.layers, layer_json)},
-          {"clipping", array_of(comparison.clipping, clipping_json)},
-          {"operators", array_of(comparison.operators, operator_json)},
-          {"notes", comparison.notes},
-          {"warnings", comparison.warnings}};
+  Json json = {{"float_model", comparison.float_model},
+               {"quantized_model", comparison.quantized_model},
+               {"float_bytes", comparison.float_bytes},
+               {"bytes", comparison.bytes}};
+  add_headline(json, comparison.verification);
+  json.update(Json{{"verification", verification_json(comparison.verification)},
+                   {"layer_samples", comparison.layer_samples},
+                   {"effect_samples", comparison.effect_samples},
+                   {"worst_layers", array_of(comparison.worst_layers, harm_json)},
+                   {"layers", array_of(comparison.layers, layer_json)},
+                   {"clipping", array_of(comparison.clipping, clipping_json)},
+                   {"operators", array_of(comparison.operators, operator_json)},
+                   {"notes", comparison.notes},
+                   {"warnings", comparison.warnings}});
+  return json;
 }
 
 std::string to_json(const Comparison& comparison) { return written(comparison_json(comparison)); }

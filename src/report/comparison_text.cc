@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "octile/compare.h"
 #include "report/summary_text.h"
+#include "report/verdict_text.h"
 
 namespace octile {
 namespace {
@@ -16,7 +17,7 @@ std::string decibel_text(const std::optional<double>& db) { return db ? text("{:
 
 void add_layers(std::string& page, const Comparison& comparison) {
   if (comparison.worst_layers.empty()) return;
-  page += "\nThe most harmful layers, in dB of signal over error (lower is worse):\n";
+  page += "\nThe most sensitive layers, in dB of signal over error (lower is worse):\n";
   page += "  at the outputs   alone   accumulated\n";
   for (std::size_t i = 0; i < std::min(comparison.worst_layers.size(), kMostComparedLayers); ++i) {
     const auto layer = std::ranges::find(comparison.layers, comparison.worst_layers[i].node, &LayerError::node);
@@ -59,21 +60,18 @@ void add_operators(std::string& page, std::vector<OperatorTime> times) {
 
 std::string to_text(const Comparison& comparison) {
   const Verification& check = comparison.verification;
-  std::string page = text("{} against {}: {}\n\n", printable(comparison.quantized_model),
-                          printable(comparison.float_model), verdict(comparison.float_bytes, comparison.bytes, check));
-  add_rows(page, "Size", {text("{} -> {}", size_text(comparison.float_bytes), size_text(comparison.bytes))});
-  if (check.float_ms && check.quantized_ms)
-    add_rows(page, "Latency", {text("{} -> {}", milliseconds(*check.float_ms), milliseconds(*check.quantized_ms))});
-  add_rows(page, "Fidelity", fidelity_lines(check));
-  add_rows(page, "Checked",
-           {text("on {}, with {}; layers with {}, and their effect with {}", check.runtime,
-                 counted(check.samples, "sample"), comparison.layer_samples, comparison.effect_samples)});
+  std::string page =
+      text("{} against {}: {}\n\n", printable(comparison.quantized_model), printable(comparison.float_model),
+           headline(comparison.float_bytes, comparison.bytes, check, comparison.anything_quantized));
+  add_verdict_rows(page, comparison.float_bytes, comparison.bytes, check, comparison.anything_quantized);
+  std::string checked = text("on {}, with {}", check.runtime, counted(check.samples, "sample"));
+  if (comparison.layer_samples > 0)
+    checked += text("; layers with {}, and their effect with {}", comparison.layer_samples, comparison.effect_samples);
+  add_rows(page, "Checked", {checked});
   add_layers(page, comparison);
   add_clipping(page, comparison);
   add_operators(page, comparison.operators);
-  if (!comparison.notes.empty() || !comparison.warnings.empty()) page += '\n';
-  for (const std::string& note : comparison.notes) page += text("Note: {}\n", printable(note));
-  for (const std::string& warning : comparison.warnings) page += text("Warning: {}\n", printable(warning));
+  add_messages(page, comparison.notes, comparison.warnings);
   return page;
 }
 

@@ -10,15 +10,18 @@
 #include "base/fail.h"
 #include "base/resources.h"
 #include "graph/convert.h"
+#include "judge/tally.h"
 #include "octile/quantize.h"
 #include "report/inspection.h"
 #include "report/layout.h"
 #include "report/summary_json.h"
+#include "report/verdict_text.h"
 
 namespace octile {
 namespace {
 
-constexpr std::array kScripts = {"common", "verdict", "graph", "navigation", "details", "depth", "tables", "main"};
+constexpr std::array kScripts = {"common",  "verdict", "samples", "graph", "navigation",
+                                 "details", "depth",   "tables",  "main"};
 
 Json index_json(std::size_t index) { return index == kNoIndex ? Json() : Json(index); }
 
@@ -98,13 +101,33 @@ Json link_json(const Link& link) {
   return {{"from", link.from}, {"to", link.to}, {"site", index_json(link.site)}, {"points", std::move(points)}};
 }
 
-std::string page_data(const Graph& graph, const Reading& reading, const Comparison& comparison, const Report* report) {
+/// What the tiles say in the summary's own words.
+Json verdict_json(const Comparison& comparison, const Report* report) {
+  const bool quantized =
+      report != nullptr ? report->layers.integer + report->layers.weights_only > 0 : comparison.anything_quantized;
+  const std::optional<Verification> check = report != nullptr ? report->verification : comparison.verification;
+  Json json = {{"quantized", quantized}};
+  if (!check) return json;
+  json["unchanged"] = is_unchanged(*check);
+  json["latency"] = latency_lines(*check, quantized);
+  if (const OutputFidelity* worst = worst_signal(*check)) json["worst_output"] = worst->name;
+  if (const std::optional<TaskFigure>& task = check->task; task && task->samples > 0) {
+    json["figure"] = metric_text(task->value, task->metric, task->unit);
+    json["description"] = describe(*task);
+  }
+  return json;
+}
+
+std::string page_data(const Graph& graph, const Reading& reading, const Comparison& comparison, const Report* report,
+                      const std::vector<ChangedSample>& samples) {
   const Plan& plan = reading.plan;
   Diagram diagram = simplified(graph, reading);
   arrange(diagram);
   const Json json = {{"version", version()},
                      {"report", report != nullptr ? report_json(*report) : Json()},
                      {"comparison", comparison_json(comparison)},
+                     {"verdict", verdict_json(comparison, report)},
+                     {"samples", array_of(samples, changed_sample_json)},
                      {"counts", explain_counts(plan)},
                      {"width", diagram.width},
                      {"height", diagram.height},
@@ -133,14 +156,14 @@ void fill(std::string& page, std::string_view marker, std::string_view content) 
 }  // namespace
 
 std::string html_page(const Graph& quantized, const Reading& reading, const Comparison& comparison,
-                      const Report* report) {
+                      const Report* report, const std::vector<ChangedSample>& samples) {
   std::string scripts;
   for (const char* name : kScripts) scripts += page_file(text("{}.js", name));
   std::string page(page_file("page.html"));
   fill(page, "/* style */", page_file("page.css"));
   fill(page, "/* scripts */", scripts);
   // Last, since names may look like markers.
-  fill(page, "/* data */", page_data(quantized, reading, comparison, report));
+  fill(page, "/* data */", page_data(quantized, reading, comparison, report, samples));
   return page;
 }
 

@@ -17,7 +17,38 @@ Json output_json(const OutputFidelity& output) {
           {"worst_part", has_parts ? Json(output.worst_part) : Json()},
           {"worst_part_db", has_parts ? Json(output.worst_part_db) : Json()},
           {"top1_agreement", or_null(output.top1_agreement)},
-          {"kl_divergence", or_null(output.kl_divergence)}};
+          {"kl_divergence", or_null(output.kl_divergence)},
+          {"compared", output.compared},
+          {"is_signal", output.is_signal}};
+}
+
+Json task_json(const std::optional<TaskFigure>& task) {
+  if (!task) return {};
+  const bool any = task->samples > 0;
+  return {{"name", task->name},
+          {"metric", task->metric},
+          {"value", any ? Json(task->value) : Json()},
+          {"interval", any ? Json{task->interval.low, task->interval.high} : Json()},
+          {"samples", task->samples}};
+}
+
+Json timing_json(const Timing& timing) {
+  Json decoding;
+  if (const std::optional<DecodingTime>& step = timing.decoding) {
+    decoding = {{"float_ms", step->float_ms},
+                {"quantized_ms", step->quantized_ms},
+                {"speedup", step->speedup()},
+                {"cached_tokens", step->cached_tokens}};
+  }
+  return {{"threads", timing.threads},
+          {"inputs", timing.inputs},
+          {"rounds", timing.rounds},
+          {"spread", timing.spread},
+          {"busy", timing.busy},
+          {"noisy", timing.noisy},
+          {"float_type", timing.float_type},
+          {"float32_ms", or_null(timing.float32_ms)},
+          {"decoding", std::move(decoding)}};
 }
 
 Json refinement_json(const RefinementOutcome& step) {
@@ -34,7 +65,20 @@ Json node_json(const Preview::Node& node) {
 
 }  // namespace
 
+void add_headline(Json& json, const std::optional<Verification>& given) {
+  const Verification check = given.value_or(Verification());
+  json["task"] = task_json(check.task);
+  json["speedup"] = or_null(check.speedup());
+  json["speedup_over_float32"] = or_null(check.speedup_over_float32());
+  json["timing_is_noisy"] = check.timing ? Json(check.timing->noisy) : Json();
+  json["sqnr_db"] = given ? Json(check.sqnr_db) : Json();
+}
+
 Json verification_json(const Verification& check) {
+  Json other_metrics = Json::object();
+  if (check.task) {
+    for (const auto& [metric, value] : check.task->others) other_metrics[metric] = value;
+  }
   return {{"runtime", check.runtime},
           {"samples", check.samples},
           {"held_out", check.held_out},
@@ -44,7 +88,10 @@ Json verification_json(const Verification& check) {
           {"float_ms", or_null(check.float_ms)},
           {"quantized_ms", or_null(check.quantized_ms)},
           {"speedup", or_null(check.speedup())},
-          {"integer_layers_run", or_null(check.integer_layers_run)}};
+          {"integer_layers_run", or_null(check.integer_layers_run)},
+          {"poor", check.task && check.task->poor},
+          {"other_metrics", std::move(other_metrics)},
+          {"timing", check.timing ? timing_json(*check.timing) : Json()}};
 }
 
 Json harm_json(const LayerHarm& layer) { return {{"node", layer.node}, {"sqnr_db", layer.sqnr_db}}; }
@@ -53,26 +100,22 @@ std::string written(const Json& json) { return json.dump(2, ' ', false, Json::er
 
 Json report_json(const Report& report) {
   const std::optional<Verification>& check = report.verification;
-  return {{"model", report.model},
-          {"target", report.target},
-          {"mode", report.mode},
-          {"effort", report.effort},
-          {"method", report.method},
-          {"float_bytes", report.float_bytes},
-          {"bytes", report.bytes},
-          {"speedup", check ? or_null(check->speedup()) : Json()},
-          {"sqnr_db", check ? Json(check->sqnr_db) : Json()},
-          {"layers", layers_json(report.layers)},
-          {"samples", report.samples},
-          {"samples_available", or_null(report.samples_available)},
-          {"verification", check ? verification_json(*check) : Json()},
-          {"refinements", array_of(report.refinements, refinement_json)},
-          {"worst_layers", array_of(report.worst_layers, harm_json)},
-          {"notes", report.notes},
-          {"warnings", report.warnings},
-          {"stages", array_of(report.stages, stage_json)},
-          {"seconds", report.seconds},
-          {"peak_memory", report.peak_memory}};
+  Json json = {{"model", report.model},   {"target", report.target}, {"mode", report.mode},
+               {"effort", report.effort}, {"method", report.method}, {"float_bytes", report.float_bytes},
+               {"bytes", report.bytes}};
+  add_headline(json, check);
+  json.update(Json{{"layers", layers_json(report.layers)},
+                   {"samples", report.samples},
+                   {"samples_available", or_null(report.samples_available)},
+                   {"verification", check ? verification_json(*check) : Json()},
+                   {"refinements", array_of(report.refinements, refinement_json)},
+                   {"worst_layers", array_of(report.worst_layers, harm_json)},
+                   {"notes", report.notes},
+                   {"warnings", report.warnings},
+                   {"stages", array_of(report.stages, stage_json)},
+                   {"seconds", report.seconds},
+                   {"peak_memory", report.peak_memory}});
+  return json;
 }
 
 std::string to_json(const Report& report) { return written(report_json(report)); }

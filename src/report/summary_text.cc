@@ -3,35 +3,23 @@
 #include "report/summary_text.h"
 
 #include <algorithm>
+#include <map>
+#include <tuple>
 
 #include "base/fail.h"
 #include "base/text.h"
-#include "judge/fidelity.h"
 #include "data/source.h"
+#include "judge/fidelity.h"
+#include "report/verdict_text.h"
 
 namespace octile {
 namespace {
 
-constexpr std::size_t kMostOutputs = 4;
 constexpr std::size_t kMostLayers = 5;
 
 std::string duration(double seconds) {
   const auto whole = static_cast<long long>(seconds);
   return seconds < 100 ? text("{:.1f} s", seconds) : text("{} min {} s", whole / 60, whole % 60);
-}
-
-/// "3.9x smaller", from how many times better the result is.
-std::string ratio(double gain, std::string_view better, std::string_view same, std::string_view worse) {
-  if (gain >= 1.05) return text("{:.1f}x {}", gain, better);
-  return gain > 1 / 1.05 || gain <= 0 ? std::string(same) : text("{:.1f}x {}", 1 / gain, worse);
-}
-
-std::string output_line(const OutputFidelity& output) {
-  std::string line = text("{}: {:.1f} dB, cosine {:.4f}", output.name, output.sqnr_db, output.cosine);
-  if (output.top1_agreement) line += text(", top-1 agrees {:.1f}%", *output.top1_agreement * 100);
-  if (output.kl_divergence) line += text(", KL {:.3g} nats", *output.kl_divergence);
-  if (!output.worst_part.empty()) line += text("; worst part {}: {:.1f} dB", output.worst_part, output.worst_part_db);
-  return line;
 }
 
 std::string checked_line(const Verification& check) {
@@ -70,22 +58,36 @@ std::vector<std::string> refinement_lines(const Report& report) {
   return lines;
 }
 
-void add_messages(std::string& page, const Report& report) {
-  if (!report.notes.empty() || !report.warnings.empty()) page += '\n';
-  for (const std::string& note : report.notes) page += text("Note: {}\n", printable(note));
-  for (const std::string& warning : report.warnings) page += text("Warning: {}\n", printable(warning));
+void add_worst_layers(std::string& page, const Report& report) {
   if (report.warnings.empty() || report.worst_layers.empty()) return;
-  page += "\nThe most harmful layers, by SQNR with only that one quantized (--exclude NAME leaves it float):\n";
+  page += "\nThe most sensitive layers, by SQNR with only that one quantized (--exclude NAME leaves it float):\n";
   for (std::size_t i = 0; i < std::min(report.worst_layers.size(), kMostLayers); ++i) {
     page += text("  {:5.1f} dB  {}\n", report.worst_layers[i].sqnr_db, printable(report.worst_layers[i].node));
   }
 }
 
-void add_nodes(std::string& page, const std::vector<Preview::Node>& nodes) {
-  constexpr std::size_t kWidestColumn = 24;
+/// One node for each operator, precision and reason, named after all that share them.
+std::vector<Preview::Node> folded(const std::vector<Preview::Node>& nodes) {
+  std::vector<Preview::Node> groups;
+  std::vector<std::vector<std::string>> names;
+  std::map<std::tuple<std::string, std::string, std::string>, std::size_t> places;
+  for (const Preview::Node& node : nodes) {
+    const auto [place, added] = places.try_emplace({node.precision, node.op, node.reason}, groups.size());
+    if (added) groups.push_back(node);
+    names.resize(groups.size());
+    names[place->second].push_back(node.name);
+  }
+  for (std::size_t i = 0; i < groups.size(); ++i) groups[i].name = listed(names[i], 2);
+  return groups;
+}
+
+void add_nodes(std::string& page, std::vector<Preview::Node> nodes) {
+  constexpr std::size_t kWidestColumn = 24, kMostUnfolded = 60;
+  const bool folds = nodes.size() > kMostUnfolded;
+  page += folds ? text("\nNodes, alike ones together (--json lists all {}):\n", nodes.size()) : "\nNodes:\n";
+  if (folds) nodes = folded(nodes);
   std::size_t width = 0;
   for (const Preview::Node& node : nodes) width = std::max(width, std::min(node.op.size(), kWidestColumn));
-  page += "\nNodes:\n";
   for (const Preview::Node& node : nodes) {
     const std::string reason = node.reason.empty() ? "" : text("  ({})", node.reason);
     page += printable(text("  {:<9} {:<{}}  {}{}", node.precision, node.op, width, node.name, reason)) + '\n';
@@ -110,50 +112,30 @@ void add_rows(std::string& page, std::string_view label, const std::vector<std::
   }
 }
 
-std::string milliseconds(double ms) {
-  if (ms >= 1000) return text("{:.2f} s", ms / 1000);
-  return ms >= 99.95 ? text("{:.0f} ms", ms) : text("{:.3g} ms", ms);
+void add_verdict_rows(std::string& page, std::uint64_t float_bytes, std::uint64_t bytes,
+                      const std::optional<Verification>& check, bool quantized) {
+  if (check) {
+    add_rows(page, "Task", task_lines(*check));
+    add_rows(page, "Fidelity", fidelity_lines(*check));
+  }
+  add_rows(page, "Size", {text("{} -> {}", size_text(float_bytes), size_text(bytes))});
+  if (check) add_rows(page, "Latency", latency_lines(*check, quantized));
 }
 
-std::string verdict(std::uint64_t float_bytes, std::uint64_t bytes, const std::optional<Verification>& check) {
-  std::vector<std::string> parts;
-  if (bytes > 0 && float_bytes > 0) {
-    const double gain = static_cast<double>(float_bytes) / static_cast<double>(bytes);
-    parts.push_back(ratio(gain, "smaller", "the same size", "larger"));
-  }
-  if (!check) {
-    parts.emplace_back("not verified");
-    return joined(parts);
-  }
-  if (const std::optional<double> speedup = check->speedup()) {
-    parts.push_back(ratio(*speedup, "faster", "no faster than float", "SLOWER than float"));
-  }
-  parts.push_back(check->sqnr_db >= kUnchangedDb ? "outputs unchanged" : text("{:.1f} dB SQNR", check->sqnr_db));
-  return joined(parts);
-}
-
-std::vector<std::string> fidelity_lines(const Verification& check) {
-  std::vector<OutputFidelity> outputs = check.outputs;
-  std::ranges::stable_sort(outputs, {}, &OutputFidelity::sqnr_db);
-  std::vector<std::string> lines;
-  for (std::size_t i = 0; i < std::min(outputs.size(), kMostOutputs); ++i) lines.push_back(output_line(outputs[i]));
-  if (outputs.size() > kMostOutputs) {
-    lines.push_back(text("and {}, no worse", counted(outputs.size() - kMostOutputs, "more output")));
-  }
-  return lines;
+void add_messages(std::string& page, const std::vector<std::string>& notes, const std::vector<std::string>& warnings) {
+  if (!notes.empty() || !warnings.empty()) page += '\n';
+  for (const std::string& note : notes) page += text("Note: {}\n", printable(note));
+  for (const std::string& warning : warnings) page += text("Warning: {}\n", printable(warning));
 }
 
 std::string to_text(const Report& report) {
-  const char* nothing = report.layers.integer + report.layers.weights_only == 0 ? "NO LAYER was quantized, " : "";
-  std::string page = text("{}: {}{}\n\n", printable(report.model.empty() ? "model" : report.model), nothing,
-                          verdict(report.float_bytes, report.bytes, report.verification));
-  add_rows(page, "Size", {text("{} -> {}", size_text(report.float_bytes), size_text(report.bytes))});
+  const bool quantized = report.layers.integer + report.layers.weights_only > 0;
+  std::string page = text("{}: {}{}\n\n", printable(report.model.empty() ? "model" : report.model),
+                          quantized ? "" : "NO LAYER was quantized, ",
+                          headline(report.float_bytes, report.bytes, report.verification, quantized));
+  add_verdict_rows(page, report.float_bytes, report.bytes, report.verification, quantized);
   std::string layers = layers_line(report.layers);
   if (const std::optional<Verification>& check = report.verification) {
-    if (check->float_ms && check->quantized_ms) {
-      add_rows(page, "Latency", {text("{} -> {}", milliseconds(*check->float_ms), milliseconds(*check->quantized_ms))});
-    }
-    add_rows(page, "Fidelity", fidelity_lines(*check));
     add_rows(page, "Checked", {checked_line(*check)});
     if (check->integer_layers_run) layers += text("; the runtime ran {} in integer", *check->integer_layers_run);
   }
@@ -162,25 +144,26 @@ std::string to_text(const Report& report) {
   add_rows(page, "Refined", refinement_lines(report));
   add_rows(page, "Settings", {settings_line(report)});
   add_rows(page, "Took", {text("{}, with a peak of {}", duration(report.seconds), size_text(report.peak_memory))});
-  add_messages(page, report);
+  add_messages(page, report.notes, report.warnings);
+  add_worst_layers(page, report);
   return page;
 }
 
 std::string to_text(const Preview& preview) {
   constexpr std::size_t kMostNames = 8;
   std::string page = text("Dry run for {}: nothing was calibrated or written.\n", printable(preview.target));
-  add_nodes(page, preview.nodes);
-  if (!preview.rules.empty()) page += "\nRules:\n";
-  for (const Preview::Rule& rule : preview.rules) {
-    const std::string matched = text("{}: {}", counted(rule.nodes.size(), "node"), listed(rule.nodes, kMostNames));
-    page += text("  {} matches {}\n", printable(rule.rule), printable(matched));
-  }
   page += '\n';
   add_rows(page, "Layers", {layers_line(preview.layers)});
   add_rows(page, "Memory",
            {text("about {} needed, {} allowed{}{}", size_text(preview.memory_needed), size_text(preview.memory_allowed),
                  preview.memory_needed > preview.memory_allowed ? ": it will NOT fit" : "",
                  preview.shapes_known ? "" : " (open dimensions count as 1, so real data needs more)")});
+  if (!preview.rules.empty()) page += "\nRules:\n";
+  for (const Preview::Rule& rule : preview.rules) {
+    const std::string matched = text("{}: {}", counted(rule.nodes.size(), "node"), listed(rule.nodes, kMostNames));
+    page += text("  {} matches {}\n", printable(rule.rule), printable(matched));
+  }
+  add_nodes(page, preview.nodes);
   return page;
 }
 

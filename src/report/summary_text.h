@@ -16,10 +16,9 @@ namespace octile {
 std::string printable(std::string_view name);
 /// Lines under one label.
 void add_rows(std::string& page, std::string_view label, const std::vector<std::string>& lines);
-std::string milliseconds(double ms);
-/// "3.9x smaller, 2.1x faster, 31.0 dB SQNR"
-std::string verdict(std::uint64_t float_bytes, std::uint64_t bytes, const std::optional<Verification>& check);
-/// The worst outputs first.
-std::vector<std::string> fidelity_lines(const Verification& check);
+/// The task's figure, the outputs, the size and the latency.
+void add_verdict_rows(std::string& page, std::uint64_t float_bytes, std::uint64_t bytes,
+                      const std::optional<Verification>& check, bool quantized);
+void add_messages(std::string& page, const std::vector<std::string>& notes, const std::vector<std::string>& warnings);
 
 }  // namespace octile

@@ -1,49 +1,38 @@
 #include "verify/verifier.h"
 
 #include <algorithm>
-#include <chrono>
-#include <limits>
 #include <utility>
 
 #include "base/fail.h"
 #include "base/platform/system.h"
 
 namespace octile {
-namespace {
 
-constexpr int kMostTimings = 2000;
-// Reference outputs are held between the two models' runs.
-constexpr std::size_t kMostReferenceBytes = 64'000'000;
-
-/// The best time of a model on samples shaped like the first.
-class Stopwatch {
- public:
-  Stopwatch(const Runner& runner, const Sample& first) : runner_(runner), first_(first) {}
-
-  Outputs run(const Sample& sample) {
-    const auto start = std::chrono::steady_clock::now();
-    Outputs outputs = runner_.run(sample);
-    const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-    spent_ += seconds;
-    if (std::ranges::equal(sample, first_,
-                           [](const auto& a, const auto& b) { return a.second.shape() == b.second.shape(); })) {
-      best_ = std::min(best_, seconds);
-    }
-    return outputs;
+std::unique_ptr<LoadedModel> load_float_model(const Graph& model, RuntimeFacts& runtime, const SessionSettings& session,
+                                              Monitor& monitor) {
+  try {
+    return backend_for(runtime).load(model, session);
+  } catch (const Error& error) {
+    if (!runtime.runs_here || error.kind() != ErrorKind::input) throw;
+    const RuntimeFacts refusing = std::exchange(runtime, {});
+    std::unique_ptr<LoadedModel> loaded = backend_for(runtime).load(model, session);
+    monitor.warn(text("{} does not take even the float model, so the result was checked on {} and not timed. {}",
+                      refusing.title, loaded->runtime(), error.what()));
+    return loaded;
   }
+}
 
-  void time_again() { run(first_); }
-  double best() const { return best_; }
-  double spent() const { return spent_; }
-
- private:
-  const Runner& runner_;
-  const Sample& first_;
-  double best_ = std::numeric_limits<double>::infinity();
-  double spent_ = 0;
-};
-
-}  // namespace
+void note_narrowing(const Judge& judge, const Sample& sample, const Outputs& reference, double in_float32,
+                    const LoadedModel& by_default, const Timing& timing, Monitor& monitor) {
+  constexpr double kNoticeableDb = 3, kHarmlessDb = 35;
+  const double held = decibels(1, in_float32);
+  const double narrowed = decibels(1, judge.loss(sample, reference, by_default.run(sample)));
+  if (narrowed > std::min(held - kNoticeableDb, kHarmlessDb)) return;
+  monitor.note(
+      text("fidelity was measured with the result's float parts in float32. {} computes them in {} by "
+           "default, which lowers one sample from {:.1f} to {:.1f} dB on the task's measure",
+           by_default.runtime(), timing.float_type, held, narrowed));
+}
 
 Verifier::Verifier(const Graph& model, std::vector<Sample> samples, VerifySettings settings, Monitor& monitor)
     : model_(model), samples_(std::move(samples)), settings_(std::move(settings)), monitor_(monitor) {
@@ -55,85 +44,74 @@ Verifier::Verifier(const Graph& model, std::vector<Sample> samples, VerifySettin
   }
   if (settings_.interleave) return;
   const Stage stage(monitor_, "Verifying");
-  run_float();
+  if (Contestant floats = run_float(); timer_) timer_->time_float(std::move(floats));
   platform::trim_heap();
 }
 
-bool Verifier::is_timed() const { return settings_.runtime.runs_here; }
-
-std::unique_ptr<LoadedModel> Verifier::load(const Graph& graph) const {
-  return backend_for(settings_.runtime).load(graph, settings_.session);
+Contestant Verifier::contestant(const Graph& graph) const {
+  return {
+      [this, &graph](Floats floats) { return backend_for(settings_.runtime).load(graph, settings_.session, floats); }};
 }
 
-std::unique_ptr<LoadedModel> Verifier::run_float() {
-  std::unique_ptr<LoadedModel> runner;
-  try {
-    runner = load(model_);
-  } catch (const Error& error) {
-    if (!is_timed() || error.kind() != ErrorKind::input) throw;
-    const RuntimeFacts refusing = std::exchange(settings_.runtime, {});
-    runner = load(model_);
-    monitor_.warn(text("{} does not take even the float model, so the result was checked on {} and not timed. {}",
-                       refusing.title, runner->runtime(), error.what()));
+Outputs Verifier::run(Timer::Side side, const LoadedModel& model, const Sample& sample) {
+  monitor_.check();
+  return timer_ ? timer_->run(side, model, sample) : model.run(sample);
+}
+
+Contestant Verifier::run_float() {
+  Contestant floats = contestant(model_);
+  floats.loaded = load_float_model(model_, settings_.runtime, settings_.session, monitor_);
+  if (settings_.runtime.runs_here) {
+    const TimingSettings timing{settings_.session.threads, settings_.timing_seconds,
+                                backend_for(settings_.runtime).default_float_type()};
+    timer_.emplace(model_, samples_.front(), timing, monitor_);
   }
-  runtime_ = runner->runtime();
-  Stopwatch watch(*runner, samples_.front());
-  reference_.clear();
-  for (std::size_t bytes = 0; reference_.size() < samples_.size() && bytes < kMostReferenceBytes;) {
-    monitor_.check();
-    for (const Tensor& output : reference_.emplace_back(watch.run(samples_[reference_.size()])))
-      bytes += output.bytes().size();
+  for (std::size_t bytes = 0; reference_.size() < samples_.size() && bytes < room_for_references(settings_.spare);) {
+    reference_.push_back(run(Timer::kFloat32, *floats.loaded, samples_[reference_.size()]));
+    for (const Tensor& output : reference_.back()) bytes += output.bytes().size();
   }
   samples_.resize(reference_.size());
-  for (int i = 0; is_timed() && !settings_.interleave && i < kMostTimings && watch.spent() < settings_.timing_seconds;
-       ++i)
-    watch.time_again();
-  float_seconds_ = watch.best();
-  return runner;
+  judge_.emplace(model_, settings_.task, samples_, reference_);
+  return floats;
 }
 
-Verification Verifier::check(const Graph& quantized) {
+Verification Verifier::check(const Graph& quantized, bool changed) {
   const Stage stage(monitor_, "Verifying");
-  const std::unique_ptr<LoadedModel> float_runner = settings_.interleave ? run_float() : nullptr;
-  std::unique_ptr<LoadedModel> runner;
+  Contestant floats = settings_.interleave ? run_float() : Contestant();
+  Contestant result = contestant(quantized);
   try {
-    runner = load(quantized);
+    result.loaded = result.load(Floats::float32);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::input) throw;
     fail_internal("the quantized model does not load, so it was not kept. Excluding the node named here may help. {}",
                   error.what());
   }
-  Stopwatch watch(*runner, samples_.front());
-  Fidelity fidelity(model_);
-  for (std::size_t i = 0; i < samples_.size(); ++i) {
-    monitor_.check();
-    fidelity.add(reference_[i], watch.run(samples_[i]));
-  }
-  Verification verification = summary(fidelity);
-  if (!is_timed()) return verification;
+  Grader grader(*judge_);
+  const auto grade = [&](std::size_t i) {
+    const Sample& sample = samples_[i];
+    return grader.add(sample, reference_[i],
+                      changed ? run(Timer::kQuantized, *result.loaded, sample) : result.loaded->run(sample));
+  };
+  const double first_loss = grade(0);
+  for (std::size_t i = 1; i < samples_.size(); ++i) grade(i);
+  Verification verification = grader.verification();
+  verification.runtime = result.loaded->runtime();
+  verification.integer_layers_run = result.loaded->integer_layers();
+  if (!timer_) return verification;
 
-  Stopwatch float_watch(float_runner ? *float_runner : *runner, samples_.front());
-  const double allowed = settings_.timing_seconds * (float_runner ? 2 : 1);
-  for (int i = 0; i < kMostTimings && watch.spent() + float_watch.spent() < allowed; ++i) {
-    if (float_runner) float_watch.time_again();
-    watch.time_again();
-  }
-  verification.float_ms = 1000 * std::min(float_seconds_, float_watch.best());
-  verification.quantized_ms = 1000 * watch.best();
-  verification.integer_layers_run = runner->integer_layers();
+  if (!changed) result = {};
+  const std::unique_ptr<LoadedModel> timed = floats.loaded ? timer_->time_both(std::move(floats), std::move(result))
+                                                           : timer_->time_quantized(std::move(result));
+  timer_->report(verification);
+  if (timed && timer_->narrows())
+    note_narrowing(*judge_, samples_[0], reference_[0], first_loss, *timed, *verification.timing, monitor_);
   return verification;
 }
 
-Verification Verifier::compare(const std::vector<Outputs>& measured) {
-  if (reference_.empty()) run_float();
-  Fidelity fidelity(model_);
-  for (std::size_t i = 0; i < samples_.size(); ++i) fidelity.add(reference_[i], measured[i]);
-  return summary(fidelity);
-}
-
-Verification Verifier::summary(const Fidelity& fidelity) const {
-  return {
-      .runtime = runtime_, .samples = samples_.size(), .outputs = fidelity.outputs(), .sqnr_db = fidelity.sqnr_db()};
+Verification Verifier::compare(const std::vector<Outputs>& measured) const {
+  Grader grader(*judge_);
+  for (std::size_t i = 0; i < samples_.size(); ++i) grader.add(samples_[i], reference_[i], measured[i]);
+  return grader.verification();
 }
 
 }  // namespace octile

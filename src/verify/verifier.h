@@ -1,15 +1,23 @@
 #pragma once
 
+#include <algorithm>
+#include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "backends/backend.h"
-#include "judge/fidelity.h"
-#include "runtime/session.h"
-#include "targets/target.h"
+#include "verify/grader.h"
+#include "verify/timing.h"
 
 namespace octile {
+
+/// The float model's outputs are held for no more samples than reach this size, given the spare memory.
+inline std::uint64_t room_for_references(std::uint64_t spare) {
+  return std::clamp<std::uint64_t>(spare / 2, 1, 64'000'000);
+}
 
 struct VerifySettings {
   RuntimeFacts runtime;
@@ -17,6 +25,8 @@ struct VerifySettings {
   double timing_seconds = 0;  ///< for each model, beyond the runs that fidelity needs
   /// Hold both models at once and time them in turns, which is fairer on a busy machine but takes more memory.
   bool interleave = false;
+  Task task = Task::automatic;
+  std::uint64_t spare = std::numeric_limits<std::uint64_t>::max();  ///< bytes of memory
 };
 
 /// Loads a result on its target's runtime, compares it with the float model and times both.
@@ -25,24 +35,32 @@ class Verifier {
   /// Unless interleaving, runs the float model now and lets it go. `model` and `monitor` must outlive the verifier.
   Verifier(const Graph& model, std::vector<Sample> samples, VerifySettings settings, Monitor& monitor);
 
-  Verification check(const Graph& quantized);
+  /// A result in which nothing `changed` gets the float model's time, since any difference would be noise.
+  Verification check(const Graph& quantized, bool changed = true);
   /// For outputs that were computed elsewhere, such as in a simulator.
-  Verification compare(const std::vector<Outputs>& measured);
-  const std::vector<Sample>& samples() const { return samples_; }
+  Verification compare(const std::vector<Outputs>& measured) const;
 
  private:
-  std::unique_ptr<LoadedModel> load(const Graph& graph) const;
-  std::unique_ptr<LoadedModel> run_float();
-  bool is_timed() const;
-  Verification summary(const Fidelity& fidelity) const;
+  Contestant contestant(const Graph& graph) const;
+  Contestant run_float();
+  Outputs run(Timer::Side side, const LoadedModel& model, const Sample& sample);
 
   const Graph& model_;
   std::vector<Sample> samples_;
   VerifySettings settings_;
   Monitor& monitor_;
   std::vector<Outputs> reference_;
-  std::string runtime_;
-  double float_seconds_ = 0;
+  std::optional<Judge> judge_;
+  std::optional<Timer> timer_;  // absent where the runtime's speed says nothing about the target
 };
+
+/// If `runtime` refuses even the float model, this warns and replaces it by the simulated one.
+std::unique_ptr<LoadedModel> load_float_model(const Graph& model, RuntimeFacts& runtime, const SessionSettings& session,
+                                              Monitor& monitor);
+
+/// Notes it if the result loses much by the narrower floats that its runtime computes in by default. `in_float32` is
+/// its loss on `sample` when held to float32.
+void note_narrowing(const Judge& judge, const Sample& sample, const Outputs& reference, double in_float32,
+                    const LoadedModel& by_default, const Timing& timing, Monitor& monitor);
 
 }  // namespace octile

@@ -221,7 +221,7 @@ def test_python_reads_a_generator_once_and_prints_as_the_command():
     assert 16 <= result.layer_samples <= 32
     assert result.worst_layers[0].node in ("conv1", "conv2")
     assert result.clipping[0].tensor == "relu1_out"
-    assert "The most harmful layers" in str(result)
+    assert "The most sensitive layers" in str(result)
 
 
 def test_bad_input(command, conv_model, conv_data, tmp_path):

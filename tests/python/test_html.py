@@ -106,8 +106,9 @@ def test_the_verdict_and_the_sorted_table_are_those_of_compare(show, command, co
     result = command.json("compare", conv_model, "q.onnx", "--data", conv_data, "--html", "report.html")
     page = show((tmp_path / "report.html").read_text(encoding="utf-8"))
     tiles = page.locator(".tile strong").all_text_contents()
-    assert tiles[0] == f"{result['float_bytes'] / result['bytes']:.1f}× smaller"
-    assert tiles[2:] == [f"{result['sqnr_db']:.1f} dB SQNR", "3 of 3"]
+    assert tiles[0].startswith(f"{result['task']['value']:.1f}")
+    assert tiles[1:3] == [f"{result['sqnr_db']:.1f} dB SQNR", f"{result['float_bytes'] / result['bytes']:.1f}× smaller"]
+    assert tiles[4] == "3 of 3"
     worst = [layer["node"] for layer in result["worst_layers"]]
     assert column(page, 3) == worst
     assert column(page, 6) == [f"{layer['sqnr_db']:.1f} dB" for layer in result["worst_layers"]]
@@ -119,6 +120,27 @@ def test_the_verdict_and_the_sorted_table_are_those_of_compare(show, command, co
     assert column(page, 3) == worst[::-1]
     page.get_by_role("button", name="Latency").click()
     assert sorted(column(page, 1)) == sorted(each["op"] for each in result["operators"])
+
+
+def test_samples_are_shown_only_on_request_and_their_names_stay_text(show, command, conv_model, tmp_path):
+    feeds = builders.samples(builders.conv_net(), 4)
+    # Calibration never saw values so large, so this sample changes most.
+    feeds[2]["image"] *= 20
+    folder = builders.save_samples(feeds, tmp_path / "odd")
+    (folder / "0002.npz").rename(folder / "<img src=x onerror=window.ran=1>.npz")
+    result = checks.quantize(conv_model, feeds[:2])
+    result.save(tmp_path / "q.onnx")
+    assert "data:image/png" not in result.html()
+    assert show(result.html(samples=1)).locator("#sample-list article").count() == 1
+    with pytest.raises(octile.InputError, match="from 0 to 16"):
+        result.html(samples=-1)
+
+    command("compare", conv_model, "q.onnx", "--data", folder, "--html", "report.html", "--html-samples", 3)
+    page = show((tmp_path / "report.html").read_text(encoding="utf-8"))
+    titles = page.locator("#sample-list h3").all_text_contents()
+    assert len(titles) == 3 and "<img src=x onerror=window.ran=1>.npz" in titles[0]
+    widths = page.evaluate("[...document.images].map((image) => image.naturalWidth)")
+    assert len(widths) >= 6 and set(widths) == {16} and page.evaluate("window.ran") is None
 
 
 def test_the_keyboard_reaches_everything(show, awkward):

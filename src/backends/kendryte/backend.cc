@@ -5,6 +5,7 @@
 #include <set>
 
 #include "calibrate/choose.h"
+#include "calibrate/keeper.h"
 #include "emit/emit.h"
 #include "emit/lookup.h"
 #include "format/nearest.h"
@@ -79,8 +80,7 @@ Graph with_rounded_floats(Graph equalised, const Plan& plan) {
 }  // namespace
 
 Artifact KendryteBackend::finish(Graph equalised, Plan& plan, const Build& build) const {
-  std::vector<Sample> samples;
-  for (const KeptSample& kept : build.statistics.kept) samples.push_back(kept.sample);
+  const std::vector<Sample> samples = feeds_of(build.statistics.kept);
   unclip_outputs(build, equalised, plan.ranges);
   if (build.target.weights.reach > 0) equalised = with_rounded_floats(std::move(equalised), plan);
   const Stage stage(build.monitor, "Compiling");

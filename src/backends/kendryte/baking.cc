@@ -22,6 +22,12 @@ Baking from_options(const Graph& model, const Options& options, Layout layout) {
   const Preprocessing described = resolve_preprocessing(model, options);
   if (described.scale < 0) fail_input("nncase cannot bake a negative --scale. Drop --bake-preprocessing");
   if (options.input_size) check_geometry(described, *options.input_size);
+  const bool resizes = options.input_size && *options.input_size != described.input.size;
+  if (resizes && (options.resize_filter == ResizeFilter::bicubic || options.resize_filter == ResizeFilter::nearest)) {
+    fail_input(
+        "a kmodel resizes only linearly, so --resize-filter {} cannot be baked. Use linear, or drop --input-size",
+        name_of(*options.resize_filter));
+  }
   return {.preprocess = {.layout = layout,
                          .size = options.input_size.value_or(ImageSize{}),
                          .top = 255 * described.scale,

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "graph/convert.h"
 #include "runtime/fixed_noise.h"
+#include "runtime/watchdog.h"
 
 namespace octile {
 namespace {
@@ -92,6 +93,7 @@ struct OpenVinoRunner::State {
   OpenVinoSettings settings;
   std::string label;
   std::stop_token stop;
+  std::optional<Watchdog> watchdog;
   std::mutex mutex;
 
   void compile(const Graph& graph, int threads) {
@@ -158,10 +160,11 @@ struct OpenVinoRunner::State {
   }
 
   void infer() const {
-    const std::stop_callback cancel(stop, [this] { api().cancel(request.get()); });
-    throw_if_stopped(stop);
+    const Watchdog::Run watched(*watchdog);
+    const std::stop_callback cancel(watched.token(), [this] { api().cancel(request.get()); });
+    watched.throw_if_ended();
     const openvino::Status status = api().infer(request.get());
-    throw_if_stopped(stop);
+    watched.throw_if_ended();
     if (status != 0) check(status, "run " + label);
   }
 };
@@ -174,6 +177,7 @@ OpenVinoRunner::OpenVinoRunner(const Graph& graph, const SessionSettings& sessio
   const std::string label = settings.ir.empty() ? graph.facts.label : utf8(settings.ir);
   state_->label = label.empty() ? "the model" : text("'{}'", label);
   state_->stop = session.stop;
+  state_->watchdog.emplace(graph, session.limit, session.stop);
   state_->compile(graph, session.threads);
 }
 

@@ -28,7 +28,7 @@ struct OpenVinoSettings {
   std::filesystem::path ir;  ///< if set, this is loaded, and the graph only names the inputs and outputs
 };
 
-/// Honours the session's `threads` and `stop`. Runs from several threads take turns.
+/// Honours the session's `threads`, `stop` and `limit`. Runs from several threads take turns.
 class OpenVinoRunner final : public LoadedModel {
  public:
   explicit OpenVinoRunner(const Graph& graph, const SessionSettings& session = {},

@@ -55,6 +55,7 @@ function setUpTheme() {
 
 setUpTheme();
 showVerdict();
+showSamples();
 setUpGraph();
 setUpDetails();
 setUpDepth();

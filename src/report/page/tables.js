@@ -69,6 +69,7 @@ function operatorsTable() {
 function outputsTable() {
   const columns = [
     textColumn("Output", (each) => each.name, "name"),
+    textColumn("Judged", (each) => (!each.compared ? "not compared" : each.is_signal ? "as a signal" : "not by SQNR")),
     decibelColumn("SQNR", "sqnr_db"),
     numberColumn("Cosine", (each) => each.cosine, (cosine) => cosine.toFixed(4), 1),
     numberColumn("Top-1 agrees", (each) => each.top1_agreement, (share) => `${number(100 * share)}%`, 1),
@@ -77,7 +78,7 @@ function outputsTable() {
     decibelColumn("Its SQNR", "worst_part_db"),
   ];
   const caption = "A concatenated output is also judged part by part.";
-  return { items: summary.verification?.outputs ?? [], columns, sorted: columns[1], caption };
+  return { items: summary.verification?.outputs ?? [], columns, sorted: columns[2], caption };
 }
 
 /** An empty cell comes last in either direction. */

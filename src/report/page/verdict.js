@@ -1,4 +1,4 @@
-// What comes first: size, speed, fidelity and warnings.
+// What comes first: the task's figure, the worst part, size, speed and warnings.
 
 const POOR_DB = 15;
 const GOOD_DB = 25;
@@ -17,19 +17,42 @@ function ratioTile(label, before, after, format, [better, same, worse]) {
 
 function speedTile(check) {
   if (check?.speedup == null) return tile("Speed", "Not timed", check ? "The target does not run here" : "", "muted");
-  return ratioTile("Speed", check.float_ms, check.quantized_ms, milliseconds, ["faster", "No faster", "slower"]);
+  const [times, ...account] = data.verdict.latency.map((line) => line.replace("->", "→"));
+  if (!data.verdict.quantized) return tile("Speed", "As float", times, "muted");
+  const { float_ms, quantized_ms } = check.timing?.decoding ?? check;
+  const label = `${check.timing?.decoding ? "Decoding speed" : "Speed"}${check.timing?.noisy ? ", noisy" : ""}`;
+  const view = ratioTile(label, float_ms, quantized_ms, milliseconds, ["faster", "No faster", "slower"]);
+  if (check.timing?.noisy) view.querySelector("strong").className = "warn";
+  byId("timing").textContent = `Timing: ${[times, ...account].join("; ")}.`;
+  return view;
 }
 
-function fidelityTile(check) {
-  const worst = check?.outputs.find((output) => output.sqnr_db === check.sqnr_db);
-  if (!worst) return tile("Fidelity", "Not verified", "", "muted");
-  const headline = worst.sqnr_db >= UNCHANGED_DB ? "Unchanged" : `${decibels(worst.sqnr_db)} SQNR`;
-  const agreement = worst.top1_agreement == null ? "" : `, top-1 agrees ${number(100 * worst.top1_agreement)}%`;
-  const mood = worst.sqnr_db < POOR_DB ? "bad" : worst.sqnr_db < GOOD_DB ? "warn" : "good";
-  return tile("Fidelity", headline, `Cosine ${worst.cosine?.toFixed(4)}${agreement}`, mood);
+function taskTile(check) {
+  const { unchanged, figure, description } = data.verdict;
+  if (!check) return tile("Answers", "Not verified", "", "muted");
+  if (figure == null) return tile("Answers", "Not compared", "No output holds numbers", "bad");
+  const detail = `${capitalised(description)}${check.synthetic ? ", on invented samples" : ""}`;
+  const missing = check.outputs.some((output) => !output.compared);
+  const mood = check.poor ? "bad" : missing ? "warn" : null;
+  return tile(`Task: ${summary.task.name}`, unchanged ? "Unchanged" : figure, detail, mood);
+}
+
+/** Null where no output is a signal. */
+function worstPartTile(check) {
+  const worst = check?.outputs.find((output) => output.name === data.verdict.worst_output);
+  if (!worst) return null;
+  const inPart = worst.worst_part != null && worst.worst_part_db < worst.sqnr_db;
+  const db = inPart ? worst.worst_part_db : worst.sqnr_db;
+  const detail = inPart
+    ? `${shortened(worst.worst_part, 40)} of ${shortened(worst.name, 40)}, which as a whole has ${decibels(worst.sqnr_db)}`
+    : `${shortened(worst.name, 40)}, cosine ${worst.cosine?.toFixed(4)}`;
+  const mood = db < POOR_DB ? "bad" : db < GOOD_DB ? "warn" : "good";
+  return tile("Worst part", db >= UNCHANGED_DB ? "Exact" : `${decibels(db)} SQNR`, detail, mood);
 }
 
 function layersTile() {
+  // Only ONNX shows its layers.
+  if (!report && data.verdict.quantized && comparison.layers.length === 0 && sites.length === 0) return null;
   const layers = boxes.filter((box) => box.layer);
   const weightsOnly = layers.filter((box) => box.precision.startsWith("weights")).length;
   const floating = layers.filter((box) => box.precision === "float").length;
@@ -65,7 +88,7 @@ function showVerdict() {
   byId("subtitle").textContent = subtitle(check);
   byId("version").textContent = `octile ${data.version}`;
   const sizeTile = ratioTile("Size", summary.float_bytes, summary.bytes, size, ["smaller", "No smaller", "larger"]);
-  byId("tiles").append(sizeTile, speedTile(check), fidelityTile(check), layersTile());
+  byId("tiles").append(...[taskTile(check), worstPartTile(check), sizeTile, speedTile(check), layersTile()].filter(Boolean));
   const item = (words) => html("li", {}, capitalised(words));
   byId("warnings").append(...[...(report?.warnings ?? []), ...comparison.warnings].map(item));
   byId("notes").append(...notes().map(item));

@@ -10,7 +10,7 @@ namespace {
 
 // The search grows with the number of layers, up to about one second of two cores.
 constexpr double kProductsForEachLayer = 2.5e9;
-constexpr double kMostBaseProducts = 1.5e11;
+constexpr double kLeastBaseProducts = 4e10, kMostBaseProducts = 1.5e11;
 // Larger models get more: a share of the calibration pass, and a share for each weight.
 constexpr double kShareOfCalibration = 0.4;
 constexpr double kProductsForEachWeight = 6000;
@@ -42,7 +42,8 @@ Workload workload_of(const Graph& graph, const Sizes& sizes, std::size_t calibra
 
 Allowance allowance_for(const Workload& workload, const Budget& budget, std::size_t kept, std::uint64_t spare) {
   const double each_run = workload.products + kNodeProducts * static_cast<double>(workload.nodes);
-  const double base = std::min(kProductsForEachLayer * static_cast<double>(workload.layers), kMostBaseProducts);
+  const double base =
+      std::clamp(kProductsForEachLayer * static_cast<double>(workload.layers), kLeastBaseProducts, kMostBaseProducts);
   const double calibration = each_run * static_cast<double>(std::min(workload.calibration_runs, kDefaultSamples));
   const double runs = (base + kShareOfCalibration * calibration + kProductsForEachWeight * workload.weights) *
                       budget.work / std::max(each_run, 1.0);

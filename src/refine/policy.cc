@@ -47,6 +47,11 @@ Gain gain_of(const Score& before, const Score& after, Acceptance acceptance) {
 
 bool gains_no_speed(double time, double float_time) { return float_time < kWorthwhileSpeedup * time; }
 
+std::size_t lifts_within_half_size(std::span<const Lift> lifts) {
+  const auto fits = [&](const Lift& lift) { return lift.bytes <= 2 * lifts.front().bytes; };
+  return std::ranges::find_if_not(lifts, fits) - lifts.begin() - 1;
+}
+
 std::size_t fewest_probe_trials(double task_db, std::size_t probes, bool demanded) {
   // A poor result is worth five times the usual work, and a useless one whatever it takes.
   constexpr double kUselessDb = 6;
@@ -63,8 +68,10 @@ std::size_t lifts_to_knee(std::span<const Lift> lifts, double task_db, double fl
     const double before = db_at(lifts[i - 1]);
     const double slowdown = lifts[i].time / start.time - 1;
     const double growth = lifts[i].bytes / start.bytes - 1;
-    const bool forced = before < kRuinedDb || (before < kHighDb && gains_no_speed(start.time, float_time));
-    const bool too_large = growth > kUsualGrowth && lifts[i].bytes - start.bytes > kSlightGrowthBytes;
+    const double free_until = i <= lifts_within_half_size(lifts) ? kHighDb : kGoodDb;
+    const bool forced = before < kRuinedDb || (before < free_until && gains_no_speed(start.time, float_time));
+    const bool too_large =
+        free_until < kHighDb || (growth > kUsualGrowth && lifts[i].bytes - start.bytes > kSlightGrowthBytes);
     if (!forced && (before < kPoorDb ? slowdown > kPoorTime : slowdown > kUsualTime || too_large)) break;
     const double merit =
         db_at(lifts[i]) - task_db - kDbForTime * slowdown - kDbForSize * growth - kDbForLift * static_cast<double>(i);

@@ -32,6 +32,9 @@ std::size_t fewest_probe_trials(double task_db, std::size_t probes, bool demande
 /// Whether the result is so little faster than float that lifting layers costs next to nothing.
 bool gains_no_speed(double time, double float_time);
 
+/// The most lifts with which the weights take no more than half of their size in float.
+std::size_t lifts_within_half_size(std::span<const Lift> lifts);
+
 /// How many of the lifts to make when the user states no need: those up to the knee of accuracy against speed.
 std::size_t lifts_to_knee(std::span<const Lift> lifts, double task_db, double float_time);
 

@@ -163,14 +163,14 @@ def test_a_metric_steers_repair():
     feeds = builders.samples(model, 24)
 
     def closeness(path):
-        return min(builders.sqnr(model, path, feeds[:2]), 45.0)
+        return min(builders.sqnr(model, path, feeds[:2]), 37.0)
 
     def lifted(max_drop):
         result = octile.quantize(model, feeds, metric=closeness, max_drop=max_drop, **only("repair"))
         return [each.node for each in result.plan.decisions if each.cause == "sensitive"]
 
     assert lifted(max_drop=100) == ["harmful"]
-    assert {"harmful"} < set(lifted(max_drop=5))
+    assert {"harmful"} < set(lifted(max_drop=0.5))
 
 
 def test_layers_that_are_slower_in_integer_only_store_their_weights_so():

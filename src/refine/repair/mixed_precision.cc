@@ -27,7 +27,10 @@ std::size_t usual_count(Repairs& repairs, std::span<const Lift> lifts, double fl
     return repairs.fewest(least, [&](std::size_t count) { return db_at(count) >= wanted; });
   };
   std::size_t count = lifts_to_knee(lifts, db_at(0), float_time);
-  if (gains_no_speed(lifts.front().time, float_time) && db_at(count) < kHighDb) count = reaching(count, kHighDb);
+  if (gains_no_speed(lifts.front().time, float_time) && db_at(count) < kHighDb) {
+    count = reaching(count, kGoodDb);
+    count = std::max(count, std::min(reaching(count, kHighDb), lifts_within_half_size(lifts)));
+  }
   if (!gain_at(repairs, count, 0).accepted) count = 0;
   const std::size_t further = lifts_for_large_gain(lifts, count, db_at(count), float_time);
   if (gain_at(repairs, further, count).db >= kLargeGainDb / 2) count = further;

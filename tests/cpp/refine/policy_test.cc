@@ -81,6 +81,7 @@ TEST(Lifts, StopAtTheKnee) {
       {"8% for a poor result, whatever it gains", 12, 2, {{0.1, 0.079}, {2, 0.081}}, 1},
       {"anything for a ruined one", 5, 2, {{2, 0.5}, {5.1, 0.9}, {9, 1}}, 2},
       {"anything up to 35 dB if it gains no speed", 20, 1.09, {{5, 0.1}, {15.1, 0.2}, {20, 0.3}}, 2},
+      {"only up to 25 dB past half of float's size", 20, 1.09, {{4, 0, 0.9}, {5.1, 0, 1.1}, {15, 0, 1.2}}, 2},
       {"but not if it gains a tenth", 20, 1.11, {{5, 0.1}, {15.1, 0.2}}, 0},
   };
   for (const auto& each : cases)
@@ -123,10 +124,10 @@ TEST(Allowance, SharesOutTheSamplesAndTheWork) {
     bool affordable;
     std::size_t checking, judging, fitting, probes;
   } cases[] = {
-      {Effort::quick, kSmall, 8, false, 8, 1, 1, 0},          {Effort::quick, kResNet, 8, false, 3, 1, 1, 0},
-      {Effort::standard, kSmall, 128, true, 32, 32, 64, 707}, {Effort::standard, kSmall, 1, true, 1, 1, 1, 707},
-      {Effort::standard, kResNet, 128, true, 10, 12, 36, 48}, {Effort::thorough, kResNet, 128, true, 32, 32, 64, 733},
-      {Effort::standard, kSlow, 4, false, 1, 1, 1, 0},        {Effort::thorough, kSlow, 4, true, 1, 1, 2, 14},
+      {Effort::quick, kSmall, 8, false, 8, 1, 1, 0},           {Effort::quick, kResNet, 8, false, 3, 1, 1, 0},
+      {Effort::standard, kSmall, 128, true, 32, 32, 64, 1373}, {Effort::standard, kSmall, 1, true, 1, 1, 1, 1373},
+      {Effort::standard, kResNet, 128, true, 10, 12, 36, 48},  {Effort::thorough, kResNet, 128, true, 32, 32, 64, 733},
+      {Effort::standard, kSlow, 4, false, 1, 1, 1, 0},         {Effort::thorough, kSlow, 4, true, 1, 1, 2, 14},
   };
   for (const auto& each : cases) {
     const Allowance got = allowance_for(each.workload, recipe_of({.effort = each.effort}).budget, each.kept, kAmple);

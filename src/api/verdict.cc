@@ -136,6 +136,7 @@ VerifySettings verify_settings(const Job& job, double products) {
   VerifySettings settings{job.target.runtime, job.resources.session, quick ? 0.03 : 0.2};
   settings.session.threads = threads_for_timing(products, job.resources.threads);
   settings.task = job.options.task;
+  settings.load_once = quick && !job.options.min_sqnr;
   settings.spare = job.resources.spare;
   settings.interleave = !quick && job.needs.least() < std::min(kSmallMemory, job.resources.spare);
   return settings;

@@ -4,7 +4,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
-#include "judge/tally.h"
+#include "verify/grader.h"
 
 namespace octile {
 namespace {
@@ -36,13 +36,24 @@ std::string speed_text(const Verification& check, double speedup) {
   return text("decoding {}, the prompt {}{}", words(timing.decoding->speedup()), words(speedup), flag);
 }
 
+/// The task's loss in decibels, if that is poor. A few samples may keep their answers even so.
+std::optional<double> poor_loss_db(const TaskFigure& task) {
+  const auto found = std::ranges::find(task.others, kTaskDb, &std::pair<std::string, double>::first);
+  return found != task.others.end() && found->second < kPoorDb ? std::optional(found->second) : std::nullopt;
+}
+
+std::string poor_prefix(const std::optional<TaskFigure>& task) {
+  if (!task || !task->poor) return "";
+  const std::optional<double> db = poor_loss_db(*task);
+  return db ? text("POOR at {:.1f} {}, ", *db, kTaskDb) : "POOR, ";
+}
+
 std::string answers_text(const Verification& check) {
   const std::size_t missing = not_compared(check).size();
   if (missing > 0 && missing == check.outputs.size()) return "outputs NOT compared";
   if (is_unchanged(check)) return "outputs unchanged";
   const std::string figure = check.task ? describe(*check.task) : text("{:.1f} dB SQNR", check.sqnr_db);
-  return text("{}{}{}{}", check.task && check.task->poor ? "POOR, " : "", figure,
-              check.synthetic ? " on invented samples" : "",
+  return text("{}{}{}{}", poor_prefix(check.task), figure, check.synthetic ? " on invented samples" : "",
               missing > 0 ? text(", {} NOT compared", counted(missing, "output")) : "");
 }
 
@@ -102,7 +113,12 @@ std::string what_is_poor(const Verification& check) {
   if (!check.task || !check.task->poor) return "";
   std::string figure = describe(*check.task);
   const OutputFidelity* worst = worst_signal(check);
-  if (worst == nullptr || least_db(*worst) >= kPoorDb) return figure;
+  if (worst == nullptr || least_db(*worst) >= kPoorDb) {
+    const std::optional<double> db = poor_loss_db(*check.task);
+    if (!db) return figure;
+    return text("the scores behind the answers to {} have only {:.1f} {}, with {}", counted(check.samples, "sample"),
+                *db, kTaskDb, figure);
+  }
   const bool in_part = least_db(*worst) < worst->sqnr_db;
   return text("{}output '{}' has only {:.1f} dB of signal over error{}",
               in_part ? text("the part '{}' of ", worst->worst_part) : "", worst->name, least_db(*worst),
@@ -112,9 +128,10 @@ std::string what_is_poor(const Verification& check) {
 std::vector<std::string> task_lines(const Verification& check) {
   if (!check.task || check.task->samples == 0) return {};
   const TaskFigure& task = *check.task;
-  std::vector<std::string> lines = {text("{}: {}, against the float model's answers", task.name, describe(task))};
+  std::vector<std::string> lines = {text("{}, judged by the float model's answers: {}", task.name, describe(task))};
   std::vector<std::string> others;
-  for (const auto& [metric, value] : task.others) others.push_back(text("{} {:.4g}", metric, value));
+  for (const auto& [metric, value] : task.others)
+    others.push_back(metric == kTaskDb ? text("{:.1f} {}", value, metric) : text("{} {:.4g}", metric, value));
   if (!others.empty()) lines.push_back(joined(others));
   return lines;
 }

@@ -45,6 +45,7 @@ Answer with_thumbnails(Answer answer) {
 double Grader::add(const Sample& sample, const Outputs& reference, const Outputs& measured, const std::string& label) {
   ++feeds_;
   const double loss = tally_.add(sample, reference, measured);
+  loss_ += loss;
   const auto place = std::ranges::upper_bound(changed_, loss, std::greater(), &ChangedSample::loss);
   if (static_cast<std::size_t>(place - changed_.begin()) >= shown_) return loss;
   changed_.insert(place, {label, loss, thumbnail(judge_.picture(sample), true),
@@ -57,6 +58,8 @@ double Grader::add(const Sample& sample, const Outputs& reference, const Outputs
 Verification Grader::verification() const {
   Verification verification{.outputs = tally_.outputs(), .sqnr_db = tally_.sqnr_db(), .task = tally_.figure()};
   verification.samples = std::max(feeds_, verification.task->samples);
+  if (judge_.task() != Task::signal && std::ranges::any_of(verification.outputs, &OutputFidelity::is_signal))
+    verification.task->others.emplace_back(kTaskDb, decibels(static_cast<double>(feeds_), loss_));
   // 100 dB would say that they are unchanged.
   for (OutputFidelity& output : verification.outputs) {
     if (!output.compared) output.sqnr_db = output.cosine = NAN;

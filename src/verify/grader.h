@@ -19,6 +19,9 @@ struct ChangedSample {
   Answer floats, quantized;
 };
 
+/// The name, among a task's other metrics, of its mean loss in decibels. A poor result shows in it before answers flip.
+inline constexpr const char* kTaskDb = "dB on the task's loss";
+
 class Grader {
  public:
   /// Keeps the `shown` samples that changed most.
@@ -37,6 +40,7 @@ class Grader {
   Tally tally_;
   std::size_t shown_;
   std::size_t feeds_ = 0;
+  double loss_ = 0;
   std::vector<ChangedSample> changed_;
 };
 

@@ -59,18 +59,23 @@ Timer::Timer(const Graph& model, Sample sample, TimingSettings settings, Monitor
       monitor_(monitor),
       clocks_(std::move(clocks)) {}
 
-std::vector<Tensor> Timer::run(Side side, const LoadedModel& model, const Sample& sample) {
+std::vector<Tensor> Timer::run(Side side, const Contestant& contestant, const Sample& sample) {
   const Lap start = clocks_.now();
-  std::vector<Tensor> outputs = model.run(sample);
+  std::vector<Tensor> outputs = contestant.loaded->run(sample);
   const Lap lap = lap_since(start, clocks_);
   const auto same_shape = [](const auto& a, const auto& b) { return a.second.shape() == b.second.shape(); };
-  if ((side == kFloat32 || !narrows()) && std::ranges::equal(sample, sample_, same_shape)) laps_[side].push_back(lap);
+  if ((side == kFloat32 || is_as_by_default(contestant)) && std::ranges::equal(sample, sample_, same_shape))
+    laps_[side].push_back(lap);
   return outputs;
+}
+
+bool Timer::is_as_by_default(const Contestant& contestant) const {
+  return contestant.loaded && (!narrows() || contestant.loaded_with == Floats::runtime_default);
 }
 
 std::unique_ptr<LoadedModel> Timer::by_default(Contestant contestant) const {
   if (!contestant.load) return nullptr;
-  if (contestant.loaded && !narrows()) return std::move(contestant.loaded);
+  if (is_as_by_default(contestant)) return std::move(contestant.loaded);
   contestant.loaded.reset();
   platform::trim_heap();
   return contestant.load(Floats::runtime_default);

@@ -29,7 +29,8 @@ int threads_for_timing(double products, int allowed);
 /// A model to time. An empty one stands for a result in which nothing was quantized.
 struct Contestant {
   std::function<std::unique_ptr<LoadedModel>(Floats)> load;
-  std::unique_ptr<LoadedModel> loaded;  ///< with Floats::float32, if that was done already
+  std::unique_ptr<LoadedModel> loaded;  ///< if that was done already
+  Floats loaded_with = Floats::float32;
 };
 
 /// Times a float model and its quantized form. It never holds more loaded models than it is given at once.
@@ -40,8 +41,8 @@ class Timer {
   /// The models are timed on `sample`, and a decoder on one step after it too.
   Timer(const Graph& model, Sample sample, TimingSettings settings, Monitor& monitor, Clocks clocks = system_clocks());
 
-  /// A run for fidelity, of a model loaded with Floats::float32. It counts if it is like the timed ones.
-  std::vector<Tensor> run(Side side, const LoadedModel& model, const Sample& sample);
+  /// A run of the loaded model for fidelity. It counts if it is like the timed ones.
+  std::vector<Tensor> run(Side side, const Contestant& contestant, const Sample& sample);
 
   /// For models that do not fit in memory together.
   void time_float(Contestant floats);
@@ -62,6 +63,7 @@ class Timer {
   };
   using LapsBySide = std::array<std::vector<Lap>, 3>;
 
+  bool is_as_by_default(const Contestant& contestant) const;
   std::unique_ptr<LoadedModel> by_default(Contestant contestant) const;
   void time_float(Contestant floats, const LoadedModel* quantized);
   void take_turns(const std::vector<Turn>& turns);

@@ -30,7 +30,7 @@ void note_narrowing(const Judge& judge, const Sample& sample, const Outputs& ref
   if (narrowed > std::min(held - kNoticeableDb, kHarmlessDb)) return;
   monitor.note(
       text("fidelity was measured with the result's float parts in float32. {} computes them in {} by "
-           "default, which lowers one sample from {:.1f} to {:.1f} dB on the task's measure",
+           "default, which lowers one sample from {:.1f} to {:.1f} dB on the task's loss",
            by_default.runtime(), timing.float_type, held, narrowed));
 }
 
@@ -53,9 +53,9 @@ Contestant Verifier::contestant(const Graph& graph) const {
       [this, &graph](Floats floats) { return backend_for(settings_.runtime).load(graph, settings_.session, floats); }};
 }
 
-Outputs Verifier::run(Timer::Side side, const LoadedModel& model, const Sample& sample) {
+Outputs Verifier::run(Timer::Side side, const Contestant& contestant, const Sample& sample) {
   monitor_.check();
-  return timer_ ? timer_->run(side, model, sample) : model.run(sample);
+  return timer_ ? timer_->run(side, contestant, sample) : contestant.loaded->run(sample);
 }
 
 Contestant Verifier::run_float() {
@@ -67,7 +67,7 @@ Contestant Verifier::run_float() {
     timer_.emplace(model_, samples_.front(), timing, monitor_);
   }
   for (std::size_t bytes = 0; reference_.size() < samples_.size() && bytes < room_for_references(settings_.spare);) {
-    reference_.push_back(run(Timer::kFloat32, *floats.loaded, samples_[reference_.size()]));
+    reference_.push_back(run(Timer::kFloat32, floats, samples_[reference_.size()]));
     for (const Tensor& output : reference_.back()) bytes += output.bytes().size();
   }
   samples_.resize(reference_.size());
@@ -79,8 +79,16 @@ Verification Verifier::check(const Graph& quantized, bool changed) {
   const Stage stage(monitor_, "Verifying");
   Contestant floats = settings_.interleave ? run_float() : Contestant();
   Contestant result = contestant(quantized);
+  constexpr std::size_t kSlowToLoadNodes = 100;
+  const bool once =
+      settings_.load_once && changed && timer_ && timer_->narrows() && quantized.node_limit() > kSlowToLoadNodes;
+  if (once) {
+    result.loaded_with = Floats::runtime_default;
+    monitor_.note(text("the result was checked as {} loads it by default, with its float parts in {}",
+                       settings_.runtime.title, backend_for(settings_.runtime).default_float_type()));
+  }
   try {
-    result.loaded = result.load(Floats::float32);
+    result.loaded = result.load(result.loaded_with);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::input) throw;
     fail_internal("the quantized model does not load, so it was not kept. Excluding the node named here may help. {}",
@@ -90,7 +98,7 @@ Verification Verifier::check(const Graph& quantized, bool changed) {
   const auto grade = [&](std::size_t i) {
     const Sample& sample = samples_[i];
     return grader.add(sample, reference_[i],
-                      changed ? run(Timer::kQuantized, *result.loaded, sample) : result.loaded->run(sample));
+                      changed ? run(Timer::kQuantized, result, sample) : result.loaded->run(sample));
   };
   const double first_loss = grade(0);
   for (std::size_t i = 1; i < samples_.size(); ++i) grade(i);
@@ -103,7 +111,7 @@ Verification Verifier::check(const Graph& quantized, bool changed) {
   const std::unique_ptr<LoadedModel> timed = floats.loaded ? timer_->time_both(std::move(floats), std::move(result))
                                                            : timer_->time_quantized(std::move(result));
   timer_->report(verification);
-  if (timed && timer_->narrows())
+  if (timed && timer_->narrows() && !once)
     note_narrowing(*judge_, samples_[0], reference_[0], first_loss, *timed, *verification.timing, monitor_);
   return verification;
 }

@@ -26,6 +26,8 @@ struct VerifySettings {
   /// Hold both models at once and time them in turns, which is fairer on a busy machine but takes more memory.
   bool interleave = false;
   Task task = Task::automatic;
+  /// Check a result that is slow to load as it is timed, and not once more held to float32.
+  bool load_once = false;
   std::uint64_t spare = std::numeric_limits<std::uint64_t>::max();  ///< bytes of memory
 };
 
@@ -43,7 +45,7 @@ class Verifier {
  private:
   Contestant contestant(const Graph& graph) const;
   Contestant run_float();
-  Outputs run(Timer::Side side, const LoadedModel& model, const Sample& sample);
+  Outputs run(Timer::Side side, const Contestant& contestant, const Sample& sample);
 
   const Graph& model_;
   std::vector<Sample> samples_;

@@ -107,7 +107,7 @@ def test_a_poor_result_on_invented_samples_is_flagged():
 
 def test_advice_names_only_what_applies():
     report = checks.quantize(fragile(), batches(2, 4)).report
-    assert report.verification.poor and "POOR, " in str(report).splitlines()[0]
+    assert report.verification.poor and ": POOR" in str(report).splitlines()[0]
     warning = poor_warning(report)
     assert "--effort standard" in warning and "leaving out --quantize-all" in warning
     assert "preprocessed" not in warning and "--min-sqnr" not in warning
@@ -170,6 +170,16 @@ def test_compare_runs_a_result_on_its_own_runtime(name, tmp_path):
         assert check.timing.float_type == default.replace("f32", "float32")
         assert (check.timing.float32_ms is None) == (default == "f32")
     assert bool(comparison.layers) == bool(comparison.operators) == name.endswith(".onnx")
+
+
+def test_quick_loads_a_large_result_once_unless_its_sqnr_is_demanded():
+    pytest.importorskip("openvino")
+    model = builders.conv_net(layers=30, channels=16, side=8)
+    feeds = builders.samples(model, 2)
+    for need, once in [({}, True), ({"min_sqnr": 1}, False)]:
+        report = checks.quantize(model, feeds, target="openvino", **need).report
+        narrows = report.verification.timing.float_type != "float32"
+        assert any("loads it by default" in note for note in report.notes) == (once and narrows)
 
 
 def test_the_flag_for_samples_is_checked_first(command, conv_model, conv_data):

@@ -35,7 +35,7 @@ TEST(Summary, IsPlainAboutABadResult) {
   report.layers = {.floating = 21};
   report.verification = Verification{.sqnr_db = 3, .float_ms = 10, .quantized_ms = 15};
   report.warnings = {"poor\nresult"};
-  EXPECT_THAT(to_text(report), AllOf(HasSubstr("NO LAYER was quantized, the same size, 1.5x SLOWER than float"),
+  EXPECT_THAT(to_text(report), AllOf(HasSubstr("NO LAYER was quantized, the same size, 3.0 dB SQNR"),
                                      HasSubstr("Warning: poor\\u000aresult"), HasSubstr("12.0 dB  stem")));
   report.verification.reset();
   EXPECT_THAT(to_text(report), HasSubstr("not verified"));

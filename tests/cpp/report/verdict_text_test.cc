@@ -46,6 +46,13 @@ TEST(VerdictText, GivesDecodingAndThePromptApart) {
                              testing::HasSubstr("26 ms -> 10 ms for each new token, with 63 in the cache")));
 }
 
+TEST(VerdictText, ExplainsAPoorResultWhoseAnswersHeld) {
+  Verification check{.samples = 2, .outputs = {{"scores", 17}}, .sqnr_db = 17};
+  check.task = {"classify", "top-1 agreement", 100, {34.2, 100}, 2, "%", {{"dB on the task's loss", 12}}, true};
+  EXPECT_THAT(headline(0, 0, check, true), testing::StartsWith("POOR at 12.0 dB on the task's loss, top-1"));
+  EXPECT_THAT(what_is_poor(check), testing::HasSubstr("to 2 samples have only 12.0 dB"));
+}
+
 TEST(VerdictText, FlagsNoise) {
   const Report report = timed_report(20, 10, {.noisy = true, .busy = true});
   EXPECT_THAT(to_text(report), testing::AllOf(testing::HasSubstr("2.0x faster (NOISY timing)\n"),

@@ -59,7 +59,7 @@ std::string advice_for(const Job& job, const ResultState& result) {
   if (!worst.empty()) sentences.push_back(text("The worst layers are {}", listed(worst)));
   if (const std::vector<std::string> found = remedies(job, report); !found.empty())
     sentences.push_back("Try " + joined(found, ", or "));
-  if (worst.empty() && !job.target.runtime.compiles) sentences.emplace_back("--html shows which layers hurt");
+  if (worst.empty() && !job.target.runtime.compiles) sentences.emplace_back("The HTML report shows which layers hurt");
   return joined(sentences, ". ");
 }
 

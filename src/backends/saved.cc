@@ -65,7 +65,7 @@ SavedResult::SavedResult(const ModelSource& source, const Graph& float_model, Mo
     : path_(source.path), float_model_(float_model) {
   if (const RuntimeFacts* owner = runtime_of_file(path_)) {
     runtime_ = *owner;
-    label_ = utf8(path_);
+    label_ = utf8(path_.filename());
     for (const std::filesystem::path& file : backend().files_of(path_)) {
       monitor.files()->add_input("the quantized model", file);
       std::error_code failure;

@@ -31,10 +31,10 @@ function taskTile(check) {
   const { unchanged, figure, description } = data.verdict;
   if (!check) return tile("Answers", "Not verified", "", "muted");
   if (figure == null) return tile("Answers", "Not compared", "No output holds numbers", "bad");
-  const detail = `${capitalised(description)}${check.synthetic ? ", on invented samples" : ""}`;
+  const detail = `${description}${check.synthetic ? ", on invented samples" : ""}`;
   const missing = check.outputs.some((output) => !output.compared);
   const mood = check.poor ? "bad" : missing ? "warn" : null;
-  return tile(`Task: ${summary.task.name}`, unchanged ? "Unchanged" : figure, detail, mood);
+  return tile(`Task: ${summary.task.name}`, unchanged ? "Unchanged" : check.poor ? `${figure}, poor` : figure, detail, mood);
 }
 
 /** Null where no output is a signal. */

@@ -13,8 +13,9 @@
 namespace octile {
 namespace {
 
-/// The activation function that alone reads the value, if there is one.
+/// The activation function that alone reads the value, if there is one. A detector's head is rearranged first.
 std::function<float(float)> effect_after(const Graph& graph, ValueId value) {
+  value = chain_after(graph, value, [](const Node& node) { return node.is("Reshape") || node.is("Transpose"); }).end;
   const Chain chain = chain_after(graph, value, [&](const Node& node) { return is_scalar_function(graph, node); });
   return chain.nodes.empty() ? nullptr : function_of(graph, chain);
 }

@@ -49,20 +49,22 @@ void list_steps_for_integers(const Options& options, const Target& target, Recip
   const bool ranges = recipe.allows(Refinement::ranges), equalises = recipe.allows(Refinement::equalisation);
   // A compiler chooses for itself which layers are integer.
   const bool ours = !target.runtime.compiles;
+  const bool repairs = recipe.allows(Refinement::repair) && ours && !options.quantize_all;
   add(true, {steps::calibrate_ranges});
   add(options.mode != Mode::dynamic, {steps::spare_slow});
   add(true, {steps::correct_biases});
   add(equalises, {steps::smoothquant, if_better});
-  add(recipe.allows(Refinement::rounding), {steps::gptq, if_better});
+  add(recipe.allows(Refinement::rounding), {steps::gptq, if_weights_better});
   add(recipe.allows(Refinement::rounding) && target.weights.blocks && !options.overrides.empty(),
       {steps::round_in_parts, if_better});
   add(equalises, {steps::recalibrate, by_itself});
   add(ranges && options.mode == Mode::automatic && options.format == Format::qdq,
       {steps::use_dynamic_ranges, if_better});
   add(ranges && options.activations != Activations::fp8, {steps::clip_ranges, if_never_worse});
+  add(repairs, {steps::use_float_activations, if_better});
   add(ours && !options.quantize_all, {steps::protect_discrete_choices});
   add(ranges && ours, {steps::unclip_sensitive_ranges, if_better});
-  add(recipe.allows(Refinement::repair) && ours && !options.quantize_all, {steps::mix_precisions, by_itself});
+  add(repairs, {steps::mix_precisions, by_itself});
   // A new scale for an input can change its weight's, where the bias is what limits that.
   add(recipe.runs_trials(), {steps::round_the_rest});
   if (!ours) recipe.budget.keep = kBudgets[static_cast<std::size_t>(std::max(options.effort, Effort::standard))].keep;

@@ -79,7 +79,8 @@ class Evidence : public Circumstances {
   Workload workload;
   Allowance allowance;
   Samples samples;
-  bool steered = false;  ///< a step has used the samples
+  double clipping_db = 0;  ///< what clipping the ranges gained, if it was tried
+  bool steered = false;    ///< a step has used the samples
 
  private:
   const Graph& prepared_;

@@ -6,8 +6,8 @@
 namespace octile {
 namespace {
 
-// The share of the result's time that repair may add to a poor result, and to any other.
-constexpr double kPoorTime = 0.08;
+// The share of the result's time that repair may add to one whose loss shows in the task's metric, and to any other.
+constexpr double kLossyTime = 0.08;
 constexpr double kUsualTime = 0.04;
 constexpr double kUsualGrowth = 0.25;
 constexpr double kSlightGrowthBytes = 500'000;
@@ -18,8 +18,9 @@ constexpr double kDbForLift = 0.1;
 // The same price of time past the knee, and for a poor result there.
 constexpr double kDearDbForTime = 70;
 constexpr double kPoorDbForTime = 20;
-// A gain in speed below this is not worth any loss of accuracy.
-constexpr double kWorthwhileSpeedup = 1.1;
+constexpr double kLeastGainDb = 0.1;
+// A gain in speed of under a tenth is not worth any loss of accuracy, and the table of costs can be a tenth out.
+constexpr double kWorthwhileSpeedup = 1.1, kSureSpeedup = 1.2;
 
 }  // namespace
 
@@ -28,7 +29,7 @@ Gain gain_of(const Score& before, const Score& after, Acceptance acceptance) {
   constexpr double kStandardErrors = 1.3;
   // Counts as one more sample's deviation, since a few samples can agree by chance.
   constexpr double kUsualSpreadDb = 0.5;
-  constexpr double kLeastGainDb = 0.1, kClearDb = 1, kChanceOfWorstDb = 3;
+  constexpr double kClearDb = 1, kChanceOfWorstDb = 3;
   const auto count = static_cast<double>(after.sample_db.size());
   double sum = 0, squares = 0;
   for (std::size_t i = 0; i < after.sample_db.size(); ++i) {
@@ -45,7 +46,19 @@ Gain gain_of(const Score& before, const Score& after, Acceptance acceptance) {
           spares_worst ? typical : std::min(typical, pooled)};
 }
 
+Gain gain_of_weights(const Score& whole, const Score& before, const Score& after) {
+  const Gain own = gain_of(before, after, Acceptance::if_better);
+  const double share = std::min(1.0, std::pow(10, (whole.task_db - before.task_db) / 10));
+  const double db = decibels(1, 1 - share * (1 - std::pow(10, -own.db / 10)));
+  return {own.accepted && db >= kLeastGainDb, db};
+}
+
 bool gains_no_speed(double time, double float_time) { return float_time < kWorthwhileSpeedup * time; }
+
+bool is_better_in_float(double speedup, double task_db, double clipping_db) {
+  constexpr double kHarmfulClippingDb = -1;
+  return task_db < kHighDb && speedup < (clipping_db < kHarmfulClippingDb ? kSureSpeedup : kWorthwhileSpeedup);
+}
 
 std::size_t lifts_within_half_size(std::span<const Lift> lifts) {
   const auto fits = [&](const Lift& lift) { return lift.bytes <= 2 * lifts.front().bytes; };
@@ -72,7 +85,7 @@ std::size_t lifts_to_knee(std::span<const Lift> lifts, double task_db, double fl
     const bool forced = before < kRuinedDb || (before < free_until && gains_no_speed(start.time, float_time));
     const bool too_large =
         free_until < kHighDb || (growth > kUsualGrowth && lifts[i].bytes - start.bytes > kSlightGrowthBytes);
-    if (!forced && (before < kPoorDb ? slowdown > kPoorTime : slowdown > kUsualTime || too_large)) break;
+    if (!forced && (slowdown > (before < kFairDb ? kLossyTime : kUsualTime) || (before >= kPoorDb && too_large))) break;
     const double merit =
         db_at(lifts[i]) - task_db - kDbForTime * slowdown - kDbForSize * growth - kDbForLift * static_cast<double>(i);
     if (forced || before < kPoorDb || merit > best_merit) {
@@ -81,6 +94,11 @@ std::size_t lifts_to_knee(std::span<const Lift> lifts, double task_db, double fl
     }
   }
   return best;
+}
+
+bool lifts_are_confirmed(double promised_db, Gain in_trial) {
+  constexpr double kClearPromiseDb = 1;
+  return in_trial.accepted || (promised_db >= kClearPromiseDb && in_trial.db >= kLeastGainDb);
 }
 
 std::size_t lifts_for_large_gain(std::span<const Lift> lifts, std::size_t count, double task_db, double float_time) {

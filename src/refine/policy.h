@@ -26,17 +26,29 @@ struct Gain {
 /// A gain is accepted only if it is beyond what the spread between the samples could give by chance.
 Gain gain_of(const Score& before, const Score& after, Acceptance acceptance);
 
+/// The same for a change of weights, from scores with the weights alone quantized. It is given as the gain of the
+/// whole.
+Gain gain_of_weights(const Score& whole, const Score& before, const Score& after);
+
 /// The trials that measure sensitivity even where the allowance does not pay for them.
 std::size_t fewest_probe_trials(double task_db, std::size_t probes, bool demanded);
 
 /// Whether the result is so little faster than float that lifting layers costs next to nothing.
 bool gains_no_speed(double time, double float_time);
 
+/// Whether activations should stay float. If clipping did harm, the answers hang on extreme values, which new samples
+/// will pass. That loss shows in no trial, so the gain in speed must then be a sure one.
+bool is_better_in_float(double speedup, double task_db, double clipping_db);
+
 /// The most lifts with which the weights take no more than half of their size in float.
 std::size_t lifts_within_half_size(std::span<const Lift> lifts);
 
 /// How many of the lifts to make when the user states no need: those up to the knee of accuracy against speed.
 std::size_t lifts_to_knee(std::span<const Lift> lifts, double task_db, double float_time);
+
+/// Sensitivity was measured on other samples and free of the other layers' noise. Where it promises a clear gain, a
+/// trial need only agree with it.
+bool lifts_are_confirmed(double promised_db, Gain in_trial);
 
 /// A result that is not yet good may pay more than the knee allows, but only for a large gain. Returns the best count
 /// of lifts for that, or `count` if there is none. `task_db` is the result's with `count` lifts.

@@ -28,9 +28,10 @@ inline Outcomes outcome(Refinement refinement, std::string detail, bool kept = t
 
 enum class Acceptance {
   always,
-  by_itself,       ///< the step runs trials of its own, and changes the draft only for the better
-  if_better,       ///< on samples that did not shape the change
-  if_never_worse,  ///< also on the worst of those samples, since the step clips rare values
+  by_itself,          ///< the step runs trials of its own, and changes the draft only for the better
+  if_better,          ///< on samples that did not shape the change
+  if_weights_better,  ///< the same, or else with activations in float, whose own rounding can hide a gain
+  if_never_worse,     ///< also on the worst of those samples, since the step clips rare values
 };
 
 /// How samples go through the model while it is refined.

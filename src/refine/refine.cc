@@ -7,6 +7,16 @@
 namespace octile {
 namespace {
 
+Draft with_float_activations(Draft draft) {
+  for (NodeId id = 0; id < std::ssize(draft.choices); ++id) {
+    std::optional<Choice>& choice = draft.choices[id];
+    if (!choice || !choice->takes_quantizers()) continue;
+    choice->precision = draft.weight_of(id) != nullptr ? Precision::weights8 : Precision::floating;
+    choice->cause = Cause::sensitive;
+  }
+  return draft;
+}
+
 /// Runs the step on a copy, which replaces the draft if it does better on samples that did not shape it.
 Outcomes try_step(const Recipe::Step& step, Draft& draft, Evidence& evidence) {
   const Score before = evidence.score_of_current(draft);
@@ -16,7 +26,13 @@ Outcomes try_step(const Recipe::Step& step, Draft& draft, Evidence& evidence) {
   const Stage stage(evidence.monitor, "Judging");
   spare_unmeasured(candidate, evidence.target);
   const Score after = evidence.score(candidate);
-  const Gain gain = gain_of(before, after, step.acceptance);
+  Gain gain = gain_of(before, after, step.acceptance);
+  if (!gain.accepted && step.acceptance == Acceptance::if_weights_better) {
+    const Gain of_weights = gain_of_weights(before, evidence.score(with_float_activations(draft)),
+                                            evidence.score(with_float_activations(candidate)));
+    if (of_weights.accepted) gain = of_weights;
+  }
+  if (step.acceptance == Acceptance::if_never_worse) evidence.clipping_db = gain.db;
   for (RefinementOutcome& each : *outcomes)
     each = {each.name, gain.accepted, text("{:+.1f} dB from {}", gain.db, each.detail)};
   if (gain.accepted) {

@@ -18,6 +18,7 @@ Outcomes use_dynamic_ranges(Draft& draft, Evidence& evidence);
 Outcomes clip_ranges(Draft& draft, Evidence& evidence);
 /// Leaves float the layers that feed a choice from a codebook if that helps much, and otherwise names them.
 Outcomes protect_discrete_choices(Draft& draft, Evidence& evidence);
+Outcomes use_float_activations(Draft& draft, Evidence& evidence);
 Outcomes unclip_sensitive_ranges(Draft& draft, Evidence& evidence);
 Outcomes mix_precisions(Draft& draft, Evidence& evidence);
 /// AWQ, GPTQ and the measuring of sensitivity, in one pass over the model's parts.

@@ -191,3 +191,13 @@ def test_the_default_gives_one_file_whatever_the_order_and_the_threads(make):
     assert (
         octile.quantize(model, feeds, threads=1).to_bytes() == octile.quantize(model, feeds[::-1], threads=3).to_bytes()
     )
+
+
+def test_a_flat_end_is_seen_through_a_rearranged_head():
+    builder = builders.Builder()
+    bias = builder.constant(np.full(32, -20, np.float32))
+    x = builder.node("Conv", builder.input("x", [1, 32, 16, 16]), builder.weight(32, 32, 1, 1, scale=1.5), bias)
+    x = builder.node("Transpose", builder.node("Reshape", x, builder.constant(np.array([1, 32, 256]))), perm=[0, 2, 1])
+    model = builder.model(builder.node("Sigmoid", x))
+    quantizer = checks.quantize(model, builders.samples(model, 8)).plan.quantizer_at("conv0_out")
+    assert -12 < -float(quantizer.zero_points[0]) * quantizer.scales[0] < -5

@@ -65,7 +65,8 @@ def test_a_model_that_gains_no_speed_is_repaired_to_high_fidelity_and_stays_smal
     )
     feeds = builders.samples(model, 24)
     plain, repaired = (octile.quantize(model, feeds, task="signal", without=without) for without in ("repair", None))
-    assert plain.report.sqnr_db < 22 < 25 < repaired.report.sqnr_db
+    assert repaired.report.layers.integer == 0
+    assert plain.report.sqnr_db < 22 < 30 < repaired.report.sqnr_db
     assert repaired.report.bytes < 0.6 * repaired.report.float_bytes
 
 

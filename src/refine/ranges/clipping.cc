@@ -26,8 +26,12 @@ Outcomes clip_ranges(Draft& draft, Evidence& evidence) {
   const std::vector<ValueId> values(free.begin(), free.end());
   parallel_for(values.size(), evidence.resources.threads, [&](std::size_t index) {
     const std::string& name = graph.value(values[index]).name();
-    draft.ranges.at(name) =
+    const Range least =
         evidence.chooser.choose(graph, values[index], evidence.statistics.values.at(name).sketch, Method::mse);
+    Range& range = draft.ranges.at(name);
+    // The largest activations mark what the model has found, so clipping them costs more than its square.
+    constexpr float kHeadroom = 1.25F;
+    range = {least.low, std::max(least.high, std::min(range.high, kHeadroom * least.high))};
   });
   return values.empty() ? Outcomes() : outcome(Refinement::ranges, "clipping " + counted(values.size(), "range"));
 }

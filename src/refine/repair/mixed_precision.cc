@@ -31,7 +31,7 @@ std::size_t usual_count(Repairs& repairs, std::span<const Lift> lifts, double fl
     count = reaching(count, kGoodDb);
     count = std::max(count, std::min(reaching(count, kHighDb), lifts_within_half_size(lifts)));
   }
-  if (!gain_at(repairs, count, 0).accepted) count = 0;
+  if (!lifts_are_confirmed(decibels(lifts.front().loss, lifts[count].loss), gain_at(repairs, count, 0))) count = 0;
   const std::size_t further = lifts_for_large_gain(lifts, count, db_at(count), float_time);
   if (gain_at(repairs, further, count).db >= kLargeGainDb / 2) count = further;
   // Errors that ruin an output do not add up as the ranking assumes, so only trials can find where they end.

@@ -44,6 +44,30 @@ TEST(Gain, IsAcceptedOnlyBeyondChance) {
   }
 }
 
+TEST(Gain, OfWeightsAloneCountsByTheirShareOfTheLoss) {
+  const Score before{.task_db = 30, .sample_db = {30, 30, 30}}, after{.task_db = 40, .sample_db = {40, 40, 40}};
+  EXPECT_NEAR(gain_of_weights({.task_db = 30}, before, after).db, 10, 1e-9);
+  EXPECT_NEAR(gain_of_weights({.task_db = 20}, before, after).db, 0.41, 0.01);
+  EXPECT_TRUE(gain_of_weights({.task_db = 14.5}, before, after).accepted);
+  EXPECT_FALSE(gain_of_weights({.task_db = 13.5}, before, after).accepted);
+  EXPECT_FALSE(gain_of_weights({.task_db = 30}, before, before).accepted);
+}
+
+TEST(Lifts, NeedAClearTrialOrAClearPromiseThatItAgreesWith) {
+  EXPECT_TRUE(lifts_are_confirmed(0.2, {true, 0.5}));
+  EXPECT_TRUE(lifts_are_confirmed(1.1, {false, 0.11}));
+  EXPECT_FALSE(lifts_are_confirmed(0.9, {false, 0.5}));
+  EXPECT_FALSE(lifts_are_confirmed(5, {false, 0.09}));
+}
+
+TEST(Activations, StayFloatWhereIntegersGainNoSureSpeed) {
+  EXPECT_TRUE(is_better_in_float(1.09, 34.9, 0));
+  EXPECT_FALSE(is_better_in_float(1.09, 35.1, 0));
+  EXPECT_FALSE(is_better_in_float(1.11, 20, -0.9));
+  EXPECT_TRUE(is_better_in_float(1.19, 20, -1.1));
+  EXPECT_FALSE(is_better_in_float(1.21, 20, -9));
+}
+
 TEST(Probes, AreForcedOnlyForAPoorResultOrANeed) {
   EXPECT_EQ(fewest_probe_trials(15.1, 4, false), 0);
   EXPECT_EQ(fewest_probe_trials(14.9, 4, false), 16);
@@ -78,6 +102,7 @@ TEST(Lifts, StopAtTheKnee) {
       {"size costs 4 dB for all of it", 30, 2, {{0.6, 0, 0.1}, {1.0, 0, 0.2}}, 1},
       {"at most 4% of the time", 30, 2, {{3, 0.039}, {9, 0.041}}, 1},
       {"at most 25% of the size", 30, 2, {{3, 0, 0.24}, {9, 0, 0.26}}, 1},
+      {"8% under 20 dB, for lifts that pay", 16, 2, {{3, 0.079}, {9, 0.081}}, 1},
       {"8% for a poor result, whatever it gains", 12, 2, {{0.1, 0.079}, {2, 0.081}}, 1},
       {"anything for a ruined one", 5, 2, {{2, 0.5}, {5.1, 0.9}, {9, 1}}, 2},
       {"anything up to 35 dB if it gains no speed", 20, 1.09, {{5, 0.1}, {15.1, 0.2}, {20, 0.3}}, 2},

@@ -39,7 +39,6 @@ class ScoreRows {
   int best(std::size_t position) const;
   /// Probabilities become their logarithms. Not for labels.
   void read_logits(std::size_t position, std::vector<float>& logits) const;
-  float first_value(std::size_t position) const { return *start(position); }
 
  private:
   const float* start(std::size_t position) const {

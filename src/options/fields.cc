@@ -210,7 +210,8 @@ void add_data(Table& t) {
   t.group("Images", kReadsData);
   t.add<&O::preprocess>(
       "preprocess",
-      {"PRESET", "", "A preset for the image options: imagenet, clip, caffe, yolo, yolox, unit, signed or raw."});
+      {"PRESET", "",
+       "A preset for the image options: imagenet, clip, caffe, yolo, yolo_corner, yolox, unit, signed or raw."});
   t.add<&O::image_size>("image_size", {"HxW", "the model's", "The size that the model takes, such as 224 or 240x320."});
   t.add<&O::resize>("resize", {"N", "", "Resize the shorter side to N pixels, then crop the centre."});
   t.add<&O::resize_filter>(

@@ -135,6 +135,13 @@ TEST_F(Images, YoloxPadsBelowAndRoundsDown) {
   EXPECT_THAT(all, ElementsAre(3, 3, 114, 114, 2, 2, 114, 114, 1, 1, 114, 114));
 }
 
+TEST_F(Images, YoloCornerPadsBelowInRgbFromZeroToOne) {
+  options.preprocess = "yolo_corner";
+  const std::vector<float> all = values(put("a.bmp", bmp(flat(9, 10, 255, 0, 0))), colour_model(2, 2));
+  EXPECT_FLOAT_EQ(all[0], 1);
+  EXPECT_FLOAT_EQ(all[2], 114.0F / 255);
+}
+
 TEST_F(Images, ShrinkingAveragesEveryPixel) {
   std::vector<std::uint8_t> stripes(std::size_t{90} * 90);
   for (std::size_t i = 0; i < stripes.size(); i += 3) stripes[i] = 240;

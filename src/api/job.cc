@@ -47,6 +47,9 @@ Job::Job(const ModelSource& model, Options checked, const Control& control, bool
 
 Options Job::data_options() const {
   Options adjusted = options;
+  // No run fits in less than this. Reading one sample then goes ahead, so that the plan can name all that is needed.
+  constexpr std::uint64_t kLeastLimit = 44'000'000;
+  if (options.max_memory) adjusted.max_memory = std::max(*options.max_memory, kLeastLimit);
   if (!baked_) {
     adjusted.bake_preprocessing.reset();
     adjusted.input_size.reset();

@@ -10,7 +10,7 @@ namespace octile {
 namespace {
 
 // The float model's answer, and the result's as the runtime holds it and as it is copied out.
-constexpr std::uint64_t kCheckedCopies = 2;
+constexpr std::uint64_t kCheckedCopies = 3;
 // A probe holds the part's exact and disturbed outputs, and its taps copy them.
 constexpr std::uint64_t kProbedCopies = 3;
 // The library with nothing loaded.
@@ -22,12 +22,15 @@ MemoryNeeds needs_for(MemoryNeeds of_model, const Holdings& holdings, const Runt
   MemoryNeeds whole = of_model, parts = of_model;
   parts.fixed = holdings.in_parts;
   parts.each_worker = holdings.runs_parts ? of_model.each_worker + kProbedCopies * of_model.outputs : 1;
+  parts.purpose = " for its largest layers";
   if (holdings.checks) {
+    // A runtime turns a convolution's stored codes back into floats, beside the codes.
+    if (holdings.in_parts > 0) whole.fixed += of_model.kernels;
     const std::uint64_t library = runtime.library_megabytes * std::uint64_t{1'000'000};
     whole.fixed += library +
                    static_cast<std::uint64_t>(runtime.more_weight_copies * static_cast<double>(of_model.weights)) +
                    kCheckedCopies * of_model.outputs;
-    parts.fixed += library + kOwnBytes + of_model.outputs;
+    parts.fixed += library + kOwnBytes + 2 * of_model.outputs;
   }
   MemoryNeeds most = holdings.in_parts == 0 || (holdings.checks && whole.least() > parts.least()) ? whole : parts;
   most.fixed += holdings.more;

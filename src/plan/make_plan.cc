@@ -1,5 +1,6 @@
 #include <limits>
 #include <map>
+#include <set>
 
 #include "format/weight_matrix.h"
 #include "graph/convert.h"
@@ -23,6 +24,8 @@ class PlanMaker {
   Plan make() && {
     plan_.target = target_.name;
     plan_.decisions = decisions_of(graph_, placement_);
+    std::erase_if(plan_.decisions,
+                  [added = scaled_for_weights()](const Decision& each) { return added.contains(each.writes); });
     plan_.equalisation = std::move(draft_.equalisation);
     add_activations();
     for (Weight& weight : draft_.weights) {
@@ -38,6 +41,17 @@ class PlanMaker {
   }
 
  private:
+  /// The outputs of the Muls that AWQ added. They belong to the weights after them, and have no decision of their own.
+  std::set<std::string> scaled_for_weights() const {
+    std::set<std::string> added;
+    for (const ChannelEdit& edit : draft_.equalisation) {
+      const Reader& reader = edit.readers.front();
+      const Value& value = graph_.value(graph_.node(graph_.find_node(reader.node)).input(reader.input));
+      if (!value.is_constant() && !draft_.equalised.contains(value.name())) added.insert(value.name());
+    }
+    return added;
+  }
+
   void add_site(Site site, std::size_t quantizer) {
     site.quantizer = quantizer;
     plan_.quantizers[quantizer].sites.push_back(plan_.sites.size());

@@ -33,7 +33,7 @@ TEST(OptionsCheck, RefusesWhatConflictsOrHasNoEffect) {
       {R"("mean": "0,5")", "one number, or three"},
       {R"("std": [1, 0, 1])", "--std must be over 0"},
       {R"("scale": 0)", "other than 0"},
-      {R"("max_drop": 0.01)", "without a metric"},
+      {R"("labels": "labels.txt")", "without --max-drop"},
       {R"("no_verify": true, "min_sqnr": 20)", "--min-sqnr needs the check"},
       {R"("no_verify": true, "min_speedup": 2)", "--min-speedup needs the check"},
       {R"("effort": "quick", "without": "rounding")", "already skips"},

@@ -10,13 +10,15 @@ pytestmark = pytest.mark.filterwarnings("ignore::octile.OctileWarning")
 
 SLACK_DB = 1.5
 
+PHOTOS, PASSAGES = pretrained.photo_crops, pretrained.passages
+
 # The model, its data and options, then the recorded SQNR on held-out samples and the most bytes.
 BASELINES = {
-    "resnet18": (pretrained.resnet18, pretrained.photo_crops, {}, 0, 0),
-    "mobilenet_v3": (pretrained.mobilenet_v3, pretrained.photo_crops, {}, 0, 0),
-    "mobilenet_v3 for OpenVINO": (pretrained.mobilenet_v3, pretrained.photo_crops, {"target": "openvino"}, 0, 0),
-    "minilm": (pretrained.minilm, pretrained.passages, {}, 0, 0),
-    "minilm in 4 bits": (pretrained.minilm, pretrained.passages, {"mode": "weights4"}, 0, 0),
+    "resnet18": (pretrained.resnet18, PHOTOS, {}, 35.9, 11_900_000),
+    "mobilenet_v3": (pretrained.mobilenet_v3, PHOTOS, {}, 21.2, 7_200_000),
+    "mobilenet_v3 for OpenVINO": (pretrained.mobilenet_v3, PHOTOS, {"target": "openvino"}, 20.9, 5_900_000),
+    "minilm": (pretrained.minilm, PASSAGES, {}, 23.0, 24_000_000),
+    "minilm in 4 bits": (pretrained.minilm, PASSAGES, {"mode": "weights4"}, 18.5, 21_300_000),
 }
 
 

@@ -24,6 +24,8 @@ enum class Layout { nchw, nhwc };
 enum class Refinement { bias_correction, rounding, ranges, equalisation, repair };
 /// `bilinear` and `bicubic` are Pillow's, which widen as an image shrinks. `linear` is OpenCV's, which does not.
 enum class ResizeFilter { bilinear, bicubic, linear, nearest };
+/// The type of what stays float in a result. `automatic` is the model's own.
+enum class FloatType { automatic, float32, float16 };
 /// What a model's outputs mean. `automatic` finds that from the model and its answers.
 enum class Task { automatic, classify, detect, segment, image, embed, ctc, language, signal };
 
@@ -36,6 +38,7 @@ OCTILE_API std::string_view name_of(Layout layout);
 OCTILE_API std::string_view name_of(Refinement refinement);
 OCTILE_API std::string_view name_of(ResizeFilter filter);
 OCTILE_API std::string_view name_of(Task task);
+OCTILE_API std::string_view name_of(FloatType type);
 
 /// Every node on a path from any of `firsts` to any of `lasts`, ends included.
 struct Between {
@@ -138,6 +141,12 @@ struct Options {
   std::optional<double> sample_timeout;       ///< seconds that one run of the model may take
   Task task = Task::automatic;
   std::filesystem::path labels;  ///< the right answers for the data
+  std::vector<std::string> input_shape;  ///< NAME=1x3x320x320: fixes an input's open dimensions
+  std::vector<std::string> rewrites;     ///< the rewrites for speed to make in place of the target's, or "none"
+  bool tune = false;                     ///< fit the result to this machine by timing candidates
+  std::optional<double> tune_seconds;
+  FloatType float_type = FloatType::automatic;
+  std::string runtime_version;  ///< the oldest version of the target's runtime that must load the result
 };
 
 }  // namespace octile

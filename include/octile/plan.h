@@ -100,6 +100,7 @@ struct OCTILE_API Plan {
   std::map<std::string, Range> ranges;                    ///< chosen for each activation, by value name
   std::vector<ChannelEdit> equalisation;                  ///< applied first, in order
   std::map<std::string, std::vector<float>> bias_shifts;  ///< added to each output channel, by node name
+  std::vector<std::string> rewrites;                      ///< for speed, made before everything else
 
   /// The quantizer that serves a tensor, or a node's output, looking past a fused activation. Null if there is none.
   const Quantizer* quantizer_at(std::string_view name) const;

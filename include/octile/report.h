@@ -66,6 +66,15 @@ struct LayerHarm {
   double sqnr_db = 0;  ///< of the outputs, with this layer alone quantized
 };
 
+/// A result that the run could have given, for weighing speed against fidelity.
+struct Candidate {
+  std::string name;
+  std::string flags;  ///< that give it; empty for the result itself
+  double speedup = 0;
+  double sqnr_db = 0;
+  std::optional<TaskFigure> task;
+};
+
 struct Report {
   std::string model;
   std::string target;
@@ -85,6 +94,7 @@ struct Report {
   std::vector<StageTime> stages;
   double seconds = 0;
   std::uint64_t peak_memory = 0;  ///< bytes, of the whole process
+  std::vector<Candidate> candidates;
 };
 
 OCTILE_API std::string to_text(const Report& report);

@@ -164,6 +164,17 @@ void add_goals(Table& t) {
   t.add<&O::symmetric_activations>("symmetric_activations", {.help = "Centre every activation's range on zero."});
   t.add<&O::power_of_two>("power_of_two", {.help = "Make every scale a power of two."});
   t.add<&O::integer_io>("integer_io", {.help = "Make the model take and return integers."});
+  t.add<&O::float_type>("float_type", {"TYPE", "auto", "The type of what stays float. auto keeps the model's own."});
+  t.add<&O::runtime_version>(
+      "runtime_version", {"VERSION", "", "Keep the result to what this version of the runtime loads, such as 1.17."});
+
+  t.group("Speed", kQuantize);
+  t.add<&O::input_shape>("input_shape",
+                         {"NAME=SHAPE", "", "Fix an input's open dimensions, as in images=1x3x320x320."});
+  t.add<&O::rewrites, comma_list<std::string>>(
+      "rewrites", {"NAME", "the target's", "Make only these rewrites for speed, or 'none'."});
+  t.add<&O::tune>("tune", {.help = "Fit the result to this machine, by timing candidates on the target's runtime."});
+  t.add<&O::tune_seconds>("tune_seconds", {"SECONDS", "60", "How long --tune may search."});
 
   t.group("Weight-only modes", kQuantize);
   t.add<&O::block_size>("block_size",

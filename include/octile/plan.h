@@ -101,7 +101,6 @@ struct OCTILE_API Plan {
   std::vector<ChannelEdit> equalisation;                  ///< applied first, in order
   std::map<std::string, std::vector<float>> bias_shifts;  ///< added to each output channel, by node name
   std::vector<std::string> rewrites;                      ///< for speed, made before everything else
-  std::vector<std::string> overflowing;                   ///< values that stay float32 beside float16, for their size
 
   /// The quantizer that serves a tensor, or a node's output, looking past a fused activation. Null if there is none.
   const Quantizer* quantizer_at(std::string_view name) const;

@@ -75,13 +75,6 @@ struct Candidate {
   std::optional<TaskFigure> task;
 };
 
-/// The oldest version of the target's runtime that loads a result.
-struct RuntimeNeed {
-  std::string runtime;  ///< such as "ONNX Runtime"
-  std::string version;  ///< such as "1.17"
-  std::string reason;   ///< what in the result needs it; empty if no older version is known to octile
-};
-
 struct Report {
   std::string model;
   std::string target;
@@ -102,7 +95,6 @@ struct Report {
   double seconds = 0;
   std::uint64_t peak_memory = 0;  ///< bytes, of the whole process
   std::vector<Candidate> candidates;
-  std::optional<RuntimeNeed> needs;  ///< absent where octile does not know the runtime's versions
 };
 
 OCTILE_API std::string to_text(const Report& report);

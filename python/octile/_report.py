@@ -185,15 +185,6 @@ class StageTime:
     seconds: float
 
 
-@dataclass(frozen=True)
-class RuntimeNeed:
-    """The oldest version of the target's runtime that loads the result, and what in the result needs it."""
-
-    runtime: str
-    version: str
-    reason: str
-
-
 @dataclass(frozen=True, repr=False)
 class Report(Summary):
     """What a run made, and how good it is. Sizes are in bytes."""
@@ -221,7 +212,6 @@ class Report(Summary):
     task: TaskFigure | None = None
     speedup_over_float32: float | None = None
     timing_is_noisy: bool | None = None
-    needs: RuntimeNeed | None = None
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ struct BlockRules {
 };
 
 BlockRules rules_of(const Target& target) {
-  if (target.runtime.pads_blocks) return {.pads = true, .wide_blocks = target.weights.wide_blocks};
+  if (target.runtime.pads_blocks) return {.pads = true};
   // The form of explicit quantization that has no zero points is TensorRT's, with its two block sizes.
   if (target.activations.zero_point_zero) return {.wide_blocks = false, .least = 64, .most = 128};
   return {};

@@ -16,9 +16,6 @@ struct PrepareSettings {
   /// a value that keeps its name keeps its contents.
   bool fuse = true;
   SessionSettings session;  ///< for folding constants
-  /// False prepares as the first version of plans expects: fused operators stay whole, and types may stay unknown.
-  bool unfuse = true;
-  bool standard_only = false;  ///< the target lacks ONNX Runtime's own operators, so those without weights go too
 };
 
 struct Prepared {

@@ -55,10 +55,6 @@ Json refinement_json(const RefinementOutcome& step) {
   return {{"name", step.name}, {"kept", step.kept}, {"detail", step.detail}};
 }
 
-Json needs_json(const RuntimeNeed& need) {
-  return {{"runtime", need.runtime}, {"version", need.version}, {"reason", need.reason}};
-}
-
 Json stage_json(const StageTime& stage) { return {{"stage", stage.stage}, {"seconds", stage.seconds}}; }
 
 Json rule_json(const Preview::Rule& rule) { return {{"rule", rule.rule}, {"nodes", rule.nodes}}; }
@@ -109,7 +105,6 @@ Json report_json(const Report& report) {
                {"bytes", report.bytes}};
   add_headline(json, check);
   json.update(Json{{"layers", layers_json(report.layers)},
-                   {"needs", report.needs ? needs_json(*report.needs) : Json()},
                    {"samples", report.samples},
                    {"samples_available", or_null(report.samples_available)},
                    {"verification", check ? verification_json(*check) : Json()},

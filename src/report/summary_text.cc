@@ -32,10 +32,6 @@ std::string layers_line(const LayerCounts& layers) {
   return text("{} integer, {}{} float", layers.integer, weights, layers.floating);
 }
 
-std::string needs_line(const RuntimeNeed& need) {
-  return text("{} {} or later{}", need.runtime, need.version, need.reason.empty() ? "" : ", for " + need.reason);
-}
-
 std::string samples_line(const Report& report) {
   if (report.samples == 0) return "none";
   std::string line = std::to_string(report.samples);
@@ -144,7 +140,6 @@ std::string to_text(const Report& report) {
     if (check->integer_layers_run) layers += text("; the runtime ran {} in integer", *check->integer_layers_run);
   }
   add_rows(page, "Layers", {layers});
-  if (report.needs) add_rows(page, "Needs", {needs_line(*report.needs)});
   add_rows(page, "Samples", {samples_line(report)});
   add_rows(page, "Refined", refinement_lines(report));
   add_rows(page, "Settings", {settings_line(report)});

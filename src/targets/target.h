@@ -85,15 +85,13 @@ struct Target {
     std::int32_t depthwise_limit = 127;
     /// If set, the target's compiler rounds float weights itself, and puts a channel's largest magnitude at this code.
     float reach = 0;
-    bool blocks = false;      ///< takes block-wise weight-only layers
-    bool wide_blocks = true;  ///< those may have 8 bits, and not only 4
+    bool blocks = false;  ///< takes block-wise weight-only layers
   };
 
   std::string name;
   RuntimeFacts runtime;
   ActivationFormat activations;
   WeightFormat weights;
-  std::optional<std::int64_t> most_opset;  ///< that the version of the runtime which must load the result takes
   bool integer_bias = true;
   float least_scale = 1e-30F;
   bool power_of_two = false;

@@ -24,8 +24,6 @@ enum class Layout { nchw, nhwc };
 enum class Refinement { bias_correction, rounding, ranges, equalisation, repair };
 /// `bilinear` and `bicubic` are Pillow's, which widen as an image shrinks. `linear` is OpenCV's, which does not.
 enum class ResizeFilter { bilinear, bicubic, linear, nearest };
-/// The type of what stays float in a result. `automatic` is the model's own.
-enum class FloatType { automatic, float32, float16 };
 /// What a model's outputs mean. `automatic` finds that from the model and its answers.
 enum class Task { automatic, classify, detect, segment, image, embed, ctc, language, signal };
 
@@ -38,7 +36,6 @@ OCTILE_API std::string_view name_of(Layout layout);
 OCTILE_API std::string_view name_of(Refinement refinement);
 OCTILE_API std::string_view name_of(ResizeFilter filter);
 OCTILE_API std::string_view name_of(Task task);
-OCTILE_API std::string_view name_of(FloatType type);
 
 /// Every node on a path from any of `firsts` to any of `lasts`, ends included.
 struct Between {
@@ -145,8 +142,6 @@ struct Options {
   std::vector<std::string> rewrites;     ///< the rewrites for speed to make in place of the target's, or "none"
   bool tune = false;                     ///< fit the result to this machine by timing candidates
   std::optional<double> tune_seconds;
-  FloatType float_type = FloatType::automatic;
-  std::string runtime_version;  ///< the oldest version of the target's runtime that must load the result
 };
 
 }  // namespace octile

@@ -100,6 +100,8 @@ def options_argument(options: Mapping[str, object]) -> dict[str, object]:
                 result[name] = path_argument(value, name)
         elif name == "metric" and callable(value):
             result[name] = _checked_metric(value)
+        elif name == "input_shape" and isinstance(value, Mapping):
+            result[name] = [f"{key}={'x'.join(map(str, _as_list(sizes)))}" for key, sizes in value.items()]
         elif name in ("exclude", "include") and value is not None:
             rules += scope_options(name, value)
         elif name == "overrides" and value is not None:

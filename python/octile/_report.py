@@ -180,6 +180,17 @@ class LayerHarm:
 
 
 @dataclass(frozen=True)
+class Candidate:
+    """A result that the run could have given. `flags` give it, and are empty for the result itself."""
+
+    name: str
+    flags: str
+    speedup: float
+    sqnr_db: float | None
+    task: TaskFigure | None
+
+
+@dataclass(frozen=True)
 class StageTime:
     stage: str
     seconds: float
@@ -212,6 +223,7 @@ class Report(Summary):
     task: TaskFigure | None = None
     speedup_over_float32: float | None = None
     timing_is_noisy: bool | None = None
+    candidates: list[Candidate] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@
 #include "graph/order.h"
 #include "options/check.h"
 #include "plan/metadata.h"
+#include "prepare/input_shapes.h"
 #include "verify/compare/latency.h"
 
 namespace octile {
@@ -25,6 +26,17 @@ std::size_t count_quantizing_nodes(const Graph& graph) {
   return count;
 }
 
+/// The float model in the form that the result was made from, so that their layers match.
+Graph in_form_of(const Graph& quantized, Job& job) {
+  const std::optional<RewriteRecord> record = recorded_rewrites(quantized);
+  if (!record) return job.graph();
+  Graph model = with_input_shapes(job.original, shapes_fixed_in(quantized, job.original));
+  for (const std::string& name : record->frozen) {
+    if (const NodeId id = model.find_node(name); id != kNone) model.node(id).frozen = true;
+  }
+  return rewrite(prepare(model, {.session = job.resources.session}, job.monitor).graph, record->request, job.monitor).graph;
+}
+
 void study_graphs(Job& job, Graph quantized, const ComparedOutputs& compared, Comparison& comparison) {
   SessionSettings settings = job.resources.session;
   if (const std::optional<Timing>& timing = compared.verification.timing) {
@@ -33,7 +45,8 @@ void study_graphs(Job& job, Graph quantized, const ComparedOutputs& compared, Co
                                           settings, job.monitor);
   }
   const Equalised equalised = stored_decisions(quantized).target.empty() ? Equalised::possibly : Equalised::likely;
-  study_layers(job.graph(), std::move(quantized), compared.kept, Effort::standard, equalised, job.resources,
+  const Graph floats = in_form_of(quantized, job);
+  study_layers(floats, std::move(quantized), compared.kept, Effort::standard, equalised, job.resources,
                job.monitor, comparison);
 }
 

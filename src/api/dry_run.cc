@@ -1,6 +1,8 @@
 #include <algorithm>
 
+#include "api/rewrites.h"
 #include "api/verdict.h"
+#include "base/fail.h"
 #include "calibrate/requests.h"
 #include "octile/quantize.h"
 #include "options/check.h"
@@ -13,9 +15,11 @@ namespace octile {
 
 Preview dry_run(const ModelSource& model, const Options& options, const Control& control) {
   check_options(options, Command::quantize);
+  if (options.tune) fail_input("--tune has no effect with --dry-run, which times nothing; keep one");
   Job job(model, options, control);
-  const Graph& graph = job.graph();
   Recipe recipe = recipe_for(options, job.target, true);
+  job.rewrite(rewrites_for(options, job.target, recipe));
+  const Graph& graph = job.rewritten().graph;
   const Choices with_data =
       recipe.goal.steered ? choose(graph, job.target, recipe.goal, job.scopes).choices : Choices();
   recipe.goal.steered = false;

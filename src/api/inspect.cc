@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "io/onnx.h"
 #include "report/drawing.h"
+#include "rewrite/rewrite.h"
 #include "verify/rules/rules.h"
 
 namespace octile {
@@ -31,6 +32,10 @@ class Place {
   Place(const Graph& graph, const Reading& reading, std::string_view option, const std::string& name)
       : graph_(graph), reading_(reading), plan_(reading.plan) {
     if (find_tensor(name) || find_node(name)) return;
+    const RewriteRecord record = recorded_rewrites(graph).value_or(RewriteRecord());
+    for (const auto& [heir, gone] : record.successors) {
+      if (std::ranges::count(gone, name) > 0 && find_node(heir)) return;
+    }
     std::set<std::string> known;
     for (const Site& site : plan_.sites) known.insert(site.value);
     for (const Decision& decision : plan_.decisions) known.insert({decision.node, decision.writes});

@@ -9,6 +9,8 @@
 #include "io/onnx.h"
 #include "io/sample_shapes.h"
 #include "prepare/bake_preprocessing.h"
+#include "prepare/edits.h"
+#include "prepare/input_shapes.h"
 
 namespace octile {
 namespace {
@@ -20,6 +22,17 @@ std::int64_t least_opset(const Options& options) {
       std::ranges::any_of(options.overrides, [](const Override& each) { return each.precision == Precision::int16; });
   if (wide) return 21;
   return options.activations == Activations::fp8 ? 19 : 13;
+}
+
+/// Whether a rule of the user's speaks of the node as it is. A layer stays a layer, so its overrides still hold.
+bool is_bound(const Graph& graph, const Node& node, const Scopes& scopes) {
+  const auto binds = [&](const Scopes::Overridden& each) {
+    const ValueId tensor = each.tensor.empty() ? kNone : graph.find_value(each.tensor);
+    if (tensor != kNone && std::ranges::count(node.inputs(), tensor) + std::ranges::count(node.outputs(), tensor) > 0)
+      return true;
+    return each.covers(node) && (each.settings.range || !counts_as_layer(graph, node));
+  };
+  return !scopes.exclusion_of(node).empty() || std::ranges::any_of(scopes.overrides, binds);
 }
 
 }  // namespace
@@ -35,14 +48,23 @@ Job::Job(const ModelSource& model, Options checked, const Control& control, bool
   original = read_onnx(model, monitor);
   scopes = resolve_scopes(original, options);
   freeze_excluded(original, scopes);
-  prepared_ =
-      prepare(original, {.least_opset = least_opset(options), .fuse = fuse, .session = resources.session}, monitor);
+  prepared_ = prepare(with_input_shapes(original, parse_input_shapes(original, options.input_shape)), {.least_opset = least_opset(options), .fuse = fuse, .session = resources.session}, monitor);
   if (prepared_.widened)
     monitor.note("the model's 16-bit floats are computed in float32; its inputs and outputs keep their types");
   // nncase bakes preprocessing in by itself.
   if (options.bake_preprocessing && !target.runtime.compiles) {
     bake_preprocessing(baked_.emplace(prepared_.graph), options);
   }
+  rewritten_.graph = graph();
+}
+
+void Job::rewrite(std::vector<std::string> names) {
+  RewriteRequest request{std::move(names)};
+  for (const NodeId id : request.names.empty() ? std::vector<NodeId>() : live_nodes(graph())) {
+    const Node& node = graph().node(id);
+    if (!node.frozen && is_bound(graph(), node, scopes)) request.spared.push_back(node.name());
+  }
+  rewritten_ = octile::rewrite(graph(), request, monitor);
 }
 
 Options Job::data_options() const {
@@ -96,10 +118,18 @@ void Job::fit_in_memory(const Sample* sample, const Holdings& holdings) {
 }
 
 void Job::check_preparation(const Sample& sample) {
-  if (!prepared_.rewritten) return;
+  const bool rewrote = !rewritten_.made.empty();
+  if (!prepared_.rewritten && !rewrote) return;
   const Stage stage(monitor, "Preparing");
   const Options plain{.input = options.input, .image_size = options.image_size, .max_memory = options.max_memory};
-  check_prepared(original, prepared_, baked_ ? synthetic_sample(original, plain, 0) : sample, resources.session);
+  if (prepared_.rewritten && (baked_ || !rewrote)) {
+    check_prepared(original, prepared_, baked_ ? synthetic_sample(prepared_.graph, plain, 0) : sample,
+                   resources.session);
+  }
+  if (rewrote) {
+    check_prepared(reference(), {.graph = rewritten_.graph, .widened = prepared_.widened && !baked_}, sample,
+                   resources.session);
+  }
   platform::trim_heap();
 }
 

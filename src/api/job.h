@@ -12,6 +12,7 @@
 #include "octile/quantize.h"
 #include "plan/scopes/scopes.h"
 #include "prepare/prepare.h"
+#include "rewrite/rewrite.h"
 #include "targets/target.h"
 
 namespace octile {
@@ -24,6 +25,10 @@ class Job {
 
   /// The prepared model, with preprocessing baked in if that was asked for.
   const Graph& graph() const { return baked_ ? *baked_ : prepared_.graph; }
+  /// `graph()` after the rewrites for speed: the model that plans apply to.
+  const Rewritten& rewritten() const { return rewritten_; }
+  /// Makes those rewrites, in place of any earlier ones. It spares the nodes that the user's rules bind.
+  void rewrite(std::vector<std::string> names);
   /// What results are compared with: the user's own model, unless the result takes other inputs.
   const Graph& reference() const { return baked_ ? *baked_ : original; }
   /// The options as the data source must read them for `graph()`.
@@ -34,7 +39,7 @@ class Job {
   /// Chooses `resources`, or throws a limit error. `sample` sizes open dimensions, and may be null.
   void fit_in_memory(const Sample* sample, const Holdings& holdings);
   void warn_if_over_limit() { peak_.warn_if_over(options.max_memory, monitor); }
-  /// Throws if preparing changed what the model computes.
+  /// Throws if preparing or rewriting changed what the model computes.
   void check_preparation(const Sample& sample);
 
   const Options options;
@@ -52,6 +57,7 @@ class Job {
   PeakWatch peak_;
   Prepared prepared_;
   std::optional<Graph> baked_;
+  Rewritten rewritten_;
   std::string fingerprint_;
 };
 

@@ -5,10 +5,12 @@
 #include "api/deliver.h"
 #include "api/gather.h"
 #include "api/metric.h"
+#include "api/rewrites.h"
+#include "api/tune.h"
 #include "base/fail.h"
 #include "base/text.h"
 #include "calibrate/derive.h"
-#include "calibrate/requests.h"
+#include "calibrate/lineage.h"
 #include "data/random_tokens.h"
 #include "emit/tables/table.h"
 #include "options/check.h"
@@ -35,21 +37,17 @@ RangeChooser range_chooser(Job& job, const Recipe& recipe) {
 }
 
 /// Runs the data through the float model, and keeps what the recipe's steps need of it.
-Evidence gather_evidence(Job& job, const Data& data, const Recipe& recipe, const Draft& draft,
-                         const RangeChooser& chooser, Report& report) {
-  const Graph& graph = job.graph();
-  const bool histograms =
-      chooser.needs_histograms() || (recipe.runs_trials() && recipe.ranges.method == Method::automatic);
-  std::vector<TapRequest> requests = requests_for(graph, job.target, draft.choices, histograms, recipe.runs_trials());
-  const std::vector<Derivation> derivations = thin_out(graph, requests);
-  const Data invented = recipe.invents_tokens ? random_tokens(graph) : Data();
+std::pair<Gathered, Provenance> gather_for(Job& job, const Data& data, const Recipe& recipe, const Draft& draft,
+                                           const RangeChooser& chooser, Report& report) {
+  const Taps taps = taps_for(job, recipe, draft, chooser);
+  const Data invented = recipe.invents_tokens ? random_tokens(job.graph()) : Data();
   if (!invented.empty())
     job.monitor.note("there was no data, so random tokens steered the refinements; real text does better");
 
   const Holdings holdings{
       .checks = !job.options.no_verify, .in_parts = memory_for_parts(draft, recipe), .runs_parts = recipe.goal.steered};
-  Gathered gathered = gather(job, invented.empty() ? data : invented, requests, recipe.budget.keep, holdings);
-  derive(graph, derivations, gathered.statistics, job.resources.threads);
+  Gathered gathered = gather(job, invented.empty() ? data : invented, taps.requests, recipe.budget.keep, holdings);
+  derive(job.graph(), taps.derivations, gathered.statistics, job.resources.threads);
   if (invented.empty()) {
     report.samples = gathered.statistics.samples;
     report.samples_available = gathered.available;
@@ -58,10 +56,7 @@ Evidence gather_evidence(Job& job, const Data& data, const Recipe& recipe, const
                             : !invented.empty()  ? Provenance::random_tokens
                             : gathered.synthetic ? Provenance::noise
                                                  : Provenance::statistics;
-  return {{recipe, job.target, chooser, job.reference(), job.resources, gathered.provider, origin, job.monitor,
-           drop_measure(job, data, gathered.statistics)},
-          graph,
-          std::move(gathered.statistics)};
+  return {std::move(gathered), origin};
 }
 
 }  // namespace
@@ -70,28 +65,45 @@ Result quantize(const ModelSource& model, const Data& data, const Options& optio
   check_options(options, Command::quantize);
   check_options_for_data(options, !data.empty());
   check_has_ranges(options, !data.empty());
-  Job job(model, options, control);
+  Job job(model, options.tune ? for_this_processor(options) : options, control);
+  if (job.options.full_range_weights != options.full_range_weights) {
+    job.monitor.note(
+        "this processor cannot saturate, so the weights use all 8 bits. On an x86 processor without VNNI the result "
+        "would be less accurate");
+  }
   return quantize_job(job, data);
 }
 
 Result quantize_job(Job& job, const Data& data) {
   const Recipe recipe = recipe_for(job.options, job.target, !data.empty());
   const std::shared_ptr<ResultState> result = start_result(job);
-  Draft draft = choose(job.graph(), job.target, recipe.goal, job.scopes);
-  const RangeChooser chooser = range_chooser(job, recipe);
+  RangeChooser chooser = range_chooser(job, recipe);
+  Draft draft = first_draft(job, recipe, chooser);
   job.backend->check(job.graph(), job.target, job.options, job.monitor);
 
-  Evidence evidence = gather_evidence(job, data, recipe, draft, chooser, result->report);
+  auto [gathered, origin] = gather_for(job, data, recipe, draft, chooser, result->report);
+  const std::optional<double> speedup =
+      job.options.tune ? std::optional(tune(job, recipe, gathered.statistics, draft, result->report)) : std::nullopt;
+  note_rewrites(job);
+  result->prepared = job.rewritten().graph;
+  carry_over(job.rewritten(), gathered.statistics);
+  chooser.follow_overrides(result->prepared, job.target, job.scopes);
+  Evidence evidence({recipe, job.target, chooser, job.reference(), job.resources, gathered.provider, origin, job.monitor,
+                     drop_measure(job, data, gathered.statistics), speedup},
+                    job.rewritten().graph, std::move(gathered.statistics));
+
   Delivery delivery(job, evidence.samples.check, evidence.workload.products);
   refine(draft, evidence, result->report);
   if (const double bits = average_bits(draft); bits > 0)
     job.monitor.note(text("the matrix products' weights take {:.2f} bits on average, with their scales", bits));
+  delivery.expect_speedup(evidence.expected_speedup(draft));
 
   auto [equalised, plan] = make_plan(std::move(draft), job.target);
   const CheckedOn checked_on{evidence.is_held_out(), evidence.is_invented()};
   result->plan = std::move(plan);
   result->statistics = evidence.release();
   delivery.finish(std::move(equalised), *result, checked_on);
+  delivery.add_candidates(std::move(evidence.alternatives), result->report);
   result->statistics.kept.resize(evidence.allowance.checking);
   return Result(result);
 }

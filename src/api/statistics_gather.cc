@@ -128,6 +128,7 @@ Statistics calibrate(const ModelSource& model, const Data& data, const Options& 
   check_calibration(options, data);
   Job job(model, options, control, false);
   std::vector<TapRequest> requests = requests_for_everything(job.graph());
+  add_image_channels(job.graph(), requests);
   add_channels_after_fusing(job, requests);
   return Statistics(std::make_shared<const StatisticsState>(gather_shard(job, data, requests, kStoredSamples)));
 }

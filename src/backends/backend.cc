@@ -38,6 +38,7 @@ Graph Backend::emit(Graph equalised, const Plan& plan, const Target& target, Mon
   Writer writer(equalised, plan, target);
   shift_biases(equalised, plan);
   write_activation_sites(writer);
+  write_hard_sigmoids(writer);
   write_constant_sites(writer, [&](const Site& site) { return write_own_weights(writer, site); });
   // Any target file may say that its runtime rewrites graphs as ONNX Runtime does.
   if (target.rewrites_eagerly) guard_against_rewrites(writer);
@@ -49,7 +50,7 @@ Graph Backend::emit(Graph equalised, const Plan& plan, const Target& target, Mon
 
 Artifact Backend::finish(Graph equalised, Plan& plan, const Build& build) const {
   const Stage stage(build.monitor, "Emitting");
-  Graph quantized = in_format(emit(std::move(equalised), plan, build.target, build.monitor), build.options);
+  Graph quantized = emit_in_format(std::move(equalised), plan, build.target, build.options, build.monitor);
   platform::trim_heap();
   if (!build.options.integer_io) return {std::move(quantized)};
   if (const std::vector<std::string> still_float = make_ends_integer(quantized); !still_float.empty()) {

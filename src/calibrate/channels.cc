@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 #include <limits>
+#include <tuple>
 
 #include "kernels/moments.h"
 
@@ -21,6 +22,25 @@ bool all_finite(const T& values) {
 }  // namespace
 
 ChannelSketch::ChannelSketch(int axis) : state_{.axis = axis} {}
+
+ChannelSketch ChannelSketch::of_lines(int axis, std::span<const Line> lines) {
+  ChannelSketch made(axis);
+  made.expect_channels(lines.size());
+  State& state = made.state_;
+  state.count = lines.front().sketch->state_.count;
+  const auto count = static_cast<double>(state.count);
+  for (std::size_t c = 0; c < lines.size(); ++c) {
+    const auto& [sketch, channel, scale, shift] = lines[c];
+    const State& from = sketch->state_;
+    std::tie(state.lows[c], state.highs[c]) =
+        std::minmax({(scale * from.lows[channel]) + shift, (scale * from.highs[channel]) + shift});
+    const double mean = scale * sketch->average(from.sums, channel);
+    const double square = sketch->average(from.squares, channel) * scale * scale;
+    state.sums[c] = count * (mean + shift);
+    state.squares[c] = count * (square + (((2 * mean) + shift) * shift));
+  }
+  return made;
+}
 
 void ChannelSketch::spoil() { state_ = {.axis = state_.axis, .spoilt = true}; }
 

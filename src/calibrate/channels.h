@@ -23,8 +23,17 @@ class ChannelSketch {
     bool operator==(const State&) const = default;
   };
 
+  /// A channel that is `scale` times one of a usable sketch's, plus `shift`.
+  struct Line {
+    const ChannelSketch* sketch = nullptr;
+    std::size_t channel = 0;
+    float scale = 1, shift = 0;
+  };
+
   /// `axis` may be negative.
   explicit ChannelSketch(int axis = 1);
+  /// The sketch of a tensor with those channels, of which there must be at least one.
+  static ChannelSketch of_lines(int axis, std::span<const Line> lines);
 
   /// If the number of channels changes between calls, or a value is not finite, the sketch stops being usable.
   void add(std::span<const float> values, std::span<const std::int64_t> shape);

@@ -10,18 +10,31 @@
 #include "calibrate/statistics_file.h"
 
 namespace octile {
+namespace {
 
-Checkpoint::Checkpoint(std::filesystem::path path, const Graph& graph, const PeekedSource& source,
-                       std::span<const TapRequest> requests, const KeepLimits& keep)
-    : path_(std::move(path)), data_(source.fingerprint()) {
-  // A reader has no identity but its length and its first sample.
-  if (data_.empty()) data_ = text("{} from {:x}", source.chosen().value_or(0), hash_sample(source.first()));
+std::string key_of_taps(const Graph& graph, std::span<const TapRequest> requests, const KeepLimits& keep) {
   std::uint64_t taps = keep.most;
   for (const TapRequest& request : requests)
     taps = hash_text(
         text("{} {} {}", graph.value(request.value).name(), request.histogram, request.channel_axis.value_or(99)),
         taps);
-  taps_ = text("taps {:x}", taps);
+  return text("taps {:x}", taps);
+}
+
+}  // namespace
+
+Checkpoint::Checkpoint(std::filesystem::path path, const Graph& graph, const PeekedSource& source,
+                       std::span<const TapRequest> requests, const KeepLimits& keep)
+    : path_(std::move(path)), data_(source.fingerprint()), taps_(key_of_taps(graph, requests, keep)) {
+  // A reader has no identity but its length and its first sample.
+  if (data_.empty()) data_ = text("{} from {:x}", source.chosen().value_or(0), hash_sample(source.first()));
+}
+
+bool Checkpoint::has_taps(const std::filesystem::path& path, const Graph& graph, std::span<const TapRequest> requests,
+                          const KeepLimits& keep) {
+  std::error_code unreadable;
+  return std::filesystem::exists(path, unreadable) &&
+         decode_statistics(MappedFile(path).text(), utf8(path)).items.contains(key_of_taps(graph, requests, keep));
 }
 
 void Checkpoint::save(const StatisticsData& statistics, Monitor& monitor) const {

@@ -15,6 +15,10 @@ class Checkpoint {
   Checkpoint(std::filesystem::path path, const Graph& graph, const PeekedSource& source,
              std::span<const TapRequest> requests, const KeepLimits& keep);
 
+  /// Whether the file exists, and holds what those taps gather.
+  static bool has_taps(const std::filesystem::path& path, const Graph& graph, std::span<const TapRequest> requests,
+                       const KeepLimits& keep);
+
   void save(const StatisticsData& statistics, Monitor& monitor) const;
   /// The saved statistics, or `fresh` if there are none. Throws if they are from another kind of run than `fresh`.
   StatisticsData restore(StatisticsData fresh, Monitor& monitor) const;

@@ -51,6 +51,10 @@ RangeChooser::RangeChooser(const Graph& graph, const Target& target, const Range
       settings_{.levels = goal.wide ? 1 << 16 : 1 << 8, .symmetric = target.activations.symmetric},
       sees_through_(goal.refined) {
   settings_.percentile = goal.percentile.value_or(settings_.percentile);
+  follow_overrides(graph, target, scopes);
+}
+
+void RangeChooser::follow_overrides(const Graph& graph, const Target& target, const Scopes& scopes) {
   const std::vector<NodeId> order = ordered_nodes(graph);
   for (const Scopes::Overridden& overridden : scopes.overrides) {
     const Override& settings = overridden.settings;
@@ -129,7 +133,7 @@ Sizes measured_sizes(const Graph& graph, const StatisticsData& statistics) {
   return estimate_sizes(graph, [&](ValueId id) -> std::optional<double> {
     const ValueStatistics* gathered = statistics_of(statistics, graph.value(id));
     if (gathered == nullptr) return std::nullopt;
-    return static_cast<double>(gathered->sketch.count() + gathered->sketch.non_finite()) /
+    return gathered->growth * static_cast<double>(gathered->sketch.count() + gathered->sketch.non_finite()) /
            static_cast<double>(gathered->calls);
   });
 }

@@ -25,6 +25,9 @@ class RangeChooser {
  public:
   RangeChooser(const Graph& graph, const Target& target, const RangeGoal& goal, const Scopes& scopes);
 
+  /// Notes what the overrides ask for the graph's values. Call it again for a rewritten graph, which has new ones.
+  void follow_overrides(const Graph& graph, const Target& target, const Scopes& scopes);
+
   /// Whether any value's method reads a histogram, leaving aside what refining may try.
   bool needs_histograms() const;
   /// Whether the user left the value's range to octile.

@@ -45,6 +45,8 @@ void reach_extremes(Sketch::State& state, const std::function<std::size_t(float)
   }
 }
 
+}  // namespace
+
 Sketch mapped(const Sketch& source, const std::function<float(float)>& function, const Sketch* measured) {
   Sketch plain(false);
   for (int i = 0; measured == nullptr && i <= kGridSteps; ++i) {
@@ -69,8 +71,6 @@ Sketch mapped(const Sketch& source, const std::function<float(float)>& function,
   reach_extremes(state, bin_of);
   return Sketch::restore(std::move(state)).value_or(plain);
 }
-
-}  // namespace
 
 std::vector<Derivation> thin_out(const Graph& graph, std::vector<TapRequest>& requests) {
   std::map<ValueId, TapRequest*> wanted;

@@ -17,6 +17,9 @@ struct Derivation {
   std::function<float(float)> function;
 };
 
+/// The sketch of a function of the source's values. `measured` gives its exact extremes, if they are known.
+Sketch mapped(const Sketch& source, const std::function<float(float)>& function, const Sketch* measured = nullptr);
+
 /// Drops each request for a function of another requested value. One that needs its channels stays, without a
 /// histogram, and so keeps its exact extremes.
 std::vector<Derivation> thin_out(const Graph& graph, std::vector<TapRequest>& requests);

@@ -1,5 +1,6 @@
 #include "calibrate/requests.h"
 
+#include <algorithm>
 #include <map>
 
 #include "graph/layers.h"
@@ -77,17 +78,28 @@ std::vector<TapRequest> requests_for_everything(const Graph& graph) {
   return requests.list();
 }
 
+void add_channels_for_equalising(const Graph& graph, std::vector<TapRequest>& requests) {
+  for (TapRequest& request : requests) {
+    const Node* maker = graph.producer(request.value);
+    if (!request.channel_axis && maker != nullptr && (maker->is("Conv") || maker->is("Relu"))) request.channel_axis = 1;
+  }
+}
+
+void add_image_channels(const Graph& graph, std::vector<TapRequest>& requests) {
+  const auto slices = [&](Use use) { return graph.node(use.node).is("Slice"); };
+  for (TapRequest& request : requests) {
+    const Value& value = graph.value(request.value);
+    if (!request.channel_axis && value.rank() == 4U && std::ranges::count_if(value.uses(), slices) > 1) request.channel_axis = 1;
+  }
+}
+
 std::vector<TapRequest> requests_for(const Graph& graph, const Target& target, const Choices& choices, bool histograms,
                                      bool for_equalising) {
   // A compiler places the quantizers itself, and needs a range wherever it does.
   std::vector<TapRequest> requests = target.runtime.compiles
                                          ? requests_for_everything(graph)
                                          : requests_for_placement(graph, target, choices, histograms);
-  for (TapRequest& request : requests) {
-    const Node* maker = graph.producer(request.value);
-    if (for_equalising && !request.channel_axis && maker != nullptr && (maker->is("Conv") || maker->is("Relu")))
-      request.channel_axis = 1;
-  }
+  if (for_equalising) add_channels_for_equalising(graph, requests);
   return requests;
 }
 

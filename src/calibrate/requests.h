@@ -9,8 +9,13 @@
 
 namespace octile {
 
-/// What the choices' placement needs, and so what any placement with fewer integer layers does. `for_equalising` adds
-/// the channels of the convolutions' outputs, which change when a residual stream is rescaled.
+/// Adds the channels of the convolutions' outputs, which change when a residual stream is rescaled.
+void add_channels_for_equalising(const Graph& graph, std::vector<TapRequest>& requests);
+
+/// Adds the channels of the images that Slices read, since a rewrite makes a convolution read those itself.
+void add_image_channels(const Graph& graph, std::vector<TapRequest>& requests);
+
+/// What the choices' placement needs, and so what any placement with fewer integer layers does.
 std::vector<TapRequest> requests_for(const Graph& graph, const Target& target, const Choices& choices, bool histograms,
                                      bool for_equalising);
 

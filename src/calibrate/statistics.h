@@ -18,6 +18,7 @@ struct ValueStatistics {
   Sketch sketch;
   std::optional<ChannelSketch> channels;
   std::uint64_t calls = 0;  ///< how often it was computed
+  double growth = 1;        ///< its size over what the sketch counted, where a rewrite made it from other values
 };
 
 struct KeptSample {

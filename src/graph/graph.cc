@@ -183,4 +183,14 @@ void Graph::swap_names(ValueId a, ValueId b) {
   std::swap(value(a).name_, value(b).name_);
 }
 
+void set_metadata(Graph& graph, const std::string& key, std::string value) {
+  std::erase_if(graph.facts.metadata, [&](const auto& entry) { return entry.first == key; });
+  graph.facts.metadata.emplace_back(key, std::move(value));
+}
+
+const std::string* find_metadata(const Graph& graph, std::string_view key) {
+  const auto found = std::ranges::find(graph.facts.metadata, key, &std::pair<std::string, std::string>::first);
+  return found == graph.facts.metadata.end() ? nullptr : &found->second;
+}
+
 }  // namespace octile

@@ -80,6 +80,7 @@ class Node {
   Attributes attributes;
   std::vector<std::string> origins;  ///< other nodes of the user's model that this one stands for, or came out of
   bool frozen = false;               ///< excluded by the user: nothing may rewrite it
+  bool joins_integers = false;       ///< worth running in integer even if a constant or a small operand must be quantized for it
   std::string extras;                ///< serialised NodeProto fields that octile only carries along
 
   const std::string& name() const { return name_; }
@@ -212,5 +213,10 @@ class Graph {
   std::vector<std::vector<NodeId>> members_{1};  // every node ever added to each block
   NameIndex value_names_, node_names_;
 };
+
+/// Adds the entry to the model's metadata, or replaces one of that key.
+void set_metadata(Graph& graph, const std::string& key, std::string value);
+/// Null if there is no such entry.
+const std::string* find_metadata(const Graph& graph, std::string_view key);
 
 }  // namespace octile

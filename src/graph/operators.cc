@@ -43,6 +43,11 @@ bool only_moves_values(const Graph& graph, const Node& node) {
 
 bool reads_only_shape(const Node& node) { return node.is("Shape") || node.is("Size"); }
 
+bool is_one_for_each_channel(const Value& value) {
+  return value.shape && value.shape->size() > 2 &&
+         std::all_of(value.shape->begin() + 2, value.shape->end(), [](const Dimension& each) { return each.size == 1; });
+}
+
 std::vector<int> gain_inputs(const Graph& graph, const Node& node) {
   if (node.is("Mul")) return {graph.constant(node.input(0)) != nullptr ? 0 : 1};
   if (node.is("LayerNormalization")) return node.input(2) == kNone ? std::vector{1} : std::vector{1, 2};

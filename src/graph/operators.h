@@ -18,6 +18,9 @@ bool only_moves_values(const Graph& graph, const Node& node);
 /// Whether the node reads just the shape of its input.
 bool reads_only_shape(const Node& node);
 
+/// Whether the value has channels on axis 1 and a single position, as a pooled tensor does.
+bool is_one_for_each_channel(const Value& value);
+
 /// The inputs of a norm or a Mul that scale the channels of its first output, and nothing else. A second one is a bias.
 std::vector<int> gain_inputs(const Graph& graph, const Node& node);
 

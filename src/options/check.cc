@@ -7,6 +7,7 @@
 
 #include "base/fail.h"
 #include "options/fields.h"
+#include "rewrite/rewrite.h"
 
 namespace octile {
 namespace {
@@ -61,6 +62,8 @@ void check_bounds(const Options& options) {
   require("--max-memory", options.max_memory, "over 0", positive);
   require("--threads", options.threads, text("from 1 to {}", kMostThreads),
           [](int count) { return count >= 1 && count <= kMostThreads; });
+  require("--tune-seconds", options.tune_seconds, "over 0 and at most 86400",
+          [](double seconds) { return seconds > 0 && seconds <= 86400; });
   require("--compile-timeout", options.compile_timeout, "over 0 seconds", positive);
   require("--sample-timeout", options.sample_timeout, "over 0 seconds", positive);
   if (options.target.empty()) fail_input("--target is empty; name a target such as onnxruntime");
@@ -219,6 +222,22 @@ void check_quality(const Options& options) {
   }
 }
 
+void check_speed(const Options& options) {
+  if (options.mode > Mode::fixed) {
+    refuse(options, {"rewrites", "tune"},
+           text("has no effect with --mode {}, which keeps the graph's form and its layers; leave it out",
+                name_of(options.mode)));
+  }
+  if (options.rewrites != std::vector<std::string>{"none"}) {
+    check_rewrite_names(options.rewrites, "--rewrites");
+    if (!options.ranges.empty())
+      refuse(options, {"rewrites"}, "would change the tensors that the table of --ranges names; keep one");
+  }
+  if (!options.tune) refuse(options, {"tune_seconds"}, "has no effect without --tune; add that, or leave it out");
+  if (options.bake_preprocessing)
+    refuse(options, {"input_shape"}, "conflicts with --bake-preprocessing, which sets the input's shape. Use --image-size");
+}
+
 void check_resuming(const Options& options) {
   if (!options.stats.empty()) {
     refuse(options, {"resume", "checkpoint", "provider"}, "has no effect with --stats, which replaces calibration");
@@ -237,12 +256,13 @@ void check_options(const Options& options, Command command) {
   check_mode(options);
   check_types(options);
   if (command != Command::evaluate) check_quality(options);
+  check_speed(options);
   check_resuming(options);
 }
 
 void check_options_for_data(const Options& options, bool has_data) {
   if (has_data) return;
-  refuse(options, {"samples", "input", "shard", "ignore_exif", "provider", "resume", "checkpoint", "labels"},
+  refuse(options, {"samples", "input", "shard", "ignore_exif", "provider", "resume", "checkpoint", "labels", "tune"},
          "has no effect without --data; give some, or leave it out");
   // Statistics remember their preprocessing, and are held against what is given here.
   if (options.bake_preprocessing || !options.stats.empty()) return;

@@ -25,7 +25,6 @@ std::string_view name_of(Layout layout) { return spelling(layout); }
 std::string_view name_of(Refinement refinement) { return spelling(refinement); }
 std::string_view name_of(ResizeFilter filter) { return spelling(filter); }
 std::string_view name_of(Task task) { return spelling(task); }
-std::string_view name_of(FloatType type) { return spelling(type); }
 std::string_view name_of(Command command) { return spelling(command); }
 
 }  // namespace octile

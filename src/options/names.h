@@ -37,8 +37,6 @@ template <>
 inline constexpr auto kNamesOf<Task> = names("auto", "classify", "detect", "segment", "image", "embed", "ctc",
                                              "language", "signal");
 template <>
-inline constexpr auto kNamesOf<FloatType> = names("auto", "float32", "float16");
-template <>
 inline constexpr auto kNamesOf<Precision> = names("float", "weights4", "weights8", "dynamic", "int8", "int16");
 template <>
 inline constexpr auto kNamesOf<Granularity> = names("tensor", "channel", "block");

@@ -51,7 +51,7 @@ void list_steps_for_integers(const Options& options, const Target& target, Recip
   const bool ours = !target.runtime.compiles;
   const bool repairs = recipe.allows(Refinement::repair) && ours && !options.quantize_all;
   add(true, {steps::calibrate_ranges});
-  add(options.mode != Mode::dynamic, {steps::spare_slow});
+  add(options.mode != Mode::dynamic && !options.tune, {steps::spare_slow});
   add(true, {steps::correct_biases});
   add(equalises, {steps::smoothquant, if_better});
   add(recipe.allows(Refinement::rounding), {steps::gptq, if_weights_better});
@@ -128,6 +128,9 @@ Recipe recipe_for(const Options& options, const Target& target, bool has_data) {
       fail_input("--max-drop cannot steer {}, which chooses for itself which layers are integer", target.runtime.title);
     list_steps_for_integers(options, target, recipe);
   }
+  recipe.may_rewrite = options.mode <= Mode::fixed && options.ranges.empty() && !target.runtime.compiles;
+  recipe.lists_candidates = (options.tune || options.effort == Effort::thorough) && !options.no_verify &&
+                            target.runtime.runs_here && !recipe.needs.of_accuracy();
   recipe.invents_tokens = !has_data && options.mode == Mode::dynamic && recipe.runs_trials() && options.stats.empty() &&
                           options.input.empty();
   return recipe;

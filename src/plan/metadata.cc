@@ -21,11 +21,6 @@ Enum parsed(const std::string& word, Enum last) {
 
 }  // namespace
 
-void set_metadata(Graph& graph, const std::string& key, std::string value) {
-  std::erase_if(graph.facts.metadata, [&](const auto& entry) { return entry.first == key; });
-  graph.facts.metadata.emplace_back(key, std::move(value));
-}
-
 void store_decisions(Graph& quantized, const Plan& plan) {
   std::map<std::tuple<Precision, Cause, std::string>, std::vector<std::string>> alike;
   for (const Decision& decision : plan.decisions) {
@@ -53,11 +48,10 @@ void store_decisions(Graph& quantized, const Plan& plan) {
 }
 
 StoredDecisions stored_decisions(const Graph& quantized) {
-  const auto& metadata = quantized.facts.metadata;
-  const auto entry = std::ranges::find(metadata, kDecisionsKey, &std::pair<std::string, std::string>::first);
-  if (entry == metadata.end()) return {};
+  const std::string* entry = find_metadata(quantized, kDecisionsKey);
+  if (entry == nullptr) return {};
   try {
-    const Json all = Json::parse(entry->second);
+    const Json all = Json::parse(*entry);
     StoredDecisions stored{.target = all.at("target")};
     for (const Json& group : all.at("decisions")) {
       for (const Json& node : group.at("nodes")) {

@@ -19,7 +19,4 @@ struct StoredDecisions {
 /// Empty for a model that octile did not make, or whose metadata is damaged.
 StoredDecisions stored_decisions(const Graph& quantized);
 
-/// Adds the entry, or replaces one of that key.
-void set_metadata(Graph& graph, const std::string& key, std::string value);
-
 }  // namespace octile

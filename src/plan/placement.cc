@@ -78,6 +78,12 @@ class Placer {
     return node.output() != kNone && graph_.value(node.output()).type == DataType::float32;
   }
 
+  /// Whether the operand is so small that quantizing it for this node costs nothing.
+  bool is_minor_operand(const Node& node, ValueId input) const {
+    const Value& operand = graph_.value(input);
+    return node.joins_integers && (operand.is_constant() || (node.is("Mul") && is_one_for_each_channel(operand)));
+  }
+
   Choice follow_inputs(const Node& node) const {
     const OperatorRule* rule = target_.rule_for(node);
     if (node.op == "QuantizeLinear" || node.op == "DequantizeLinear") {
@@ -96,6 +102,7 @@ class Placer {
     Precision precision = Precision::floating;
     for (const int index : data_inputs(node)) {
       const ValueId input = node.input(index);
+      if (is_minor_operand(node, input)) continue;
       const Precision offered = graph_.block_of(input) == node.block() ? available_[input] : Precision::floating;
       ++(graph_.value(input).is_constant() ? constants : offered != Precision::floating ? quantized : floating);
       precision = std::max(precision, offered);

@@ -46,6 +46,15 @@ bool is_free(const Node& node) {
          reads_only_shape(node);
 }
 
+/// Runtimes fuse x * HardSigmoid(x) into the float convolution that makes x.
+bool is_in_fused_hard_swish(const Graph& graph, const Placement& placement, NodeId id) {
+  const Node* gate = &graph.node(id);
+  if (gate->is("Mul") && graph.producer(gate->input(1)) != nullptr) gate = graph.producer(gate->input(1));
+  if (!gate->is("HardSigmoid") || gate->input(0) != graph.node(id).input(0)) return false;
+  const NodeId layer = graph.value(gate->input(0)).producer();
+  return layer != kNone && graph.node(layer).is("Conv") && !is_integer(placement.nodes[layer].precision);
+}
+
 std::size_t padded(std::size_t channels) { return (channels + kChannelStep - 1) / kChannelStep * kChannelStep; }
 
 /// By value: whether float operators alone link it to one that needs channels first. Integer convolutions keep channels
@@ -73,20 +82,6 @@ LayoutNeeds find_layout_needs(const Graph& graph, const Placement& placement) {
   for (const NodeId id : std::views::reverse(placement.order))
     spread(id, graph.node(id).outputs(), graph.node(id).inputs(), needs.ahead);
   return needs;
-}
-
-void store_slow_weights(const Graph& graph, const std::vector<NodeId>& layers, Choices& choices) {
-  const auto weights = [&](NodeId id) { return static_cast<double>(graph.constant(graph.node(id).input(1))->size()); };
-  double total = 0;
-  for (const NodeId id : layers) total += weights(id);
-  const bool none_integer = std::ranges::none_of(layers, [&](NodeId id) { return choices[id]->takes_quantizers(); });
-  const double least =
-      none_integer ? std::min<double>(kLeastStoredWeights, kWorthStoring * total) : kWorthStoring * total;
-  for (const NodeId id : layers) {
-    if (choices[id]->cause != Cause::slower || weights(id) < least) continue;
-    choices[id]->precision = Precision::weights8;
-    choices[id]->reason += ", so it only stores its weights in 8 bits";
-  }
 }
 
 }  // namespace
@@ -127,7 +122,7 @@ double SpeedModel::time_of(const Placement& placement) const {
     const Node& node = graph_.node(id);
     const Node* before = graph_.producer(node.input(0));
     const bool fused_in_float = before != nullptr && before->is("Conv") && target_.fused.contains(node.op);
-    if (placement.hosts[id] != kNone || fused_in_float) continue;
+    if (placement.hosts[id] != kNone || fused_in_float || is_in_fused_hard_swish(graph_, placement, id)) continue;
     const Precision precision = placement.nodes[id].precision;
     // Only fully integer targets have 16-bit kernels; the others compute such a layer in float.
     const bool wide = precision == Precision::int16;
@@ -154,6 +149,24 @@ double SpeedModel::conversion_time(const Placement& placement, const PlacedSite&
     return graph_.node(use.node).is("MatMul") || graph_.node(use.node).is("Gemm");
   });
   return time(site.produced ? "dequantize" : "quantize") + (changes_layout && !matrices ? time("relayout") : 0);
+}
+
+void store_slow_weights(const Graph& graph, Choices& choices) {
+  std::vector<NodeId> layers = ordered_nodes(graph);
+  std::erase_if(layers, [&](NodeId id) {
+    return !choices[id] || !(choices[id]->negotiable() || choices[id]->cause == Cause::slower) || !layer_of(graph, id);
+  });
+  const auto weights = [&](NodeId id) { return static_cast<double>(graph.constant(graph.node(id).input(1))->size()); };
+  double total = 0;
+  for (const NodeId id : layers) total += weights(id);
+  const bool none_integer = std::ranges::none_of(layers, [&](NodeId id) { return choices[id]->takes_quantizers(); });
+  const double least =
+      none_integer ? std::min<double>(kLeastStoredWeights, kWorthStoring * total) : kWorthStoring * total;
+  for (const NodeId id : layers) {
+    if (choices[id]->precision != Precision::floating || weights(id) < least) continue;
+    choices[id]->precision = Precision::weights8;
+    choices[id]->reason += ", so it only stores its weights in 8 bits";
+  }
 }
 
 void spare_slow_layers(const Graph& graph, const Target& target, const SpeedModel& speed, Choices& choices,
@@ -195,7 +208,7 @@ void spare_slow_layers(const Graph& graph, const Target& target, const SpeedMode
   }
   trials = 1;
   try_float(layers);
-  store_slow_weights(graph, layers, choices);
+  store_slow_weights(graph, choices);
 }
 
 }  // namespace octile

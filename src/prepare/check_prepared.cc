@@ -132,8 +132,9 @@ void check_prepared(const Graph& original, const Prepared& prepared, const Sampl
     }
     fail_internal(
         "preparing '{}' changed its output '{}' by more than rounding, so octile stops. Please report this. Exporting "
-        "the model in float32, with opset {} and its constants folded, may avoid it",
-        graph.facts.label, graph.value(output).name(), graph.opset());
+        "the model in float32, with opset {} and its constants folded, may avoid it{}",
+        graph.facts.label, graph.value(output).name(), graph.opset(),
+        find_metadata(graph, kRewritesKey) != nullptr ? ", and so may --rewrites none" : "");
   }
 }
 

@@ -10,6 +10,9 @@
 
 namespace octile {
 
+/// The entry of a model's metadata that records its rewrites for speed.
+inline constexpr const char* kRewritesKey = "octile.rewrites";
+
 struct PrepareSettings {
   std::int64_t least_opset = 13;
   /// False keeps every float tensor of the user's model, for statistics that must cover them all. Whatever this is,

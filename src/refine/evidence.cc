@@ -100,6 +100,18 @@ const Survey* Evidence::survey(const Draft& draft) {
   return survey_if_made();
 }
 
+SpeedModel Evidence::speed_of(const Draft& draft) const {
+  SpeedModel speed(draft.graph, target, measured_sizes(draft.graph, statistics));
+  if (measured_speedup) speed.correct(place(draft.graph, target, draft.choices), *measured_speedup);
+  return speed;
+}
+
+std::optional<double> Evidence::expected_speedup(const Draft& draft) const {
+  if (measured_speedup || !recipe.may_rewrite || target.costs.empty()) return std::nullopt;
+  const SpeedModel speed = speed_of(draft);
+  return speed.float_time() / speed.time_of(place(draft.graph, target, draft.choices));
+}
+
 std::vector<TapRequest> Evidence::take_stale_values(const Draft& draft) {
   std::vector<TapRequest> requests;
   if (std::exchange(resketched_, true)) return requests;

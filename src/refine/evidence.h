@@ -7,6 +7,7 @@
 
 #include "base/monitor.h"
 #include "calibrate/pass.h"
+#include "plan/speed.h"
 #include "refine/allowance.h"
 #include "refine/measure/scorer.h"
 #include "refine/measure/sensitivity.h"
@@ -25,6 +26,12 @@ struct Samples {
 /// Where the samples came from. Only `data` and `random_tokens` are enough to run trials on.
 enum class Provenance { data, statistics, random_tokens, noise };
 
+/// A draft that repair could have chosen.
+struct Alternative {
+  std::string name, flags;  ///< as in Candidate
+  Draft draft;
+};
+
 /// What stays the same for all steps.
 struct Circumstances {
   const Recipe& recipe;
@@ -37,6 +44,7 @@ struct Circumstances {
   Monitor& monitor;
   /// How far the user's metric falls on a quantized model. Set if they limit that.
   std::function<double(const Graph& quantized)> drop_of;
+  std::optional<double> measured_speedup;  ///< of the first draft, if it was timed
 };
 
 /// All that steps know of the data: its statistics, its samples, and what trials on them have shown.
@@ -57,6 +65,11 @@ class Evidence : public Circumstances {
   /// Measured on first use. Null where the result is good already, or the work allowed is too little.
   const Survey* survey(const Draft& draft);
   const Survey* survey_if_made() const { return survey_ ? &*survey_ : nullptr; }
+
+  /// The target's costs for the draft's graph, corrected by `measured_speedup`.
+  SpeedModel speed_of(const Draft& draft) const;
+  /// What those costs make of the draft. Nothing where they had no say in it.
+  std::optional<double> expected_speedup(const Draft& draft) const;
 
   /// The values that equalising changed and no pass has seen since. The caller's pass must sketch them.
   std::vector<TapRequest> take_stale_values(const Draft& draft);
@@ -79,6 +92,7 @@ class Evidence : public Circumstances {
   Workload workload;
   Allowance allowance;
   Samples samples;
+  std::vector<Alternative> alternatives;
   double clipping_db = 0;  ///< what clipping the ranges gained, if it was tried
   bool steered = false;    ///< a step has used the samples
 

@@ -20,7 +20,7 @@
 namespace octile {
 namespace {
 
-constexpr std::array kScripts = {"common",  "verdict", "samples", "graph", "navigation",
+constexpr std::array kScripts = {"common",  "verdict", "candidates", "samples", "graph", "navigation",
                                  "details", "depth",   "tables",  "main"};
 
 Json index_json(std::size_t index) { return index == kNoIndex ? Json() : Json(index); }

@@ -55,6 +55,10 @@ Json refinement_json(const RefinementOutcome& step) {
   return {{"name", step.name}, {"kept", step.kept}, {"detail", step.detail}};
 }
 
+Json candidate_json(const Candidate& each) {
+  return {{"name", each.name}, {"flags", each.flags}, {"speedup", each.speedup}, {"sqnr_db", each.sqnr_db}, {"task", task_json(each.task)}};
+}
+
 Json stage_json(const StageTime& stage) { return {{"stage", stage.stage}, {"seconds", stage.seconds}}; }
 
 Json rule_json(const Preview::Rule& rule) { return {{"rule", rule.rule}, {"nodes", rule.nodes}}; }
@@ -114,7 +118,8 @@ Json report_json(const Report& report) {
                    {"warnings", report.warnings},
                    {"stages", array_of(report.stages, stage_json)},
                    {"seconds", report.seconds},
-                   {"peak_memory", report.peak_memory}});
+                   {"peak_memory", report.peak_memory},
+ {"candidates", array_of(report.candidates, candidate_json)}});
   return json;
 }
 

@@ -58,6 +58,15 @@ std::vector<std::string> refinement_lines(const Report& report) {
   return lines;
 }
 
+void add_candidates(std::string& page, const Report& report) {
+  if (report.candidates.empty()) return;
+  page += "\nThe choice between speed and fidelity:\n";
+  for (const Candidate& each : report.candidates) {
+    const std::string figure = each.task && each.task->samples > 0 ? text(", {} {:.4g}", each.task->metric, each.task->value) : "";
+    page += text("  {:4.2f}x  {:5.1f} dB{}  {}\n", each.speedup, each.sqnr_db, figure, each.flags.empty() ? each.name : each.flags);
+  }
+}
+
 void add_worst_layers(std::string& page, const Report& report) {
   if (report.warnings.empty() || report.worst_layers.empty()) return;
   page += "\nThe most sensitive layers, by SQNR with only that one quantized (--exclude NAME leaves it float):\n";
@@ -145,6 +154,7 @@ std::string to_text(const Report& report) {
   add_rows(page, "Settings", {settings_line(report)});
   add_rows(page, "Took", {text("{}, with a peak of {}", duration(report.seconds), size_text(report.peak_memory))});
   add_messages(page, report.notes, report.warnings);
+  add_candidates(page, report);
   add_worst_layers(page, report);
   return page;
 }

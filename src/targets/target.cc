@@ -59,7 +59,9 @@ void check_runtime(const Options& options, const Target& target) {
   require(runtime.compiles || options.nncase_python.empty(), target, "--nncase-python", "it does not use nncase");
   require(runtime.compiles || !options.compile_timeout, target, "--compile-timeout", "it does not use nncase");
   require(runtime.runs_here || !options.min_speedup, target, "--min-speedup", "its speed cannot be measured here");
+  require(runtime.runs_here || !options.tune, target, "--tune", "its speed cannot be measured here");
   if (!runtime.compiles) return;
+  require(options.rewrites.empty(), target, "--rewrites", runtime.title + " rewrites the graph itself");
   const bool reformats = options.per_tensor_weights || options.symmetric_activations || options.power_of_two;
   require(!reformats, target, "Choosing the format of scales", runtime.title + " chooses it");
   const bool scoped = !(options.exclude.empty() && options.exclude_glob.empty() && options.exclude_regex.empty() &&
@@ -71,8 +73,13 @@ void check_runtime(const Options& options, const Target& target) {
 
 }  // namespace
 
+bool Target::runs_as_sum(const Node& node) const {
+  return node.joins_integers && node.is("HardSigmoid") && !operators.contains(node.op) && absorbs_clips &&
+         activations.type == DataType::uint8 && !activations.symmetric && !power_of_two;
+}
+
 const OperatorRule* Target::rule_for(const Node& node) const {
-  const auto found = operators.find(node.op);
+  const auto found = operators.find(runs_as_sum(node) ? std::string_view("Add") : node.op);
   return node.domain.empty() && found != operators.end() ? &found->second : nullptr;
 }
 

@@ -105,12 +105,15 @@ struct Target {
   bool channel_scaling_is_free = false;  ///< a per-channel Mul before a quantizer is folded into it
   std::map<std::string, OperatorRule, std::less<>> operators;
   std::set<std::string, std::less<>> fused;  ///< element-wise operators that run inside the integer node before them
+  std::vector<std::string> rewrites;         ///< for speed, by name
   /// By operator, with "Conv.pointwise", "Conv.depthwise", "quantize", "dequantize", "relayout" and "other" beside
   /// them. A Conv's key may end in ".unaligned", for channels that miss the fast kernels. Empty if speed is not known.
   std::map<std::string, OperatorCosts, std::less<>> costs;
 
   /// Null if the node has no integer form.
   const OperatorRule* rule_for(const Node& node) const;
+  /// Whether the node is a HardSigmoid whose integer form is an Add, with a quantizer after it that clips.
+  bool runs_as_sum(const Node& node) const;
 };
 
 /// By name, with "other" among them.

@@ -16,7 +16,7 @@ using Json = nlohmann::json;
 
 constexpr std::string_view kFolder = "targets/builtin/";
 constexpr std::string_view kEnding = ".json";
-constexpr int kFormatVersion = 1;
+constexpr int kFormatVersion = 2;
 constexpr std::size_t kLargestFile = 1 << 20;
 
 /// Reads an object's members, and refuses those that nobody asked for.
@@ -197,6 +197,7 @@ Target parse_target(std::string_view content, const std::string& where) {
   fields.read("signed_needs_one_reader", target.signed_needs_one_reader);
   fields.read("channel_scaling_is_free", target.channel_scaling_is_free);
   fields.read("fused", target.fused);
+  fields.read("rewrites", target.rewrites);
   read_table(fields, "operators", target.operators, read_rule);
   read_table(fields, "costs", target.costs, read_costs);
   fields.finish();

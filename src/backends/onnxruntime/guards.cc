@@ -78,6 +78,7 @@ class Guards {
   explicit Guards(Writer& writer) : writer_(writer), graph_(writer.graph) {}
 
   void add() {
+    keep_fusions_whole();
     const std::vector<NodeId> order = ordered_nodes(graph_);
     dequantized_.resize(graph_.value_limit());
     quantized_.resize(graph_.value_limit(), Quantized::no);
@@ -114,6 +115,25 @@ class Guards {
 
  private:
   enum class Quantized { no, once_folded, yes, wide };
+
+  /// The runtime gives each reader of a DequantizeLinear a copy of it, and then no longer sees that a float GELU
+  /// reads one value twice. A Sum of one input is a single reader.
+  void keep_fusions_whole() {
+    for (const NodeId id : ordered_nodes(graph_)) {
+      if (!graph_.node(id).is("DequantizeLinear")) continue;
+      const Chain chain = chain_after(graph_, graph_.node(id).output(), [&](const Node& node) {
+        return is_scalar_function(graph_, node) && !is_integer(writer_.precision_of(node));
+      });
+      const auto has = [&](const char* op) {
+        return std::ranges::any_of(chain.nodes, [&](NodeId each) { return graph_.node(each).is(op); });
+      };
+      if (graph_.value(chain.source).uses().size() < 2 || !has("Mul") || !(has("Erf") || has("Tanh"))) continue;
+      const Node& first = graph_.node(chain.nodes.front());
+      const ValueId whole = graph_.add_value_like(chain.source, first.name() + "_guarded");
+      graph_.replace_uses(chain.source, whole);
+      add_guard(first, "Sum", {chain.source}, whole);
+    }
+  }
 
   void follow_quantized(const Node& node) {
     if (node.output() == kNone) return;

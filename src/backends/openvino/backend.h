@@ -18,6 +18,9 @@ class OpenVinoBackend final : public Backend {
   std::vector<std::filesystem::path> files_of(const std::filesystem::path& path) const override;
   void check_output(const std::filesystem::path& path, Monitor& monitor) const override;
   void save(const Artifact& artifact, const std::filesystem::path& path, Monitor& monitor) const override;
+
+ protected:
+  Graph in_format(Graph graph, const Options& options) const override;
 };
 
 }  // namespace octile

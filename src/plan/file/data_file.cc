@@ -15,7 +15,9 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-constexpr std::string_view kMagic = "octile plan data 1\n";
+constexpr std::string_view kMagic = "octile plan data 2\n";
+// Version 1 ends before the list of rewrites.
+constexpr std::string_view kFirstMagic = "octile plan data 1\n";
 
 void describe(auto& io, std::type_identity<Range>, auto& range) { io(range.low, range.high); }
 void describe(auto& io, std::type_identity<Reader>, auto& reader) { io(reader.node, reader.input); }
@@ -87,7 +89,7 @@ class Decoder {
  public:
   explicit Decoder(const std::filesystem::path& path)
       : name_(utf8(path)), file_(std::make_shared<const MappedFile>(path)), rest_(file_->bytes()) {
-    require(file_->text().starts_with(kMagic));
+    require(file_->text().starts_with(kMagic) || is_first_version());
     take(kMagic.size());
   }
 
@@ -95,6 +97,7 @@ class Decoder {
   void require(bool sound) const {
     if (!sound) fail_input("its data file '{}' is damaged. Save the plan again", name_);
   }
+  bool is_first_version() const { return file_->text().starts_with(kFirstMagic); }
   bool at_end() const { return rest_.empty(); }
   std::uint64_t hash = 0;
 
@@ -198,13 +201,14 @@ bool is_consistent(const Plan& plan) {
 
 std::uint64_t write_plan_data(const SavedPlan& saved, AtomicFile& file) {
   Encoder encoder(file);
-  encoder(saved);
+  encoder(saved, saved.plan.rewrites);
   return encoder.hash;
 }
 
 std::uint64_t read_plan_data(const std::filesystem::path& path, SavedPlan& saved) {
   Decoder decoder(path);
   decoder(saved);
+  if (!decoder.is_first_version()) decoder(saved.plan.rewrites);
   decoder.require(decoder.at_end() && is_consistent(saved.plan));
   return decoder.hash;
 }

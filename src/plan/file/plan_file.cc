@@ -19,7 +19,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::string_view kFormat = "octile plan";
-constexpr int kVersion = 1;
+constexpr int kVersion = 2;
 
 std::string quoted_json(const std::string& word) {
   return Json(word).dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -133,7 +133,7 @@ SavedPlan read_plan(const std::filesystem::path& path) {
     fail_input("this is no plan. Make one with 'octile quantize --save-plan'");
   const Json version = json.value("version", Json());
   if (!version.is_number()) fail_input("'version' is missing, or is no number. Restore it");
-  if (version != kVersion) fail_input("it has format version {}. Upgrade octile to read it", version.dump());
+  if (version != 1 && version != kVersion) fail_input("it has format version {}. Upgrade octile to read it", version.dump());
   check_keys(json, {"format", "version", "model", "data", "options", "nodes", "ranges"});
   SavedPlan saved{.files = {std::filesystem::absolute(path)}};
   read_data(json, path.parent_path(), saved);

@@ -22,8 +22,7 @@ Outcomes calibrate_ranges(Draft& draft, Evidence& evidence) {
 
 Outcomes spare_slow(Draft& draft, Evidence& evidence) {
   const Stage stage(evidence.monitor, "Planning");
-  const SpeedModel speed(draft.graph, evidence.target, measured_sizes(draft.graph, evidence.statistics));
-  spare_slow_layers(draft.graph, evidence.target, speed, draft.choices, evidence.monitor);
+  spare_slow_layers(draft.graph, evidence.target, evidence.speed_of(draft), draft.choices, evidence.monitor);
   return kChangedQuietly;
 }
 

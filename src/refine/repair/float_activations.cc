@@ -10,7 +10,7 @@ namespace octile::steps {
 Outcomes use_float_activations(Draft& draft, Evidence& evidence) {
   const Graph& graph = draft.graph;
   if (evidence.target.costs.empty() || evidence.recipe.needs.min_speedup) return {};
-  const SpeedModel speed(graph, evidence.target, measured_sizes(graph, evidence.statistics));
+  const SpeedModel speed = evidence.speed_of(draft);
   const double time = speed.time_of(place(graph, evidence.target, draft.choices));
   if (!is_better_in_float(speed.float_time() / time, evidence.score_of_current(draft).task_db, evidence.clipping_db))
     return {};

@@ -1,6 +1,7 @@
 // Lifts the fewest layers that it must: up to the knee of accuracy against speed, or as far as the user's needs ask.
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/fail.h"
 #include "base/text.h"
@@ -38,13 +39,28 @@ std::size_t usual_count(Repairs& repairs, std::span<const Lift> lifts, double fl
   return db_at(count) < kRuinedDb && db_at(most) >= kRuinedDb ? reaching(count, kFairDb) : count;
 }
 
+/// The fastest draft, and a few with more lifts than were chosen, each clearly better than the one before.
+void list_alternatives(const Draft& draft, std::span<const Lift> lifts, std::size_t chosen, Repairs& repairs,
+                       Evidence& evidence) {
+  constexpr std::size_t kMostAlternatives = 4;
+  constexpr double kStepDb = 3;
+  if (chosen > 0) evidence.alternatives.push_back({"no repair", "--without repair", draft});
+  for (std::size_t count = chosen; evidence.alternatives.size() < kMostAlternatives;) {
+    const double floor = std::floor(repairs.score_at(count).sqnr_db + kStepDb - kMarginDb);
+    const auto reaches = [&](std::size_t each) { return repairs.score_at(each).sqnr_db >= floor + kMarginDb; };
+    count = repairs.fewest(count, reaches);
+    if (!reaches(count)) break;
+    evidence.alternatives.push_back({counted(count, "repair"), text("--min-sqnr {}", floor), with_lifts(draft, lifts, count)});
+  }
+}
+
 }  // namespace
 
 Outcomes steps::mix_precisions(Draft& draft, Evidence& evidence) {
   const Survey* survey = evidence.survey(draft);
   if (survey == nullptr) return {};
   const Needs& needs = evidence.recipe.needs;
-  const SpeedModel speed(draft.graph, evidence.target, measured_sizes(draft.graph, evidence.statistics));
+  const SpeedModel speed = evidence.speed_of(draft);
   std::vector<Lift> lifts =
       rank_lifts(draft, survey->of(draft), speed, evidence.target,
                  needs.of_accuracy() || evidence.score_of_current(draft).task_db < kFairDb, evidence.monitor);
@@ -54,6 +70,7 @@ Outcomes steps::mix_precisions(Draft& draft, Evidence& evidence) {
   Repairs repairs(
       lifts.size() - 1, [&](std::size_t count) { return with_lifts(draft, lifts, count); }, evidence);
   const std::size_t count = repairs.fewest_for_needs(usual_count(repairs, lifts, speed.float_time()));
+  if (evidence.recipe.lists_candidates) list_alternatives(draft, lifts, count, repairs, evidence);
   if (count == 0)
     return outcome(Refinement::repair, "no layer is worth its cost in speed" + repairs.describe_drop(0), false);
   const double gain = gain_at(repairs, count, 0).db;

@@ -55,6 +55,7 @@ function setUpTheme() {
 
 setUpTheme();
 showVerdict();
+showCandidates();
 showSamples();
 setUpGraph();
 setUpDetails();

@@ -1,0 +1,36 @@
+#pragma once
+
+// The rewrites, one file each. Each takes linear time, and says whether it changed anything.
+
+#include "rewrite/rewriting.h"
+
+namespace octile::rewrites {
+
+/// Hard-swish, SiLU and GELU, however they are spelled, become the few nodes that runtimes know.
+bool simplify_activations(Rewriting& model);
+/// x * HardSigmoid(x) becomes the form that a runtime with a hard-swish of its own fuses into a layer.
+bool use_hard_swish(Rewriting& model);
+/// Constant scales and shifts go into the convolutions that read them.
+bool fold_scales_forward(Rewriting& model);
+/// A mean over all positions becomes a GlobalAveragePool, which has an integer kernel.
+bool pool_means(Rewriting& model);
+/// Hard-swish, squeeze-and-excitation and the shifts between them take forms that integer Add and Mul can compute.
+bool make_gates_integer(Rewriting& model);
+/// Channel shuffles move into the order of the weights around them.
+bool remove_shuffles(Rewriting& model);
+/// A convolution whose output is split becomes one convolution for each part.
+bool split_convolutions(Rewriting& model);
+/// The four strided slices of YOLO's Focus layer and their convolution become one convolution of stride 2.
+bool fold_focus(Rewriting& model);
+/// A stride-2 convolution of an image becomes SpaceToDepth and a convolution with four times the channels.
+bool stack_stems(Rewriting& model);
+/// A 1x1 convolution whose output is turned channels-last becomes a MatMul, which writes floats in that layout.
+bool turn_heads(Rewriting& model);
+/// A ConvTranspose whose blocks do not overlap becomes a 1x1 convolution and a DepthToSpace.
+bool stack_upsampling(Rewriting& model);
+/// A MatMul with a constant weight becomes a 1x1 convolution.
+bool convolve_products(Rewriting& model);
+/// Channels are padded to the multiples that the fast integer kernels need.
+bool pad_channels(Rewriting& model);
+
+}  // namespace octile::rewrites

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "backends/backend.h"
+
+namespace octile {
+
+/// How many times as fast the challenger is. The two run in turns, and a clear case ends early.
+double duel(const LoadedModel& holder, const LoadedModel& challenger, const Sample& sample, const Monitor& monitor);
+
+}  // namespace octile

@@ -137,7 +137,7 @@ struct Options {
   std::optional<ResizeFilter> resize_filter;  ///< the preset's unless given, and otherwise bilinear
   std::optional<double> sample_timeout;       ///< seconds that one run of the model may take
   Task task = Task::automatic;
-  std::filesystem::path labels;  ///< the right answers for the data
+  std::filesystem::path labels;          ///< the right answers for the data
   std::vector<std::string> input_shape;  ///< NAME=1x3x320x320: fixes an input's open dimensions
   std::vector<std::string> rewrites;     ///< the rewrites for speed to make in place of the target's, or "none"
   bool tune = false;                     ///< fit the result to this machine by timing candidates

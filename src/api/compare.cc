@@ -34,7 +34,8 @@ Graph in_form_of(const Graph& quantized, Job& job) {
   for (const std::string& name : record->frozen) {
     if (const NodeId id = model.find_node(name); id != kNone) model.node(id).frozen = true;
   }
-  return rewrite(prepare(model, {.session = job.resources.session}, job.monitor).graph, record->request, job.monitor).graph;
+  return rewrite(prepare(model, {.session = job.resources.session}, job.monitor).graph, record->request, job.monitor)
+      .graph;
 }
 
 void study_graphs(Job& job, Graph quantized, const ComparedOutputs& compared, Comparison& comparison) {
@@ -46,8 +47,8 @@ void study_graphs(Job& job, Graph quantized, const ComparedOutputs& compared, Co
   }
   const Equalised equalised = stored_decisions(quantized).target.empty() ? Equalised::possibly : Equalised::likely;
   const Graph floats = in_form_of(quantized, job);
-  study_layers(floats, std::move(quantized), compared.kept, Effort::standard, equalised, job.resources,
-               job.monitor, comparison);
+  study_layers(floats, std::move(quantized), compared.kept, Effort::standard, equalised, job.resources, job.monitor,
+               comparison);
 }
 
 std::string most_sensitive(const Comparison& comparison) {

@@ -15,7 +15,8 @@ std::shared_ptr<ResultState> start_result(Job& job) {
                                                    .prepared = job.rewritten().graph});
 }
 
-Delivery::Delivery(Job& job, std::vector<Sample> samples, double products) : job_(job), samples_(std::move(samples)), products_(products) {
+Delivery::Delivery(Job& job, std::vector<Sample> samples, double products)
+    : job_(job), samples_(std::move(samples)), products_(products) {
   if (job.options.no_verify) return;
   // The parts of a concatenated output are found from shapes, and the model's identity must not depend on those.
   job.fingerprint();
@@ -61,7 +62,9 @@ void Delivery::add_candidates(std::vector<Alternative> alternatives, Report& rep
   for (Alternative& each : alternatives) {
     Verifier verifier(job_.reference(), samples_, verify_settings(job_, products_), job_.monitor);
     auto [equalised, plan] = make_plan(std::move(each.draft), job_.target);
-    add(each.name, each.flags, verifier.check(job_.backend->emit_in_format(std::move(equalised), plan, job_.target, job_.options, job_.monitor)));
+    add(each.name, each.flags,
+        verifier.check(
+            job_.backend->emit_in_format(std::move(equalised), plan, job_.target, job_.options, job_.monitor)));
   }
   std::ranges::stable_sort(report.candidates, std::greater(), &Candidate::speedup);
   report.stages = job_.monitor.stage_times();

@@ -48,7 +48,8 @@ Job::Job(const ModelSource& model, Options checked, const Control& control, bool
   original = read_onnx(model, monitor);
   scopes = resolve_scopes(original, options);
   freeze_excluded(original, scopes);
-  prepared_ = prepare(with_input_shapes(original, parse_input_shapes(original, options.input_shape)), {.least_opset = least_opset(options), .fuse = fuse, .session = resources.session}, monitor);
+  prepared_ = prepare(with_input_shapes(original, parse_input_shapes(original, options.input_shape)),
+                      {.least_opset = least_opset(options), .fuse = fuse, .session = resources.session}, monitor);
   if (prepared_.widened)
     monitor.note("the model's 16-bit floats are computed in float32; its inputs and outputs keep their types");
   // nncase bakes preprocessing in by itself.

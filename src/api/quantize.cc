@@ -88,8 +88,8 @@ Result quantize_job(Job& job, const Data& data) {
   result->prepared = job.rewritten().graph;
   carry_over(job.rewritten(), gathered.statistics);
   chooser.follow_overrides(result->prepared, job.target, job.scopes);
-  Evidence evidence({recipe, job.target, chooser, job.reference(), job.resources, gathered.provider, origin, job.monitor,
-                     drop_measure(job, data, gathered.statistics), speedup},
+  Evidence evidence({recipe, job.target, chooser, job.reference(), job.resources, gathered.provider, origin,
+                     job.monitor, drop_measure(job, data, gathered.statistics), speedup},
                     job.rewritten().graph, std::move(gathered.statistics));
 
   Delivery delivery(job, evidence.samples.check, evidence.workload.products);

@@ -29,7 +29,7 @@ struct Form {
 struct Built {
   Form form;
   std::vector<std::string> made;  ///< the rewrites that changed something
-  Draft draft;  ///< with its choices only
+  Draft draft;                    ///< with its choices only
   std::vector<Decision> decisions;
   std::unique_ptr<LoadedModel> model;
 };
@@ -76,12 +76,13 @@ class Tuner {
     }
     job_.rewrite(best_.form.rewrites);
     const double speedup = duel(*load(job_.reference()), *best_.model, sample_, job_.monitor);
-    const std::string tried = text("{}{}", counted(tried_, "candidate"), is_late() ? ", until --tune-seconds ran out" : "");
+    const std::string tried =
+        text("{}{}", counted(tried_, "candidate"), is_late() ? ", until --tune-seconds ran out" : "");
     draft = std::move(best_.draft);
     report.refinements.push_back({"tuning", !changes_.empty(),
-             changes_.empty() ? text("the portable choice is the fastest of {}", tried)
-                              : text("{:.2f} times the portable choice's speed, from {}: {}", gain_, tried,
-                                     joined(changes_, "; "))});
+                                  changes_.empty() ? text("the portable choice is the fastest of {}", tried)
+                                                   : text("{:.2f} times the portable choice's speed, from {}: {}",
+                                                          gain_, tried, joined(changes_, "; "))});
     return speedup;
   }
 
@@ -119,7 +120,8 @@ class Tuner {
     spare_untaken_branches(graph, statistics, plain.choices);
     // Tables and other stored weights are the same in every candidate, and slow to round.
     for (const Weight& weight : plain.weights) {
-      for (const Use reader : weight.format ? weight.readers : std::vector<Use>()) plain.choices[reader.node] = Choice();
+      for (const Use reader : weight.format ? weight.readers : std::vector<Use>())
+        plain.choices[reader.node] = Choice();
     }
     std::vector<Decision> decisions = decisions_of(graph, spare_unmeasured(plain, job_.target));
     measure_weights(plain, job_.resources.threads, job_.monitor);
@@ -172,7 +174,8 @@ class Tuner {
   }
 
   std::ptrdiff_t integer_layers() const {
-    return std::ranges::count_if(best_.decisions, [](const Decision& each) { return each.layer && is_integer(each.precision); });
+    return std::ranges::count_if(best_.decisions,
+                                 [](const Decision& each) { return each.layer && is_integer(each.precision); });
   }
 
   /// The layers of each kind, and then ever shorter stretches that take like shares of the time.
@@ -184,7 +187,8 @@ class Tuner {
     const SpeedModel speed(graph, job_.target, measured_sizes(graph, statistics));
     const Choices allowed = choose(graph, job_.target, recipe_.goal, job_.scopes).choices;
     std::vector<NodeId> layers = ordered_nodes(graph);
-    std::erase_if(layers, [&](NodeId id) { return !allowed[id] || !allowed[id]->negotiable() || !layer_of(graph, id); });
+    std::erase_if(layers,
+                  [&](NodeId id) { return !allowed[id] || !allowed[id]->negotiable() || !layer_of(graph, id); });
 
     std::map<std::string, std::vector<std::string>> kinds;
     double total = 0;
@@ -263,9 +267,10 @@ bool tuning_would_pay(double expected_speedup, const Verification& checked) {
 
 void suggest_tuning(double expected_speedup, const Verification& checked, Monitor& monitor) {
   if (!tuning_would_pay(expected_speedup, checked)) return;
-  monitor.note(text("the target's costs promised {:.1f} times float's speed, which this machine does not reach. --tune "
-                    "times the candidates here, and would likely find a faster result",
-                    expected_speedup));
+  monitor.note(
+      text("the target's costs promised {:.1f} times float's speed, which this machine does not reach. --tune "
+           "times the candidates here, and would likely find a faster result",
+           expected_speedup));
 }
 
 }  // namespace octile

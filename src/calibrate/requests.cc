@@ -89,7 +89,8 @@ void add_image_channels(const Graph& graph, std::vector<TapRequest>& requests) {
   const auto slices = [&](Use use) { return graph.node(use.node).is("Slice"); };
   for (TapRequest& request : requests) {
     const Value& value = graph.value(request.value);
-    if (!request.channel_axis && value.rank() == 4U && std::ranges::count_if(value.uses(), slices) > 1) request.channel_axis = 1;
+    if (!request.channel_axis && value.rank() == 4U && std::ranges::count_if(value.uses(), slices) > 1)
+      request.channel_axis = 1;
   }
 }
 

@@ -30,7 +30,8 @@ void write_as_sum(Graph& graph, NodeId id) {
   };
   const float slope = input->scales[0] * node.get("alpha", 0.2F);
   graph.set_input(id, 0, dequantized(node.name() + "_slope", before->input(0), slope, before->input(2)));
-  graph.set_input(id, 1, dequantized(node.name() + "_offset", code("_one", 1), node.get("beta", 0.5F), code("_zero", 0)));
+  graph.set_input(id, 1,
+                  dequantized(node.name() + "_offset", code("_one", 1), node.get("beta", 0.5F), code("_zero", 0)));
   node.op = "Add";
   node.attributes.clear();
 }

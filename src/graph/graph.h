@@ -80,8 +80,9 @@ class Node {
   Attributes attributes;
   std::vector<std::string> origins;  ///< other nodes of the user's model that this one stands for, or came out of
   bool frozen = false;               ///< excluded by the user: nothing may rewrite it
-  bool joins_integers = false;       ///< worth running in integer even if a constant or a small operand must be quantized for it
-  std::string extras;                ///< serialised NodeProto fields that octile only carries along
+  bool joins_integers =
+      false;           ///< worth running in integer even if a constant or a small operand must be quantized for it
+  std::string extras;  ///< serialised NodeProto fields that octile only carries along
 
   const std::string& name() const { return name_; }
   /// An omitted optional input or output is kNone.

@@ -45,7 +45,8 @@ bool reads_only_shape(const Node& node) { return node.is("Shape") || node.is("Si
 
 bool is_one_for_each_channel(const Value& value) {
   return value.shape && value.shape->size() > 2 &&
-         std::all_of(value.shape->begin() + 2, value.shape->end(), [](const Dimension& each) { return each.size == 1; });
+         std::all_of(value.shape->begin() + 2, value.shape->end(),
+                     [](const Dimension& each) { return each.size == 1; });
 }
 
 std::vector<int> gain_inputs(const Graph& graph, const Node& node) {

@@ -235,7 +235,8 @@ void check_speed(const Options& options) {
   }
   if (!options.tune) refuse(options, {"tune_seconds"}, "has no effect without --tune; add that, or leave it out");
   if (options.bake_preprocessing)
-    refuse(options, {"input_shape"}, "conflicts with --bake-preprocessing, which sets the input's shape. Use --image-size");
+    refuse(options, {"input_shape"},
+           "conflicts with --bake-preprocessing, which sets the input's shape. Use --image-size");
 }
 
 void check_resuming(const Options& options) {

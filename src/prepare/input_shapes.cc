@@ -22,7 +22,8 @@ Shape parse_sizes(const std::string& word, std::string sizes) {
   // No tensor of a sample comes near this many elements.
   constexpr double kMostElements = 1e10;
   std::erase_if(sizes, [](char each) { return std::string_view(" []()").find(each) != std::string_view::npos; });
-  std::ranges::replace_if(sizes, [](char each) { return each == 'X' || each == ','; }, 'x');
+  std::ranges::replace_if(
+      sizes, [](char each) { return each == 'X' || each == ','; }, 'x');
   Shape shape;
   double elements = 1;
   for (const auto part : std::views::split(sizes, 'x')) {
@@ -34,7 +35,8 @@ Shape parse_sizes(const std::string& word, std::string sizes) {
   }
   if (shape.empty() || shape[0] == 0)
     fail_input("--input-shape must be NAME=SIZES with every size over 0, such as images=1x3x320x320, not '{}'", word);
-  if (elements > kMostElements) fail_input("--input-shape {} has over {:.0e} elements. Give smaller sizes", word, kMostElements);
+  if (elements > kMostElements)
+    fail_input("--input-shape {} has over {:.0e} elements. Give smaller sizes", word, kMostElements);
   return shape;
 }
 
@@ -57,12 +59,15 @@ InputShapes parse_input_shapes(const Graph& model, std::span<const std::string> 
     const std::size_t equals = word.rfind('=');
     const Value& input = input_named(model, word, equals == std::string::npos ? "" : word.substr(0, equals));
     const Shape shape = parse_sizes(word, word.substr(equals + 1));
-    const auto fits = [](const Dimension& declared, std::int64_t size) { return !declared.known() || declared.size == size; };
+    const auto fits = [](const Dimension& declared, std::int64_t size) {
+      return !declared.known() || declared.size == size;
+    };
     if (input.shape && !std::ranges::equal(*input.shape, shape, fits)) {
       fail_input("--input-shape {} does not fit '{}', which is {}. Only open dimensions can be set", word, input.name(),
                  shape_text(*input.shape));
     }
-    if (input.fixed_shape()) fail_input("--input-shape {} has no effect, since that is its shape already; leave it out", word);
+    if (input.fixed_shape())
+      fail_input("--input-shape {} has no effect, since that is its shape already; leave it out", word);
     if (!shapes.emplace(input.name(), shape).second)
       fail_input("--input-shape names '{}' twice; keep one", input.name());
   }

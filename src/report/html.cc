@@ -20,8 +20,8 @@
 namespace octile {
 namespace {
 
-constexpr std::array kScripts = {"common",  "verdict", "candidates", "samples", "graph", "navigation",
-                                 "details", "depth",   "tables",  "main"};
+constexpr std::array kScripts = {"common",     "verdict", "candidates", "samples", "graph",
+                                 "navigation", "details", "depth",      "tables",  "main"};
 
 Json index_json(std::size_t index) { return index == kNoIndex ? Json() : Json(index); }
 

@@ -56,7 +56,11 @@ Json refinement_json(const RefinementOutcome& step) {
 }
 
 Json candidate_json(const Candidate& each) {
-  return {{"name", each.name}, {"flags", each.flags}, {"speedup", each.speedup}, {"sqnr_db", each.sqnr_db}, {"task", task_json(each.task)}};
+  return {{"name", each.name},
+          {"flags", each.flags},
+          {"speedup", each.speedup},
+          {"sqnr_db", each.sqnr_db},
+          {"task", task_json(each.task)}};
 }
 
 Json stage_json(const StageTime& stage) { return {{"stage", stage.stage}, {"seconds", stage.seconds}}; }
@@ -119,7 +123,7 @@ Json report_json(const Report& report) {
                    {"stages", array_of(report.stages, stage_json)},
                    {"seconds", report.seconds},
                    {"peak_memory", report.peak_memory},
- {"candidates", array_of(report.candidates, candidate_json)}});
+                   {"candidates", array_of(report.candidates, candidate_json)}});
   return json;
 }
 

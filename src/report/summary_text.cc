@@ -62,8 +62,10 @@ void add_candidates(std::string& page, const Report& report) {
   if (report.candidates.empty()) return;
   page += "\nThe choice between speed and fidelity:\n";
   for (const Candidate& each : report.candidates) {
-    const std::string figure = each.task && each.task->samples > 0 ? text(", {} {:.4g}", each.task->metric, each.task->value) : "";
-    page += text("  {:4.2f}x  {:5.1f} dB{}  {}\n", each.speedup, each.sqnr_db, figure, each.flags.empty() ? each.name : each.flags);
+    const std::string figure =
+        each.task && each.task->samples > 0 ? text(", {} {:.4g}", each.task->metric, each.task->value) : "";
+    page += text("  {:4.2f}x  {:5.1f} dB{}  {}\n", each.speedup, each.sqnr_db, figure,
+                 each.flags.empty() ? each.name : each.flags);
   }
 }
 

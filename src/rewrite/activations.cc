@@ -25,9 +25,8 @@ struct Form {
 
   float operator()(float x) const { return times_input ? x * gate(x) : gate(x); }
 };
-constexpr auto kForms =
-    std::to_array<Form>({{"HardSigmoid", hard_sigmoid, true}, {"HardSigmoid", hard_sigmoid, false},
-                         {"Sigmoid", logistic, true}});
+constexpr auto kForms = std::to_array<Form>(
+    {{"HardSigmoid", hard_sigmoid, true}, {"HardSigmoid", hard_sigmoid, false}, {"Sigmoid", logistic, true}});
 constexpr const Form& kHardSwish = kForms[0];
 
 struct Line {
@@ -83,7 +82,8 @@ void respell(Rewriting& model, const Chain& run, const Form& form, Line line) {
   const std::string name = model.graph.node(run.nodes.back()).name(), end = model.graph.value(run.end).name();
   const std::vector<std::string> origins = model.remove(run.nodes);
   const bool plain = line.scale == 1 && line.shift == 0;
-  ValueId last = plain ? run.end : model.value_of_line(end + "_plain", run.end, 1 / line.scale, -line.shift / line.scale);
+  ValueId last =
+      plain ? run.end : model.value_of_line(end + "_plain", run.end, 1 / line.scale, -line.shift / line.scale);
   const ValueId gate = form.times_input ? model.value_of_function(end + "_gate", run.source, form.gate) : last;
   const Attributes slope = form.gate == hard_sigmoid ? Attributes{{"alpha", kSixth}} : Attributes();
   model.add(form.times_input ? name + "/" + form.gate_op : name, form.gate_op, {run.source}, gate, origins, slope);

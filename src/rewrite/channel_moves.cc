@@ -102,10 +102,12 @@ class Follower {
     const Dimensions shape = graph_.value(id).shape.value_or(Dimensions());
     if (channels == 0 || !std::ranges::all_of(shape | std::views::drop(2), [](auto& each) { return each.size > 1; }))
       return std::nullopt;
-    return Planes{{1, shape[1].size}, channels_of(id, 0, channels), Dimensions(shape.begin() + 2, shape.end()), shape[0]};
+    return Planes{
+        {1, shape[1].size}, channels_of(id, 0, channels), Dimensions(shape.begin() + 2, shape.end()), shape[0]};
   }
 
-  std::optional<std::vector<ChannelSource>> concatenated(const Node& node, const Planes& first, std::size_t axis) const {
+  std::optional<std::vector<ChannelSource>> concatenated(const Node& node, const Planes& first,
+                                                         std::size_t axis) const {
     std::vector<Planes> parts;
     for (const ValueId input : node.inputs()) {
       const std::optional<Planes> part = planes_of(input);

@@ -83,8 +83,9 @@ ValueId multiply(Rewriting& model, const Layer& layer) {
   Layer product = layer;
   product.weight_axis = 1;
   const Shape shape = {layer.weight_shape[1], layer.weight_shape[0]};
-  const ValueId weight = graph.add_constant(graph.value(node.input(1)).name() + "_turned",
-                                            Tensor::of(shape, from_rows(product, to_floats(*graph.constant(node.input(1))))));
+  const ValueId weight =
+      graph.add_constant(graph.value(node.input(1)).name() + "_turned",
+                         Tensor::of(shape, from_rows(product, to_floats(*graph.constant(node.input(1))))));
   // Nothing reads the product but its bias, so it is never quantized and needs no statistics.
   const ValueId unbiased = node.input(2) == kNone ? output : graph.add_value_like(output, node.name() + "_product");
   model.add(node.name(), "MatMul", {input, weight}, unbiased, origins);

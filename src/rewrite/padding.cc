@@ -94,7 +94,9 @@ class Padder {
     const std::size_t wanted = (channels + step - 1) / step * step;
     const double growth = static_cast<double>(wanted) / static_cast<double>(channels);
     if (!has_positions(set) || (needs_cut && !depthwise && channels < kLeastToCut)) return 1;
-    const double most = !depthwise ? kMostDenseGrowth : channels % kInputStep == 0 ? kMostBlockedGrowth : kMostDepthwiseGrowth;
+    const double most = !depthwise                   ? kMostDenseGrowth
+                        : channels % kInputStep == 0 ? kMostBlockedGrowth
+                                                     : kMostDepthwiseGrowth;
     return growth <= most ? step : 1;
   }
 

@@ -63,7 +63,11 @@ void record(Rewritten& result, const Graph& prepared, const std::vector<std::str
   for (const NodeId id : live_nodes(prepared)) {
     if (prepared.node(id).frozen) frozen.push_back(prepared.node(id).name());
   }
-  const nlohmann::json all = {{"version", kRecordVersion}, {"made", result.made}, {"spared", spared}, {"frozen", frozen}, {"successors", find_successors(prepared, result.graph)}};
+  const nlohmann::json all = {{"version", kRecordVersion},
+                              {"made", result.made},
+                              {"spared", spared},
+                              {"frozen", frozen},
+                              {"successors", find_successors(prepared, result.graph)}};
   set_metadata(result.graph, kRewritesKey, all.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
 }
 

@@ -34,7 +34,7 @@ struct RewriteRequest {
 Rewritten rewrite(const Graph& prepared, const RewriteRequest& request, Monitor& monitor);
 
 struct RewriteRecord {
-  RewriteRequest request;  ///< that makes the same graph again
+  RewriteRequest request;           ///< that makes the same graph again
   std::vector<std::string> frozen;  ///< the nodes that preparing left alone too
   /// By node: the names of the user's nodes and values that are gone, and that it stands for.
   std::map<std::string, std::vector<std::string>> successors;

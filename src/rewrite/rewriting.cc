@@ -41,7 +41,8 @@ std::optional<Layer> Rewriting::convolution(NodeId id) const {
 Chain Rewriting::functions_after(ValueId source) const {
   return chain_after(graph, source, [&](const Node& node) {
     const Value& result = graph.value(node.output());
-    return is_scalar_function(graph, node) && may_change(result.producer()) && result.rank() == graph.value(source).rank();
+    return is_scalar_function(graph, node) && may_change(result.producer()) &&
+           result.rank() == graph.value(source).rank();
   });
 }
 

@@ -55,7 +55,8 @@ AffineRun affine_run(const Rewriting& model, NodeId first) {
   const Node& start = graph.node(first);
   const ValueId source = start.input(graph.constant(start.input(0)) != nullptr ? 1 : 0);
   const std::size_t channels = channel_count(graph, source);
-  AffineRun run{.source = source, .end = source, .whole = {std::vector<float>(channels, 1), std::vector<float>(channels)}};
+  AffineRun run{
+      .source = source, .end = source, .whole = {std::vector<float>(channels, 1), std::vector<float>(channels)}};
   for (NodeId id = first; channels > 0 && model.may_change(id); id = graph.sole_reader(run.end)) {
     const std::optional<Affine> step = affine_of(graph, graph.node(id), run.end);
     if (!step || channel_count(graph, graph.node(id).output()) != channels) break;
@@ -69,7 +70,9 @@ AffineRun affine_run(const Rewriting& model, NodeId first) {
   return run;
 }
 
-bool is_uniform(const std::vector<float>& numbers) { return std::ranges::count(numbers, numbers[0]) == std::ssize(numbers); }
+bool is_uniform(const std::vector<float>& numbers) {
+  return std::ranges::count(numbers, numbers[0]) == std::ssize(numbers);
+}
 
 /// Elsewhere, as after a norm or on the model's input, unlike scales are what makes the channels' ranges alike.
 bool follows_activation(const Graph& graph, ValueId id) {

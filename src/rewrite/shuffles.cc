@@ -66,7 +66,8 @@ class Unshuffler {
       Reordered& source = sources_[value] = {channel_set(model_, value), ChannelOrder::unchanged(sinks.size())};
       const auto is_source = [&](ValueId id) { return readers.contains(id); };
       if (is_free(source.set) && source.set.entries.empty() && std::ranges::count_if(source.set.values, is_source) == 1)
-        std::ranges::stable_sort(source.order.from, {}, [&by = sinks](std::size_t c) -> auto& { return by[c]; });
+        std::ranges::stable_sort(
+            source.order.from, {}, [&by = sinks](std::size_t c) -> auto& { return by[c]; });
       std::vector<std::size_t>& places = places_[value] = source.order.from;
       for (std::size_t place = 0; place < places.size(); ++place) places[source.order.from[place]] = place;
     }

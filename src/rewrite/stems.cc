@@ -63,7 +63,7 @@ std::vector<Phase> stacked_phases(const Rewriting& model, const Node& concat) {
     starts.insert(phases.emplace_back(*phase).start);
   }
   return phases.size() == 4 && starts.size() == 4 && axis_of(model.graph, concat, 0) == 1 ? phases
-                                                                                           : std::vector<Phase>();
+                                                                                          : std::vector<Phase>();
 }
 
 /// Weights for a stride of 2, or for a stride of 1 on stacked phases.

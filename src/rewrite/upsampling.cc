@@ -37,7 +37,8 @@ void replace(Rewriting& model, const Layer& layer, std::int64_t side) {
   const auto add_like = [&](std::size_t input, Tensor tensor) {
     return graph.add_constant(graph.value(node.input(input)).name() + "_stacked", std::move(tensor));
   };
-  std::vector inputs = {node.input(0), add_like(1, Tensor::of({std::ssize(channels), layer.weight_shape[0], 1, 1}, weights))};
+  std::vector inputs = {node.input(0),
+                        add_like(1, Tensor::of({std::ssize(channels), layer.weight_shape[0], 1, 1}, weights))};
   if (node.input(2) != kNone) inputs.push_back(add_like(2, take(*graph.constant(node.input(2)), 0, channels)));
 
   Dimensions shape = graph.value(node.input(0)).shape.value_or(Dimensions(4));

@@ -133,7 +133,8 @@ SavedPlan read_plan(const std::filesystem::path& path) {
     fail_input("this is no plan. Make one with 'octile quantize --save-plan'");
   const Json version = json.value("version", Json());
   if (!version.is_number()) fail_input("'version' is missing, or is no number. Restore it");
-  if (version != 1 && version != kVersion) fail_input("it has format version {}. Upgrade octile to read it", version.dump());
+  if (version != 1 && version != kVersion)
+    fail_input("it has format version {}. Upgrade octile to read it", version.dump());
   check_keys(json, {"format", "version", "model", "data", "options", "nodes", "ranges"});
   SavedPlan saved{.files = {std::filesystem::absolute(path)}};
   read_data(json, path.parent_path(), saved);

@@ -50,7 +50,8 @@ void list_alternatives(const Draft& draft, std::span<const Lift> lifts, std::siz
     const auto reaches = [&](std::size_t each) { return repairs.score_at(each).sqnr_db >= floor + kMarginDb; };
     count = repairs.fewest(count, reaches);
     if (!reaches(count)) break;
-    evidence.alternatives.push_back({counted(count, "repair"), text("--min-sqnr {}", floor), with_lifts(draft, lifts, count)});
+    evidence.alternatives.push_back(
+        {counted(count, "repair"), text("--min-sqnr {}", floor), with_lifts(draft, lifts, count)});
   }
 }
 

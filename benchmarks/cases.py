@@ -65,6 +65,7 @@ _SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 CASES = {
     "resnet18": Case(_exported("timm", "resnet18.a1_in1k"), _IMAGENET, 300),
     "resnet50": Case(_exported("timm", "resnet50.a1_in1k"), _IMAGENET, 300),
+    "mobilenetv3": Case(_exported("timm", "mobilenetv3_large_100.ra_in1k"), _IMAGENET, 300),
     "vit_base": Case(_exported("image-classifier", "google/vit-base-patch16-224"), _SIGNED, 32, 32),
     "minilm": Case(_downloaded(_MINILM), Text(_MINILM), 512),
     "distilbert_sst2": Case(_exported("text-classifier", _SST2), Text(_MINILM), 512),  # they share BERT's vocabulary

@@ -38,6 +38,9 @@ def _on_openvino(path: str) -> Runner:
     return lambda feed: list(model(feed).to_tuple())
 
 
+LOADERS = {"onnxruntime": _on_onnxruntime, "openvino": _on_openvino}
+
+
 def worst_sqnr(reference: Runner, quantized: Runner, samples: Samples) -> float:
     """An output with another shape, or with NaN, counts as all zeros."""
     sums: dict[int, Any] = {}
@@ -89,7 +92,7 @@ def speedup(reference: Runner, quantized: Runner, feed: Feed) -> float:
 
 
 def main(runtime: str, float_path: str, quantized_path: str, folder: str, output: str) -> None:
-    load = {"onnxruntime": _on_onnxruntime, "openvino": _on_openvino}[runtime]
+    load = LOADERS[runtime]
     reference, quantized, samples = load(float_path), load(quantized_path), Samples(Path(folder))
     before: list[float] = []
     after: list[float] = []

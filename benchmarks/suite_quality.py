@@ -17,7 +17,7 @@ _ON_EACH_RUNTIME = (
 _REFINEMENTS = ("equalisation", "ranges", "rounding", "bias_correction", "repair")
 
 
-def _judged(bench: Bench, suite: str, case: str, runs: Sequence[tuple[str, Tool]]) -> Iterator[Row]:
+def judged(bench: Bench, suite: str, case: str, runs: Sequence[tuple[str, Tool]]) -> Iterator[Row]:
     seen, unseen = bench.split(case, bench.count(case, CASES[case].quality_samples if case in CASES else None))
     data, held_out = bench.folder(seen, len(seen)), bench.folder(unseen, len(unseen))
     for runtime, tool in runs:
@@ -31,7 +31,7 @@ def _judged(bench: Bench, suite: str, case: str, runs: Sequence[tuple[str, Tool]
 
 def quality(bench: Bench) -> Iterator[Row]:
     for case in bench.cases("resnet18", "resnet50", "vit_base", "minilm", "distilbert_sst2"):
-        yield from _judged(bench, "quality", case, _ON_EACH_RUNTIME)
+        yield from judged(bench, "quality", case, _ON_EACH_RUNTIME)
 
 
 def weights(bench: Bench) -> Iterator[Row]:
@@ -44,7 +44,7 @@ def weights(bench: Bench) -> Iterator[Row]:
         Tool("ort-dynamic"),
     ]
     for case in bench.cases("smollm2", "distilbert_sst2"):
-        yield from _judged(bench, "weights", case, [("onnxruntime", tool) for tool in tools])
+        yield from judged(bench, "weights", case, [("onnxruntime", tool) for tool in tools])
 
 
 def refinements(bench: Bench) -> Iterator[Row]:
@@ -55,7 +55,7 @@ def refinements(bench: Bench) -> Iterator[Row]:
     ]
     for case in bench.cases("resnet18", "minilm", "distilbert_sst2"):
         default = None
-        for row in _judged(bench, "refinements", case, [("onnxruntime", tool) for tool in tools]):
+        for row in judged(bench, "refinements", case, [("onnxruntime", tool) for tool in tools]):
             if row["tool"] == _DEFAULT.name:
                 default = row.get("sqnr_db")
             elif default is not None and "sqnr_db" in row:

@@ -17,6 +17,8 @@ _COLUMNS = {
     "runtime": ("Runtime", "{}"),
     "samples": ("Samples", "{}"),
     "tool": ("Tool", "{}"),
+    "rewrite": ("Rewrite", "`{}`"),
+    "gain": ("Speed with it over without", "{:.2f}×"),
     "seconds": ("Time", "{:,.1f} s"),
     "time_ratio": ("Over inference", "{:.2f}×"),
     "peak_mb": ("Peak memory", "{:,.0f} MB"),

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numbers>
 
 #include "rewrite/rewrites.h"
 
@@ -16,6 +17,8 @@ constexpr float kSixth = 1.0F / 6;
 
 float hard_sigmoid(float x) { return std::clamp((x * kSixth) + 0.5F, 0.0F, 1.0F); }
 float logistic(float x) { return 1 / (1 + std::exp(-x)); }
+float scaled_erf(float x) { return std::erf(x / std::numbers::sqrt2_v<float>); }
+float normal_cdf(float x) { return (1 + scaled_erf(x)) / 2; }
 
 /// An activation that is a gate, or the input times a gate.
 struct Form {
@@ -28,6 +31,7 @@ struct Form {
 constexpr auto kForms = std::to_array<Form>(
     {{"HardSigmoid", hard_sigmoid, true}, {"HardSigmoid", hard_sigmoid, false}, {"Sigmoid", logistic, true}});
 constexpr const Form& kHardSwish = kForms[0];
+constexpr Form kGelu = {"Erf", normal_cdf, true};
 
 struct Line {
   float scale = 1, shift = 0;
@@ -112,6 +116,35 @@ bool simplify_after(Rewriting& model, ValueId source) {
   return false;
 }
 
+/// Runtimes fuse a GELU that divides by the root of 2, and multiplies by 1 + erf before it halves.
+bool is_fused_gelu(const Graph& graph, const Chain& run) {
+  const auto erf = std::ranges::find_if(run.nodes, [&](NodeId id) { return graph.node(id).is("Erf"); });
+  if (erf == run.nodes.end()) return true;
+  const Node* before = graph.producer(graph.node(*erf).input(0));
+  const NodeId sum = graph.sole_reader(graph.node(*erf).output());
+  const NodeId product = sum != kNone ? graph.sole_reader(graph.node(sum).output()) : kNone;
+  const auto is_constant = [&](ValueId id) { return graph.constant(id) != nullptr; };
+  return before->is("Div") && product != kNone && std::ranges::none_of(graph.node(product).inputs(), is_constant);
+}
+
+bool respell_gelu(Rewriting& model, ValueId source) {
+  const std::optional<Chain> run = run_of(model, source, kGelu);
+  if (!run || is_fused_gelu(model.graph, *run)) return false;
+  const std::string name = model.graph.node(run->nodes.back()).name(), end = model.graph.value(run->end).name();
+  const std::vector<std::string> origins = model.remove(run->nodes);
+  constexpr float kRoot = std::numbers::sqrt2_v<float>;
+  const ValueId scaled = model.value_of_line(end + "_scaled", source, 1 / kRoot, 0);
+  const ValueId erf = model.value_of_function(end + "_erf", source, scaled_erf);
+  const ValueId gate = model.value_of_line(end + "_gate", erf, 1, 1);
+  const ValueId product = model.value_of_line(end + "_product", run->end, 2, 0);
+  model.add(name + "/Div", "Div", {source, add_scalar(model, name + "_root", kRoot)}, scaled, origins);
+  model.add(name + "/Erf", "Erf", {scaled}, erf, origins);
+  model.add(name + "/Add", "Add", {erf, add_scalar(model, name + "_one", 1)}, gate, origins);
+  model.add(name + "/Mul", "Mul", {source, gate}, product, origins);
+  model.add(name, "Mul", {product, add_scalar(model, name + "_half", 0.5F)}, run->end, origins);
+  return true;
+}
+
 /// Before opset 14 there is no HardSwish, and runtimes look for x * Clip(x + 3, 0, 6) / 6.
 void spell_hard_swish(Rewriting& model, const Chain& run) {
   constexpr std::int64_t kOpsetOfHardSwish = 14;
@@ -141,7 +174,7 @@ bool for_each_result(Rewriting& model, const std::function<bool(ValueId)>& chang
 }  // namespace
 
 bool simplify_activations(Rewriting& model) {
-  return for_each_result(model, [&](ValueId source) { return simplify_after(model, source); });
+  return for_each_result(model, [&](ValueId source) { return simplify_after(model, source) || respell_gelu(model, source); });
 }
 
 bool use_hard_swish(Rewriting& model) {

@@ -80,6 +80,19 @@ bool follows_activation(const Graph& graph, ValueId id) {
   return maker != nullptr && (maker->is("PRelu") || (is_scalar_function(graph, *maker) && !maker->is("Div")));
 }
 
+/// Whether the value is x * (1 + erf) or x * (1 + tanh). Runtimes fuse a GELU only with the half that follows.
+bool is_doubled_gelu(const Graph& graph, ValueId id) {
+  const auto is_made_by = [&](ValueId value, std::string_view op, const auto& accepts_an_input) {
+    const Node* maker = graph.producer(value);
+    return maker != nullptr && maker->is(op) && std::ranges::any_of(maker->inputs(), accepts_an_input);
+  };
+  const auto is_curve = [&](ValueId value) {
+    const Node* maker = graph.producer(value);
+    return maker != nullptr && (maker->is("Erf") || maker->is("Tanh"));
+  };
+  return is_made_by(id, "Mul", [&](ValueId gate) { return is_made_by(gate, "Add", is_curve); });
+}
+
 void fold_into(Graph& graph, const Layer& layer, const Affine& affine) {
   const Node& node = graph.node(layer.node);
   std::vector<float> weights = to_floats(*graph.constant(node.input(1)));
@@ -105,8 +118,10 @@ bool fold_run(Rewriting& model, const AffineRun& run) {
   Graph& graph = model.graph;
   Affine folded = run.whole;
   const auto is_usable = [](float scale) { return std::abs(scale) > kLeastScale && std::abs(scale) < kMostScale; };
-  if (run.nodes.empty() || graph.value(run.end).is_output() || !std::ranges::all_of(folded.scales, is_usable))
+  if (run.nodes.empty() || graph.value(run.end).is_output() || !std::ranges::all_of(folded.scales, is_usable) ||
+      is_doubled_gelu(graph, run.source)) {
     return false;
+  }
   std::vector<Layer> readers;
   for (const Use use : graph.value(run.end).uses()) {
     const std::optional<Layer> layer = model.convolution(use.node);

@@ -3,14 +3,11 @@
 #include <algorithm>
 #include <vector>
 
-#include "verify/laps.h"
-
 namespace octile {
 
-double duel(const LoadedModel& holder, const LoadedModel& challenger, const Sample& sample, const Monitor& monitor) {
+double duel(const LoadedModel& holder, const LoadedModel& challenger, const Sample& sample, const Monitor& monitor, const Clocks& clocks) {
   constexpr std::size_t kFewestLaps = 3, kMostLaps = 400;
   constexpr double kSeconds = 0.8, kSecondsIfClear = 0.1, kClear = 1.08;
-  const Clocks clocks = system_clocks();
   const auto seconds_of = [&](const LoadedModel& model) {
     const double start = clocks.now().wall;
     model.feed(sample);

@@ -45,7 +45,7 @@ def test_plans_and_comparisons_keep_the_shape(command, tmp_path, words):
     command(*words, "--input-shape", "image=1x3x12x20", "--save-plan", "plan.json")
     command("apply", "net.onnx", "plan.json", "-o", "again.onnx")
     assert (tmp_path / "again.onnx").read_bytes() == (tmp_path / "q.onnx").read_bytes()
-    assert all(each["sqnr_db"] > 25 for each in command.json("compare", "net.onnx", "q.onnx", "--data", "data")["layers"])
+    assert all(each["accumulated_db"] > 25 for each in command.json("compare", "net.onnx", "q.onnx", "--data", "data")["layers"])
 
 
 def test_python_takes_a_mapping():

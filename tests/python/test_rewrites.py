@@ -15,11 +15,13 @@ import octile
 
 pytestmark = pytest.mark.filterwarnings("ignore::octile.OctileWarning")
 
+LAYERS = ("Conv", "ConvTranspose", "MatMul")
 ALL = "activations scales hardswish pools gates shuffles splits focus stems upsampling heads pointwise padding".split()
 
 # The model and its rewrites, then how many nodes of some operators are left.
 CASES = {
     "spelled hard-swish": (nets.scaled_hard_swish(), "activations", {"Clip": 0, "Div": 0, "HardSigmoid": 1}),
+    "GELU": (nets.gelu(as_pytorch=False), "activations", {"Div": 1, "Mul": 2}),
     "scale and shift": (nets.scaled_hard_swish(), "activations scales", {"Mul": 1, "Add": 0}),
     "shift before padding": (nets.scaled_hard_swish(kernel=3), "activations scales", {"Mul": 1, "Add": 1}),
     "scale by channel": (nets.normalised_after_relu(), "scales", {"Mul": 0}),
@@ -55,9 +57,9 @@ def made(model):
 
 def in_float(model, rewrites, **options):
     """The rewritten model, with no layer quantized."""
-    layers = octile.Override(octile.OpType("Conv", "ConvTranspose", "MatMul"), precision="float")
+    layers = [octile.Override(octile.OpType(node.op_type), precision="float") for node in checks.nodes_of(model, *LAYERS)]
     feeds = builders.samples(model, 2)
-    return checks.quantize(model, feeds, rewrites=rewrites, overrides=[layers], no_verify=True, **options).to_onnx()
+    return checks.quantize(model, feeds, rewrites=rewrites, overrides=layers, no_verify=True, **options).to_onnx()
 
 
 def widths(model):
@@ -101,6 +103,8 @@ def test_all_rewrites_together_are_exact_and_can_be_refined(name):
     ("model", "rewrite"),
     [
         (nets.scaled_hard_swish(top=5.99), "activations"),
+        (nets.gelu(as_pytorch=True), "activations"),
+        (nets.gelu(as_pytorch=True), "scales"),
         (nets.cross_stage(half=15), "splits"),
         (nets.focus(((0, 0), (0, 0), (0, 1), (1, 1))), "focus"),
         (nets.stem(4, (1, 1, 1, 1)), "stems"),
@@ -140,11 +144,9 @@ def test_onnx_runtime_computes_the_gates_in_integer():
     assert (found["QuantizeLinear"], found["DequantizeLinear"]) == (1, 1)
 
 
-def test_onnx_runtime_still_fuses_a_gelu_after_an_integer_layer():
-    net = nets.Net()
-    x = net.layer(net.image, 3, 32, 3)
-    gate = net.node("Add", net.node("Erf", net.node("Div", x, net.number(2**0.5))), net.number(1))
-    model = net.model(net.layer(net.node("Mul", net.node("Mul", x, gate), net.number(0.5)), 32, 32))
+@pytest.mark.parametrize("as_pytorch", [True, False])
+def test_onnx_runtime_fuses_a_gelu_after_an_integer_layer(as_pytorch):
+    model = nets.gelu(as_pytorch)
     running = checks.optimised(checks.quantize(model, builders.samples(model, 4)).to_onnx())
     assert [len(checks.nodes_of(running, op)) for op in ("QLinearConv", "Gelu", "Erf")] == [2, 1, 0]
 
@@ -186,7 +188,7 @@ def test_inspect_and_compare_know_the_original_names(command, tmp_path, model, n
     assert "int8" in command("inspect", "q.onnx", "--at", name).stdout
     layers = command.json("compare", "net.onnx", "q.onnx", "--data", "data")["layers"]
     assert len(layers) >= len(checks.nodes_of(model, "Conv"))
-    assert all(each["sqnr_db"] > 20 for each in layers)
+    assert all(each["accumulated_db"] > 20 for each in layers)
 
 
 @pytest.mark.parametrize("target", ["onnxruntime", "openvino"])

@@ -7,7 +7,9 @@
 #include <algorithm>
 #include <functional>
 
+#include "api/tune.h"
 #include "support/models.h"
+#include "verify/duel.h"
 
 namespace octile {
 namespace {
@@ -90,6 +92,29 @@ TEST_F(Timed, AQuietMachineGivesTheTrueTimesWithinItsAllowance) {
   EXPECT_EQ(found.timing->rounds, 5);
   EXPECT_EQ(found.timing->inputs, "1x3x8x8");
   EXPECT_LT(machine_.wall, 0.43);
+}
+
+TEST_F(Timed, ADuelResistsADriftingSpeedAndEndsEarlyWhenItIsClear) {
+  const auto gain_of = [this](double share) {
+    const double start = machine_.wall;
+    const FakeModel holder(machine_, [=](double at) { return 10 + (10 * (at - start)); });
+    const FakeModel challenger(machine_, [=](double at) { return share * (10 + (10 * (at - start))); });
+    return duel(holder, challenger, {}, monitor_, {[this] { return Lap{machine_.wall}; }});
+  };
+  EXPECT_NEAR(gain_of(0.5), 2, 0.03);
+  EXPECT_LT(machine_.wall, 0.15);
+  EXPECT_NEAR(gain_of(1 / 1.05), 1.05, 0.015);
+  EXPECT_GT(machine_.wall, 0.9);
+}
+
+TEST_F(Timed, TuningIsSuggestedWhereTheCostsPromisedMuchMore) {
+  const Verification twice = race(model(steady(10)), model(steady(5)));
+  EXPECT_FALSE(tuning_would_pay(3.3, twice));
+  EXPECT_TRUE(tuning_would_pay(3.4, twice));
+  const Verification level = race(model(steady(10)), model(steady(10)));
+  EXPECT_FALSE(tuning_would_pay(1.15, level));
+  EXPECT_TRUE(tuning_would_pay(1.25, level));
+  EXPECT_FALSE(tuning_would_pay(3, race(model(steady(0.9)), model(steady(0.9)))));
 }
 
 TEST_F(Timed, AColdStartAndOneStallChangeNothing) {

@@ -106,7 +106,9 @@ class Bench:
             command += ["--data", data, "--samples", "all"] if tool.takes_data else []
         return self.measure(f"{label} {case} {tool.name}", command), output
 
-    def judge(self, label: str, runtime: str, case: str, quantized: Path, held_out: Path, reference: Path | None = None) -> Row:
+    def judge(
+        self, label: str, runtime: str, case: str, quantized: Path, held_out: Path, reference: Path | None = None
+    ) -> Row:
         """Against the float model, unless another reference is given."""
         model, verdict = reference or self.model(case), self.scratch / "verdict.json"
         command: list[str | Path] = [sys.executable, HERE / "judge.py", runtime, model, quantized, held_out, verdict]

@@ -13,6 +13,7 @@ from onnx import helper, numpy_helper
 _CHANNEL_STEP = 16
 _MOST_TAPS = 25
 
+_STEM_OUTPUTS = 32
 _SHAPES = ((32, 8), (32, 64), (64, 32), (128, 20), (256, 10))  # channels and side
 
 
@@ -34,7 +35,9 @@ class Chain:
 
     def add(self, op: str, *more_inputs: str, attributes: dict[str, int | list[int]] | None = None) -> None:
         output = f"value{len(self._nodes)}"
-        self._nodes.append(helper.make_node(op, [self.end, *more_inputs], [output], None, None, None, **attributes or {}))
+        self._nodes.append(
+            helper.make_node(op, [self.end, *more_inputs], [output], None, None, None, **attributes or {})
+        )
         self.end = output
 
     def convolve(self, kernel: int = 1, groups: int = 1) -> None:
@@ -58,6 +61,7 @@ class Probe:
     grow: Callable[[Chain, int], None]
     products: float = 0
     taps: float = 0
+    outputs: float | None = None  # by default, as many as inputs
 
     def model(self, length: int) -> onnx.ModelProto:
         chain = Chain(self.shape)
@@ -66,14 +70,16 @@ class Probe:
 
     def terms(self) -> tuple[float, float, float, float]:
         """What a target's four costs are multiplied by."""
-        return 1, self.products, self.taps, math.prod(self.shape)
+        return 1, self.products, self.taps, self.outputs or math.prod(self.shape)
 
 
 def _padded(channels: int) -> int:
     return math.ceil(channels / _CHANNEL_STEP) * _CHANNEL_STEP
 
 
-def _convolutions(kernels: tuple[int, ...], shapes: tuple[tuple[int, int], ...], depthwise: bool = False) -> list[Probe]:
+def _convolutions(
+    kernels: tuple[int, ...], shapes: tuple[tuple[int, int], ...], depthwise: bool = False
+) -> list[Probe]:
     def probe(kernel: int, channels: int, side: int) -> Probe:
         def grow(chain: Chain, length: int) -> None:
             for _ in range(length):
@@ -84,6 +90,19 @@ def _convolutions(kernels: tuple[int, ...], shapes: tuple[tuple[int, int], ...],
         return Probe((1, channels, side, side), grow, products, side**2 * min(kernel**2, _MOST_TAPS))
 
     return [probe(kernel, *shape) for kernel in kernels for shape in shapes]
+
+
+def _stem(kernel: int, channels: int, side: int) -> Probe:
+    """Few inputs and many outputs, of which the next layer takes a few again."""
+
+    def grow(chain: Chain, length: int) -> None:
+        for _ in range(length):
+            weight = chain.weight(_STEM_OUTPUTS, channels, kernel, kernel)
+            chain.add("Conv", weight, attributes={"pads": [kernel // 2] * 4})
+            chain.add("Slice", *(chain.constant([each]) for each in (0, channels, 1)))
+
+    taps, outputs = side**2 * kernel**2, side**2 * _STEM_OUTPUTS
+    return Probe((1, channels, side, side), grow, taps * channels * _STEM_OUTPUTS, taps, outputs)
 
 
 def _matrix_product(rows: int, features: int) -> Probe:
@@ -140,7 +159,7 @@ _UNALIGNED = ((24, 8), (24, 56), (58, 28), (116, 14), (232, 7))
 
 LAYERS = {
     "Conv": _convolutions((3,), _SHAPES),
-    "Conv.narrow": _convolutions((3, 5), ((4, 8), (4, 96), (8, 64), (12, 48))),
+    "Conv.narrow": [_stem(kernel, *shape) for kernel in (3, 5) for shape in ((4, 8), (4, 96), (8, 64), (12, 64))],
     "Conv.unaligned": _convolutions((3,), _UNALIGNED),
     "Conv.pointwise": _convolutions((1,), _SHAPES),
     "Conv.pointwise.unaligned": _convolutions((1,), _UNALIGNED),

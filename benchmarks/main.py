@@ -20,7 +20,9 @@ from suite_memory import memory
 from suite_quality import quality, refinements, weights
 from suite_speed import rewrites, speed
 
-SUITES = {suite.__name__: suite for suite in (cost, scaling, memory, quality, refinements, speed, rewrites, weights, compat)}
+SUITES = {
+    suite.__name__: suite for suite in (cost, scaling, memory, quality, refinements, speed, rewrites, weights, compat)
+}
 
 
 def _named_path(word: str) -> tuple[str, Path]:

@@ -174,7 +174,8 @@ bool for_each_result(Rewriting& model, const std::function<bool(ValueId)>& chang
 }  // namespace
 
 bool simplify_activations(Rewriting& model) {
-  return for_each_result(model, [&](ValueId source) { return simplify_after(model, source) || respell_gelu(model, source); });
+  return for_each_result(model,
+                         [&](ValueId source) { return simplify_after(model, source) || respell_gelu(model, source); });
 }
 
 bool use_hard_swish(Rewriting& model) {

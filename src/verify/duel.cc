@@ -5,7 +5,8 @@
 
 namespace octile {
 
-double duel(const LoadedModel& holder, const LoadedModel& challenger, const Sample& sample, const Monitor& monitor, const Clocks& clocks) {
+double duel(const LoadedModel& holder, const LoadedModel& challenger, const Sample& sample, const Monitor& monitor,
+            const Clocks& clocks) {
   constexpr std::size_t kFewestLaps = 3, kMostLaps = 400;
   constexpr double kSeconds = 0.8, kSecondsIfClear = 0.1, kClear = 1.08;
   const auto seconds_of = [&](const LoadedModel& model) {

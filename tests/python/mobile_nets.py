@@ -56,13 +56,21 @@ def gelu(as_pytorch):
     x = net.layer(net.image, 3, 32, 3)
     scaled = net.node("Div", x, net.number(2**0.5)) if as_pytorch else net.node("Mul", x, net.number(0.5**0.5))
     gate, half = net.node("Add", net.node("Erf", scaled), net.number(1)), net.number(0.5)
-    x = net.node("Mul", net.node("Mul", x, gate), half) if as_pytorch else net.node("Mul", x, net.node("Mul", gate, half))
+    x = (
+        net.node("Mul", net.node("Mul", x, gate), half)
+        if as_pytorch
+        else net.node("Mul", x, net.node("Mul", gate, half))
+    )
     return net.model(net.layer(x, 32, 32))
 
 
 def normalised_after_relu():
     net = Net()
-    x = net.node("Mul", net.relu_layer(net.image, 3, 32, 3), net.constant(np.linspace(-1, 2, 32, dtype=np.float32)[:, None, None]))
+    x = net.node(
+        "Mul",
+        net.relu_layer(net.image, 3, 32, 3),
+        net.constant(np.linspace(-1, 2, 32, dtype=np.float32)[:, None, None]),
+    )
     return net.model(net.layer(x, 32, 32, 3, groups=4))
 
 

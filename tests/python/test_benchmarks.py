@@ -7,6 +7,7 @@ import sys
 from xml.etree import ElementTree
 
 import builders
+import mobile_nets
 import pytest
 from example_runs import EXAMPLES, save_photos
 
@@ -61,3 +62,21 @@ def test_the_memory_suite_finds_the_least_limit(run, command, conv_model, conv_d
     assert row["peak_mb"] <= row["limit_mb"]
     words = ["quantize", conv_model, "--data", conv_data, "--mode", "static", "--max-memory"]
     assert "needs about" in command.error(*words, f"{row['limit_mb'] - 1}MB", code=3)
+
+
+def test_each_rewrite_is_timed_against_its_absence(run, tmp_path):
+    model = mobile_nets.shufflenet()
+    builders.save(model, tmp_path / "shuffled.onnx")
+    builders.save_samples(builders.samples(model, 2), tmp_path / "shuffled")
+    rows = run("rewrites", "--model", "toy=shuffled.onnx", "--samples", "toy=shuffled", "--tool", "* shuffles *")
+    assert [(row["runtime"], row["rewrite"]) for row in rows] == [("onnxruntime", "shuffles"), ("openvino", "shuffles")]
+    assert all(row["gain"] > 0 for row in rows)
+
+
+def test_fitted_costs_make_a_target_file(command, program, conv_model, conv_data, tmp_path):
+    words = [sys.executable, EXAMPLES.parent / "benchmarks/fit_costs.py", "onnxruntime", "mine.json"]
+    words += ["--only", "Conv.pointwise", "--seconds", "0.01"]
+    subprocess.run(words, cwd=tmp_path, env=os.environ | {"OCTILE": program}, check=True)
+    costs = json.loads((tmp_path / "mine.json").read_text())["costs"]["Conv.pointwise"]
+    assert all(len(each) == 4 and min(each) >= 0 and max(each) > 0 for each in costs.values())
+    assert command.json("quantize", conv_model, "--data", conv_data, "--target", "mine.json")["sqnr_db"] > 25

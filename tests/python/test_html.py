@@ -309,3 +309,17 @@ def test_a_saved_plan_gives_the_same_model(command, conv_model, conv_data, awkwa
     awkward.save_html(tmp_path / "report.html")
     assert (tmp_path / "other.json.data").exists()
     assert (tmp_path / "report.html").read_bytes() == awkward.html().encode()
+
+
+def test_candidates_are_plotted_with_their_flags(show, awkward):
+    model = builders.conv_net(layers=8, channels=64)
+    result = octile.quantize(model, builders.samples(model, 24), effort="thorough")
+    page, candidates = show(result.html()), result.report.candidates
+    points = page.locator("#choice-plot circle")
+    assert points.count() == len(candidates) > 1
+    assert page.locator("#choice-plot .chosen").count() == 1
+    labels = page.locator("#choice-plot text").all_text_contents()
+    assert all(each.flags in labels for each in candidates if each.flags)
+    across = [float(each.get_attribute("cx")) for each in points.all()]
+    assert across == sorted(across, reverse=True)  # the fastest comes first
+    expect(show(awkward.html()).locator("#choice")).to_be_hidden()

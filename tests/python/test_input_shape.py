@@ -32,7 +32,9 @@ def words(tmp_path):
     return ["quantize", "net.onnx", "--data", "data", "--quantize-all", "-o", "q.onnx"]
 
 
-@pytest.mark.parametrize("shape", ["image=1x3x12x20", "1x3x12x20", "image=1,3,12,20", "image=[1, 3, 12, 20]", "1X3X12X20"])
+@pytest.mark.parametrize(
+    "shape", ["image=1x3x12x20", "1x3x12x20", "image=1,3,12,20", "image=[1, 3, 12, 20]", "1X3X12X20"]
+)
 def test_the_result_has_fixed_sizes_and_computes_none(command, tmp_path, words, shape):
     command(*words, "--input-shape", shape)
     result = onnx.load(tmp_path / "q.onnx")
@@ -45,7 +47,10 @@ def test_plans_and_comparisons_keep_the_shape(command, tmp_path, words):
     command(*words, "--input-shape", "image=1x3x12x20", "--save-plan", "plan.json")
     command("apply", "net.onnx", "plan.json", "-o", "again.onnx")
     assert (tmp_path / "again.onnx").read_bytes() == (tmp_path / "q.onnx").read_bytes()
-    assert all(each["accumulated_db"] > 25 for each in command.json("compare", "net.onnx", "q.onnx", "--data", "data")["layers"])
+    assert all(
+        each["accumulated_db"] > 25
+        for each in command.json("compare", "net.onnx", "q.onnx", "--data", "data")["layers"]
+    )
 
 
 def test_python_takes_a_mapping():
@@ -55,7 +60,9 @@ def test_python_takes_a_mapping():
 
 def test_inputs_that_share_a_dimension_get_it_too():
     builder = builders.Builder()
-    model = builder.model(builder.dense(builder.node("Add", *(builder.input(name, ["rows", 32]) for name in "ab")), 32, 32))
+    model = builder.model(
+        builder.dense(builder.node("Add", *(builder.input(name, ["rows", 32]) for name in "ab")), 32, 32)
+    )
     result = octile.quantize(model, mode="weights8", input_shape={"a": (5, 32)}, no_verify=True).to_onnx()
     assert [shape_of(each) for each in result.graph.input] == [[5, 32], [5, 32]]
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import builders
 import checks
 import numpy as np
+import onnx
 import pytest
 from random_graphs import random_case
 
@@ -133,7 +134,7 @@ def test_a_float_layer_becomes_integer_once_its_ranges_are_given(tmp_path):
         ({"ranges": {"relu0_out": [0, 1e300]}}, "two finite numbers"),
         ({"ranges": {"conv0_out": [0, 1]}}, "'conv0_out' has no effect"),
         ({"options": {"target": "npu"}}, "'options' was changed"),
-        ({"version": 2}, "version 2"),
+        ({"version": 3}, "version 3"),
         ({"format": "other"}, "no plan"),
         ({"range": {}}, "no entry 'range'"),
         ({"data": {"file": "gone.data"}}, "is missing"),
@@ -182,6 +183,14 @@ def test_version_1_stays_readable(tmp_path):
     result = octile.apply(tmp_path / "plan-v1.onnx", tmp_path / "plan-v1.json")
     assert [each.precision for each in result.plan.decisions if each.layer] == ["int8", "float"]
     assert result.plan.quantizer_at("relu0_out").scales[0] == pytest.approx(6 / 255)
+
+
+def test_version_2_stays_readable_with_its_rewrites():
+    result = octile.apply(DATA / "plan-v2.onnx", DATA / "plan-v2.json").to_onnx()
+    weights = [each.shape for each in checks.constants_of(result).values() if each.ndim == 4]
+    assert sorted(weights) == [(4, 8, 1, 1), (8, 3, 3, 3)]  # 6 channels were padded to 8
+    model = onnx.load(DATA / "plan-v2.onnx")
+    assert checks.worst_db(model, result, builders.samples(model, 2)) > 25
 
 
 @pytest.mark.parametrize("target", ["onnxruntime", "openvino"])

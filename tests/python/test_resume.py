@@ -5,6 +5,7 @@ import signal
 import time
 
 import builders
+import mobile_nets
 import numpy as np
 import pytest
 from harness import Command
@@ -15,22 +16,25 @@ WORDS = ["quantize", "net.onnx", "--data", "stack.npy", "--effort", "quick", "--
 pytestmark = pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="needs POSIX signals")
 
 
-@pytest.fixture(scope="module")
-def killed(program, tmp_path_factory):
-    """A folder with the checkpoint of a killed run."""
-    folder = tmp_path_factory.mktemp("killed")
-    builders.save(builders.conv_net(layers=4, channels=64, side=32), folder / "net.onnx")
-    np.save(folder / "stack.npy", np.random.default_rng(0).standard_normal((COUNT, 3, 32, 32), np.float32))
-    checkpoint = folder / "net.int8.onnx.checkpoint"
-    with Command(program, folder).start(*WORDS, "--quiet", "--threads", 1) as process:
+def kill_after_a_checkpoint(command, model, *more_words):
+    builders.save(model, command.folder / "net.onnx")
+    np.save(command.folder / "stack.npy", np.random.default_rng(0).standard_normal((COUNT, 3, 32, 32), np.float32))
+    with command.start(*WORDS, *more_words, "--quiet", "--threads", 1) as process:
         # Checkpoints go by the clock, so the run is held up most of the time.
-        while not checkpoint.exists():
+        while not (command.folder / "net.int8.onnx.checkpoint").exists():
             assert process.poll() is None, "it ended before its first checkpoint"
             process.send_signal(signal.SIGSTOP)
             time.sleep(0.06)
             process.send_signal(signal.SIGCONT)
             time.sleep(0.002)
         process.kill()
+
+
+@pytest.fixture(scope="module")
+def killed(program, tmp_path_factory):
+    """A folder with the checkpoint of a killed run."""
+    folder = tmp_path_factory.mktemp("killed")
+    kill_after_a_checkpoint(Command(program, folder), builders.conv_net(layers=4, channels=64, side=32))
     return folder
 
 
@@ -67,3 +71,10 @@ def test_a_damaged_checkpoint_is_refused(command, folder):
     checkpoint = folder / "net.int8.onnx.checkpoint"
     checkpoint.write_bytes(checkpoint.read_bytes()[:-100])
     assert checkpoint.name in command.error(*WORDS, "--resume")
+
+
+def test_a_checkpoint_from_before_the_rewrites_is_resumed_without_them(command):
+    kill_after_a_checkpoint(command, mobile_nets.shufflenet(blocks=6, side=32), "--rewrites", "none")
+    notes = command.json(*WORDS, "--resume", "--no-verify")["notes"]
+    assert any(each.startswith("resumed after") for each in notes)
+    assert any("made without rewrites" in each for each in notes)

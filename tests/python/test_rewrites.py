@@ -6,10 +6,10 @@ from collections import Counter
 import builders
 import checks
 import mobile_nets as nets
-import numpy as np
 import onnx
 import openvino
 import pytest
+from harness import ROOT
 
 import octile
 
@@ -57,7 +57,9 @@ def made(model):
 
 def in_float(model, rewrites, **options):
     """The rewritten model, with no layer quantized."""
-    layers = [octile.Override(octile.OpType(node.op_type), precision="float") for node in checks.nodes_of(model, *LAYERS)]
+    layers = [
+        octile.Override(octile.OpType(node.op_type), precision="float") for node in checks.nodes_of(model, *LAYERS)
+    ]
     feeds = builders.samples(model, 2)
     return checks.quantize(model, feeds, rewrites=rewrites, overrides=layers, no_verify=True, **options).to_onnx()
 
@@ -85,7 +87,9 @@ def test_a_rewritten_model_quantizes_as_well_as_it_did(name, target):
     """The statistics are those of the model as it came, so this fails where they are carried over wrongly."""
     model, rewrites, _ = CASES[name]
     feeds = builders.samples(model, 8)
-    plain, result = (checks.quantize(model, feeds, rewrites=each, target=target) for each in (["none"], rewrites.split()))
+    plain, result = (
+        checks.quantize(model, feeds, rewrites=each, target=target) for each in (["none"], rewrites.split())
+    )
     assert checks.worst_db(model, result.to_onnx(), feeds) > checks.worst_db(model, plain.to_onnx(), feeds) - 4
     assert result.report.verification.sqnr_db > plain.report.verification.sqnr_db - 4
     assert octile.inspect(result).violations == []
@@ -205,14 +209,22 @@ def test_one_statistics_file_serves_every_choice_of_rewrites(command, tmp_path):
     builders.save_samples(feeds, tmp_path / "data")
     command("calibrate", "net.onnx", "--data", "data", "-o", "net.stats")
     for rewrites in ("none", "shuffles,padding"):
-        command("quantize", "net.onnx", "--stats", "net.stats", "--quantize-all", "--rewrites", rewrites, "-o", "q.onnx")
+        command(
+            "quantize", "net.onnx", "--stats", "net.stats", "--quantize-all", "--rewrites", rewrites, "-o", "q.onnx"
+        )
         assert builders.sqnr(tmp_path / "net.onnx", tmp_path / "q.onnx", feeds) > 24
 
 
-def test_a_target_file_lists_its_own_rewrites(tmp_path):
+@pytest.mark.parametrize(("version", "rewrites"), [(1, []), (2, ["shuffles"])])
+def test_target_files_of_each_version_are_read(version, rewrites):
+    model, target = nets.shufflenet(), ROOT / f"tests/data/target-v{version}.json"
+    result = checks.quantize(model, builders.samples(model, 2), target=target).to_onnx()
+    assert made(result) == rewrites
+    assert max(each.max() for each in checks.constants_of(result).values() if each.ndim == 4) == 100
+
+
+def test_a_target_file_with_an_unknown_rewrite_is_refused(tmp_path):
     model, target = nets.shufflenet(), tmp_path / "target.json"
-    target.write_text(json.dumps({"name": "mine", "based_on": "npu", "version": 2, "rewrites": ["shuffles"]}))
-    assert made(checks.quantize(model, builders.samples(model, 2), target=target).to_onnx()) == ["shuffles"]
     target.write_text(json.dumps({"name": "mine", "rewrites": ["shufles"]}))
     with pytest.raises(octile.InputError, match=r"no rewrite 'shufles'.*shuffles"):
         checks.quantize(model, builders.samples(model, 2), target=target)
@@ -234,4 +246,4 @@ def test_options_that_cannot_work_are_refused(command, conv_model, conv_data, fl
 def test_weight_only_modes_keep_the_graphs_form():
     result = octile.quantize(nets.feed_forward(), mode="weights8", target="openvino", no_verify=True).to_onnx()
     assert made(result) == []
-    assert np.all([node.op_type != "Conv" for node in result.graph.node])
+    assert checks.nodes_of(result, "Conv") == []

@@ -12,6 +12,7 @@
 #include "octile/export.h"
 #include "octile/inputs.h"
 #include "octile/plan.h"
+#include "octile/weights.h"
 
 namespace octile {
 
@@ -41,6 +42,7 @@ struct Inspection {
   std::vector<std::size_t> decisions;   ///< likewise
   std::vector<std::string> site_nodes;  ///< by site: its QuantizeLinear, or else the node that names its scale
   std::optional<RuleCheck> rules;
+  std::vector<WeightGroup> weights;  ///< where the model's bytes go, most first
 };
 
 /// Reads the graph and runs nothing. Throws for a name or a number that the model lacks.

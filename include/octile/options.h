@@ -21,6 +21,8 @@ enum class Method { automatic, minmax, percentile, mse, entropy, no_clip, l2, kl
 enum class Activations { int8, int16, fp8 };
 enum class Format { qdq, qoperator };
 enum class Layout { nchw, nhwc };
+/// The type of what stays float in a result. `automatic` is the model's own.
+enum class FloatType { automatic, float32, float16 };
 enum class Refinement { bias_correction, rounding, ranges, equalisation, repair };
 /// `bilinear` and `bicubic` are Pillow's, which widen as an image shrinks. `linear` is OpenCV's, which does not.
 enum class ResizeFilter { bilinear, bicubic, linear, nearest };
@@ -33,6 +35,7 @@ OCTILE_API std::string_view name_of(Method method);
 OCTILE_API std::string_view name_of(Activations activations);
 OCTILE_API std::string_view name_of(Format format);
 OCTILE_API std::string_view name_of(Layout layout);
+OCTILE_API std::string_view name_of(FloatType type);
 OCTILE_API std::string_view name_of(Refinement refinement);
 OCTILE_API std::string_view name_of(ResizeFilter filter);
 OCTILE_API std::string_view name_of(Task task);
@@ -142,6 +145,8 @@ struct Options {
   std::vector<std::string> rewrites;     ///< the rewrites for speed to make in place of the target's, or "none"
   bool tune = false;                     ///< fit the result to this machine by timing candidates
   std::optional<double> tune_seconds;
+  FloatType float_type = FloatType::automatic;
+  std::string runtime_version;  ///< the oldest version of the target's runtime that must load the result
 };
 
 }  // namespace octile

@@ -10,6 +10,7 @@
 #include "octile/export.h"
 #include "octile/task.h"
 #include "octile/timing.h"
+#include "octile/weights.h"
 
 namespace octile {
 
@@ -75,6 +76,13 @@ struct Candidate {
   std::optional<TaskFigure> task;
 };
 
+/// The oldest version of the target's runtime that loads a result.
+struct RuntimeNeed {
+  std::string runtime;  ///< such as "ONNX Runtime"
+  std::string version;  ///< such as "1.17"
+  std::string reason;   ///< what in the result needs it; empty if octile knows no older version
+};
+
 struct Report {
   std::string model;
   std::string target;
@@ -95,6 +103,8 @@ struct Report {
   double seconds = 0;
   std::uint64_t peak_memory = 0;  ///< bytes, of the whole process
   std::vector<Candidate> candidates;
+  std::vector<WeightGroup> weights;  ///< where the result's bytes go, most first; empty for a compiled model
+  std::optional<RuntimeNeed> needs;  ///< absent where octile does not know the runtime's versions
 };
 
 OCTILE_API std::string to_text(const Report& report);

@@ -14,6 +14,7 @@ from octile._errors import InputError
 from octile._observer import Observer, ProgressChoice
 from octile._options import Options, PathLike
 from octile._quantize import Result
+from octile._report import WeightGroup
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -38,6 +39,7 @@ class Inspection:
         decisions: Likewise.
         violations: Where `target` would refuse the model, or compute wrongly.
         unfused: What `target` would run in float.
+        weights: Where the model's bytes go, most first.
     """
 
     def __init__(self, inspection: native.Inspection) -> None:
@@ -48,6 +50,10 @@ class Inspection:
         self.decisions: list[Decision] = [decisions[index] for index in inspection.decisions()]
         self.violations = [Finding(*each) for each in inspection.violations()]
         self.unfused = [Finding(*each) for each in inspection.unfused()]
+
+    @property
+    def weights(self) -> list[WeightGroup]:
+        return [WeightGroup(**each) for each in self.to_dict()["weights"]]
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""

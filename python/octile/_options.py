@@ -72,6 +72,8 @@ class Options(RangeOptions, total=False):
     symmetric_activations: bool | None
     power_of_two: bool | None
     integer_io: bool | None
+    float_type: Literal["auto", "float32", "float16"] | None
+    runtime_version: str | None
 
     input_shape: _Names | Mapping[str, Sequence[int]] | None
     rewrites: _Names | None

@@ -191,6 +191,26 @@ class Candidate:
 
 
 @dataclass(frozen=True)
+class WeightGroup:
+    """The constants that are stored alike, for one reason. Only those of more than 8 bits have a reason and names."""
+
+    form: str
+    bytes: int
+    weights: int
+    reason: str
+    names: list[str]
+
+
+@dataclass(frozen=True)
+class RuntimeNeed:
+    """The oldest version of the target's runtime that loads the result, and what in the result needs it."""
+
+    runtime: str
+    version: str
+    reason: str
+
+
+@dataclass(frozen=True)
 class StageTime:
     stage: str
     seconds: float
@@ -224,6 +244,8 @@ class Report(Summary):
     speedup_over_float32: float | None = None
     timing_is_noisy: bool | None = None
     candidates: list[Candidate] = field(default_factory=list)
+    weights: list[WeightGroup] = field(default_factory=list)
+    needs: RuntimeNeed | None = None
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ Result apply(const ModelSource& model, const SavedPlan& plan, const Data& data, 
              const Control& control) {
   const Restored restored(plan, options);
   check_given(options, data);
-  Job job(model, restored.options, control);
+  Job job(model, restored.options, control, true, plan.plan.exposes_layers);
   record_plan(plan, *job.monitor.files());
   if (job.target.runtime.compiles)
     fail_input("a plan for '{}' cannot be applied, since {} calibrates. Quantize with --override", job.target.name,

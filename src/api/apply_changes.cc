@@ -9,6 +9,7 @@
 #include "emit/emit.h"
 #include "emit/lookup.h"
 #include "plan/draft.h"
+#include "plan/float_weights.h"
 #include "plan/scales.h"
 
 namespace octile {
@@ -50,7 +51,7 @@ class Replanner {
       : job_(job),
         saved_(saved),
         weights_only_(weights_only),
-        draft_{.graph = equalised, .ranges = saved.plan.ranges, .equalisation = saved.plan.equalisation} {}
+        draft_{.graph = equalised, .ranges = saved.plan.ranges, .equalisation = saved.plan.equalisation, .float_type = saved.plan.float_type, .float32_nodes = saved.plan.float32_nodes} {}
 
   Plan run() && {
     restore_choices();
@@ -77,14 +78,26 @@ class Replanner {
                             cause == Cause::inherited || cause == Cause::not_float;
       const NodeId id = id_of(decision.node);
       if (decision.layer || !followed || weights_only_)
-        draft_.choices[id] = Choice{decision.precision, cause, decision.reason};
+        draft_.choices[id] = Choice{decision.precision, cause, decision.reason.substr(0, decision.reason.find(kStoredIn8Bits))};
       if (decision.precision == Precision::floating && decision.reason == kReason) draft_.graph.node(id).frozen = true;
     }
   }
 
+  /// A constant that float nodes read stays stored as it was, unless the user changed one of them.
+  bool restore_float_weight(const Site& site, const Quantizer& quantizer) {
+    if (quantizer.kind != QuantizerKind::weight) return false;
+    const Decision* reader = saved_.plan.decision_of(site.readers.front().node);
+    if (reader == nullptr || reader->precision != Precision::floating) return false;
+    if (std::ranges::none_of(site.readers, [&](const Reader& each) { return saved_.precisions.contains(each.node); }))
+      draft_.float_weights.push_back({site.value, bits_of(quantizer.type)});
+    return true;
+  }
+
   void restore_weights() {
+    for (const auto& [name, reason] : saved_.plan.wide_weights) draft_.float_weights.push_back({name, kFloatBits, reason});
     for (const Site& site : saved_.plan.sites) {
       const Quantizer& quantizer = saved_.plan.quantizers[site.quantizer];
+      if (restore_float_weight(site, quantizer)) continue;
       if (is_stored(draft_.graph, saved_.plan, site, weights_only_)) {
         restore_stored_weight(site, quantizer);
         continue;

@@ -32,13 +32,14 @@ Delivery::Delivery(Job& job, std::vector<Sample> samples, double products)
 
 void Delivery::finish(Graph equalised, ResultState& result, CheckedOn checked_on) {
   result.plan.model = job_.fingerprint();
+  result.plan.exposes_layers = job_.exposes_layers;
   result.plan.rewrites = job_.rewritten().made;
   const Build build{job_.target,       job_.options,           job_.scopes,
                     result.statistics, job_.resources.session, job_.resources.threads,
                     job_.monitor};
   result.artifact = job_.backend->finish(std::move(equalised), result.plan, build);
   if (!job_.options.no_verify) {
-    const bool changed = std::ranges::any_of(result.plan.decisions, [](const Decision& each) {
+    const bool changed = !result.plan.sites.empty() || std::ranges::any_of(result.plan.decisions, [](const Decision& each) {
       return each.precision != Precision::floating && each.cause != Cause::inherited;
     });
     Verification& checked =

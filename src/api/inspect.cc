@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "io/onnx.h"
+#include "plan/weight_account.h"
 #include "report/drawing.h"
 #include "rewrite/rewrite.h"
 #include "verify/rules/rules.h"
@@ -172,6 +173,7 @@ Inspection inspect(const ModelSource& model, const InspectOptions& options, cons
   select(graph, reading, inspection);
   for (const SiteParts& parts : reading.parts) inspection.site_nodes.push_back(graph.node(parts.node).name());
   if (target) inspection.rules = check_rules(graph, reading, *target);
+  inspection.weights = account_for_weights(graph);
   inspection.plan = std::move(reading.plan);
   if (inspection.rules && narrowed) narrow_findings(inspection, *inspection.rules);
   monitor.files()->require_unchanged();

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/platform/system.h"
+#include "base/text.h"
 #include "calibrate/sample_sizes.h"
 #include "data/source.h"
 #include "io/onnx.h"
@@ -35,10 +36,17 @@ bool is_bound(const Graph& graph, const Node& node, const Scopes& scopes) {
   return !scopes.exclusion_of(node).empty() || std::ranges::any_of(scopes.overrides, binds);
 }
 
+/// A result is checked on the runtime that is installed, so it must not need a later one.
+Target target_here(const Options& options) {
+  Target target = target_for(options);
+  if (const std::optional<Release> installed = backend_for(target).release()) keep_to_release(target, *installed);
+  return target;
+}
+
 }  // namespace
 
-Job::Job(const ModelSource& model, Options checked, const Control& control, bool fuse)
-    : options(std::move(checked)), monitor(control), target(target_for(options)) {
+Job::Job(const ModelSource& model, Options checked, const Control& control, bool fuse, bool exposes)
+    : options(std::move(checked)), monitor(control), target(target_here(options)), exposes_layers(exposes) {
   const Stage stage(monitor, "Preparing");
   resources.threads = allowed_threads(options);
   resources.allowed = allowed_memory(options);
@@ -49,9 +57,14 @@ Job::Job(const ModelSource& model, Options checked, const Control& control, bool
   scopes = resolve_scopes(original, options);
   freeze_excluded(original, scopes);
   prepared_ = prepare(with_input_shapes(original, parse_input_shapes(original, options.input_shape)),
-                      {.least_opset = least_opset(options), .fuse = fuse, .session = resources.session}, monitor);
-  if (prepared_.widened)
-    monitor.note("the model's 16-bit floats are computed in float32; its inputs and outputs keep their types");
+                      {.least_opset = least_opset(options), .fuse = fuse, .exposes_layers = exposes, .restores_weights = options.mode <= Mode::dynamic && !target.runtime.compiles, .session = resources.session}, monitor);
+  if (options.float_type == FloatType::float32 && !prepared_.widened)
+    fail_input("--float-type float32 has no effect, since '{}' computes in that already; leave it out", original.facts.label);
+  if (options.float_type == FloatType::float16 && halves().type == DataType::float16)
+    fail_input("--float-type float16 has no effect, since '{}' keeps that type by default; leave it out", original.facts.label);
+  if (const std::vector<std::string>& frozen = original.facts.defaulted_inputs; !frozen.empty()) {
+    monitor.note(text("{} with a default value can no longer be fed, and will keep that value: {}", counted(frozen.size(), "input"), listed(frozen, 3)));
+  }
   // nncase bakes preprocessing in by itself.
   if (options.bake_preprocessing && !target.runtime.compiles) {
     bake_preprocessing(baked_.emplace(prepared_.graph), options);

@@ -20,8 +20,8 @@ namespace octile {
 /// What every stage of one call works from: checked options, and the model read, scoped and prepared.
 class Job {
  public:
-  /// `fuse` is as in PrepareSettings.
-  Job(const ModelSource& model, Options checked, const Control& control, bool fuse = true);
+  /// `fuse` and `exposes` are as in PrepareSettings.
+  Job(const ModelSource& model, Options checked, const Control& control, bool fuse = true, bool exposes = true);
 
   /// The prepared model, with preprocessing baked in if that was asked for.
   const Graph& graph() const { return baked_ ? *baked_ : prepared_.graph; }
@@ -29,6 +29,7 @@ class Job {
   const Rewritten& rewritten() const { return rewritten_; }
   /// Makes those rewrites, in place of any earlier ones. It spares the nodes that the user's rules bind.
   void rewrite(std::vector<std::string> names);
+  const HalfFloats& halves() const { return prepared_.halves; }
   /// What results are compared with: the user's own model, unless the result takes other inputs.
   const Graph& reference() const { return baked_ ? *baked_ : original; }
   /// The options as the data source must read them for `graph()`.
@@ -46,6 +47,7 @@ class Job {
   Monitor monitor;
   const Target target;
   const Backend* backend = &backend_for(target);  ///< a caller may put in one with settings of its own
+  const bool exposes_layers;
   Graph original;
   Scopes scopes;
   MemoryNeeds needs;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/deliver.h"
+#include "api/float_type.h"
 #include "api/gather.h"
 #include "api/metric.h"
 #include "api/rewrites.h"
@@ -87,6 +88,7 @@ Result quantize_job(Job& job, const Data& data) {
   note_rewrites(job);
   result->prepared = job.rewritten().graph;
   carry_over(job.rewritten(), gathered.statistics);
+  choose_float_type(job, gathered.statistics, draft);
   chooser.follow_overrides(result->prepared, job.target, job.scopes);
   Evidence evidence({recipe, job.target, chooser, job.reference(), job.resources, gathered.provider, origin,
                      job.monitor, drop_measure(job, data, gathered.statistics), speedup},

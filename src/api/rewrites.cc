@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/float_type.h"
 #include "base/fail.h"
 #include "base/text.h"
 #include "calibrate/checkpoint.h"
@@ -21,8 +22,8 @@ Taps taps_for(const Job& job, const Recipe& recipe, const Draft& draft, const Ra
       chooser.needs_histograms() || (recipe.runs_trials() && recipe.ranges.method == Method::automatic);
   Taps taps{trace_back(job.graph(), job.rewritten(),
                        requests_for(draft.graph, job.target, draft.choices, histograms, recipe.runs_trials()))};
-  if (job.options.tune) {
-    // The graph's form is not settled yet.
+  if (job.options.tune || narrows_float32(job)) {
+    // The graph's form is not settled yet, or any value may be too large for float16.
     taps.requests = requests_for_everything(job.graph());
     add_channels_for_equalising(job.graph(), taps.requests);
     add_image_channels(job.graph(), taps.requests);

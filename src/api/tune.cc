@@ -8,6 +8,7 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "calibrate/lineage.h"
+#include "calibrate/untaken.h"
 #include "graph/order.h"
 #include "plan/speed.h"
 #include "verify/duel.h"
@@ -117,7 +118,7 @@ class Tuner {
     Draft plain = draft;
     plain.ranges = RangeChooser(graph, job_.target, {.method = Method::minmax, .refined = false}, job_.scopes)
                        .choose_all(graph, statistics, job_.resources.threads);
-    spare_untaken_branches(graph, statistics, plain.choices);
+    settle_untaken_branches(statistics, job_.target, plain);
     // Tables and other stored weights are the same in every candidate, and slow to round.
     for (const Weight& weight : plain.weights) {
       for (const Use reader : weight.format ? weight.readers : std::vector<Use>())
@@ -240,7 +241,7 @@ Options for_this_processor(Options options) {
   const Target target = target_for(options);
   const Backend& backend = backend_for(target);
   if (!backend.installed()) {
-    fail_input("--tune times candidates on {}, which is not installed. Run 'pip install {}'", target.runtime.title,
+    fail_input("--tune times candidates on {}, which {}. Run 'pip install {} --upgrade'", target.runtime.title, backend.absence(),
                target.runtime.name);
   }
   constexpr std::int32_t kFullRange = 127;

@@ -8,7 +8,9 @@
 #include "base/platform/system.h"
 #include "base/text.h"
 #include "io/onnx.h"
+#include "plan/weight_account.h"
 #include "report/verdict_text.h"
+#include "report/weights.h"
 #include "verify/rules/rules.h"
 
 namespace octile {
@@ -31,13 +33,29 @@ std::string main_reason(const Plan& plan, const Options& options) {
   return by_choice && !options.quantize_all ? reason + ". --quantize-all overrules that" : reason;
 }
 
+void warn_of_size(Job& job, const Report& report) {
+  constexpr double kMostWideShare = 0.1;
+  const auto widest = std::ranges::find_if(report.weights, [](const WeightGroup& each) { return !each.reason.empty(); });
+  if (const double share = wide_share(report.weights); share > kMostWideShare) {
+    job.monitor.warn(text("{:.0f}% of the weights keep more than 8 bits. The largest part is {}. 'octile inspect' lists all",
+                          100 * share, describe(*widest)));
+  }
+  if (report.bytes <= report.float_bytes || report.weights.empty()) return;
+  std::uint64_t constants = 0;
+  for (const WeightGroup& group : report.weights) constants += group.bytes;
+  job.monitor.warn(text("the result is larger than the model: it holds {}, and {} of nodes and notes. Keep the model "
+                        "as it is, unless the result is faster",
+                        weights_line(report.weights), size_text(report.bytes - std::min(constants, report.bytes))));
+}
+
 void warn_of_what_stayed_float(Job& job, const ResultState& result) {
   const std::string why = main_reason(result.plan, job.options);
   const auto is_ours = [](const Decision& each) {
     return each.layer && each.precision != Precision::floating && each.cause != Cause::inherited;
   };
-  if (std::ranges::none_of(result.plan.decisions, is_ours))
+  if (std::ranges::none_of(result.plan.decisions, is_ours) && result.plan.sites.empty())
     return job.monitor.warn(text("nothing was quantized: {}. See each node's reason with --dry-run", why));
+  warn_of_size(job, result.report);
   if (result.report.layers.integer == 0 && job.options.mode < Mode::weights8)
     job.monitor.note(text("no layer computes in integer: {}", why));
   if (!job.target.fully_integer) return;
@@ -119,17 +137,6 @@ void warn_of_answers(const Verification& checked, const std::string& advice, Mon
     monitor.warn(text("POOR RESULT: {}{}{}", fault, advice.empty() ? "" : ". ", advice));
 }
 
-LayerCounts count_layers(std::span<const Decision> decisions) {
-  LayerCounts counts;
-  for (const Decision& decision : decisions) {
-    if (!decision.layer) continue;
-    ++(is_integer(decision.precision)              ? counts.integer
-       : decision.precision == Precision::floating ? counts.floating
-                                                   : counts.weights_only);
-  }
-  return counts;
-}
-
 VerifySettings verify_settings(const Job& job, double products) {
   const bool quick = job.options.effort == Effort::quick;
   constexpr std::uint64_t kSmallMemory = 200'000'000;
@@ -153,6 +160,10 @@ void give_verdict(Job& job, ResultState& result) {
   report.bytes =
       result.artifact.compiled ? result.artifact.compiled->bytes().size() : stored_size(result.artifact.graph);
   report.layers = count_layers(result.plan.decisions);
+  if (!result.artifact.compiled) {
+    report.weights = account_for_weights(result.artifact.graph);
+    report.needs = job.backend->need_of(result.artifact.graph);
+  }
   warn_of_what_stayed_float(job, result);
   if (!result.artifact.compiled) warn_of_broken_rules(job, result.artifact.graph);
   if (report.verification) {

@@ -6,10 +6,10 @@
 #include "api/job.h"
 #include "api/result.h"
 #include "verify/verifier.h"
+#include "plan/weight_account.h"
 
 namespace octile {
 
-LayerCounts count_layers(std::span<const Decision> decisions);
 
 VerifySettings verify_settings(const Job& job, double products);
 

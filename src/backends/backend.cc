@@ -48,6 +48,21 @@ Graph Backend::emit(Graph equalised, const Plan& plan, const Target& target, Mon
   return equalised;
 }
 
+Graph Backend::emit_in_format(Graph equalised, const Plan& plan, const Target& target, const Options& options,
+                              Monitor& monitor) const {
+  Graph quantized = in_format(emit(std::move(equalised), plan, target, monitor), options);
+  narrow_floats(quantized, plan);
+  if (plan.exposes_layers) share_equal_constants(quantized);
+  const std::optional<Release> release = Release::from(options.runtime_version);
+  if (!release) return quantized;
+  keep_to(*release, quantized);
+  if (const std::optional<RuntimeNeed> need = need_of(quantized); need && Release::from(need->version) > release) {
+    fail_limit("--runtime-version {} cannot be met: {} needs {} {}. Raise it, or choose another --mode or export",
+               options.runtime_version, need->reason, need->runtime, need->version);
+  }
+  return quantized;
+}
+
 Artifact Backend::finish(Graph equalised, Plan& plan, const Build& build) const {
   const Stage stage(build.monitor, "Emitting");
   Graph quantized = emit_in_format(std::move(equalised), plan, build.target, build.options, build.monitor);

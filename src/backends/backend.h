@@ -13,8 +13,10 @@
 #include <vector>
 
 #include "base/monitor.h"
+#include "base/release.h"
 #include "octile/options.h"
 #include "octile/plan.h"
+#include "octile/report.h"
 #include "runtime/session.h"
 #include "targets/target.h"
 
@@ -90,14 +92,18 @@ class Backend {
   /// The quantized model that the plan makes of the equalised float model, at the opset that it needs.
   Graph emit(Graph equalised, const Plan& plan, const Target& target, Monitor& monitor) const;
   /// The same in the form that the options ask for and that the runtime is quickest at.
-  Graph emit_in_format(Graph equalised, const Plan& plan, const Target& target, const Options& options,
-                       Monitor& monitor) const {
-    return in_format(emit(std::move(equalised), plan, target, monitor), options);
-  }
+  Graph emit_in_format(Graph equalised, const Plan& plan, const Target& target, const Options& options, Monitor& monitor) const;
   /// Makes the result. A compiler writes its own decisions back into the plan.
   virtual Artifact finish(Graph equalised, Plan& plan, const Build& build) const;
 
-  virtual bool installed() const { return true; }
+  /// The oldest version of the runtime that loads the model. Nothing where its versions are not known.
+  virtual std::optional<RuntimeNeed> need_of(const Graph&) const { return std::nullopt; }
+
+  /// Why the runtime cannot be used here, such as "is not installed". Empty if it can.
+  virtual std::string absence() const { return ""; }
+  bool installed() const { return absence().empty(); }
+  /// Of the runtime that is installed, where results may need a later one.
+  virtual std::optional<Release> release() const { return std::nullopt; }
   /// What `Floats::runtime_default` means on this machine, such as "bf16".
   virtual std::string default_float_type() const { return "float32"; }
   virtual std::unique_ptr<LoadedModel> load(const Graph& graph, const SessionSettings& settings,
@@ -118,6 +124,8 @@ class Backend {
  protected:
   /// Writes a site of weights in a form of the runtime's own, if it has one for it.
   virtual bool write_own_weights(Writer&, const Site&) const { return false; }
+  /// Drops what the model claims and does not need, where that release would refuse it.
+  virtual void keep_to(Release, Graph&) const {}
   /// A last rewrite of the emitted model.
   virtual Graph in_format(Graph quantized, const Options&) const { return quantized; }
   /// On the engine that calibration runs on.

@@ -82,8 +82,8 @@ SavedResult::SavedResult(const ModelSource& source, const Graph& float_model, Mo
   label_ = graph_->facts.label;
   bytes_ = graph_->facts.stored_bytes;
   if (backend().installed()) return;
-  monitor.warn(text("'{}' is for {}, which is not installed, so it was simulated and not timed. Run 'pip install {}'",
-                    label_, runtime_.title, runtime_.name));
+  monitor.warn(text("'{}' is for {}, which {}, so it was simulated and not timed. Run 'pip install {} --upgrade'",
+                    label_, runtime_.title, backend().absence(), runtime_.name));
   runtime_ = {};
 }
 

@@ -138,22 +138,4 @@ Sizes measured_sizes(const Graph& graph, const StatisticsData& statistics) {
   });
 }
 
-void spare_untaken_branches(const Graph& graph, const StatisticsData& statistics, Choices& choices) {
-  std::vector<bool> watched(graph.block_limit()), taken(graph.block_limit());
-  for (const auto& [name, gathered] : statistics.values) {
-    const ValueId id = graph.find_value(name);
-    if (id == kNone) continue;
-    watched[graph.block_of(id)] = true;
-    if (gathered.calls > 0) taken[graph.block_of(id)] = true;
-  }
-  for (const NodeId id : ordered_nodes(graph)) {
-    const BlockId block = graph.node(id).block();
-    const bool fixed_range =
-        choices[id] && choices[id]->takes_quantizers() && choices[id]->precision != Precision::dynamic;
-    if (fixed_range && watched[block] && !taken[block]) {
-      choices[id] = Choice{Precision::floating, Cause::unmeasured, "no sample took its branch"};
-    }
-  }
-}
-
 }  // namespace octile

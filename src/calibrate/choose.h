@@ -55,7 +55,4 @@ const ValueStatistics* statistics_of(const StatisticsData& statistics, const Val
 AllChannelFacts channel_facts(const StatisticsData& statistics);
 Sizes measured_sizes(const Graph& graph, const StatisticsData& statistics);
 
-/// Turns to float the layers in branches that no sample took.
-void spare_untaken_branches(const Graph& graph, const StatisticsData& statistics, Choices& choices);
-
 }  // namespace octile

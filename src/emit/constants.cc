@@ -27,10 +27,11 @@ class ConstantWriter {
       const NodeId id = node_named(graph_, reader.node);
       const Precision precision = writer_.precision_of(graph_.node(id));
       // Such a runtime does not fold DequantizeLinear, and would run it over the whole weight on every call.
-      const bool by_hand = precision == Precision::weights8 && writer_.target.rewrites_eagerly;
+      // Any compiler folds Cast and Mul, so they also serve the nodes that no target has a rule for.
+      const bool by_hand = precision == Precision::floating || (precision == Precision::weights8 && writer_.target.rewrites_eagerly);
       if (precision == Precision::dynamic) {
         write_dynamic_layer(site, id, codes);
-      } else if (by_hand && graph_.node(id).is("Gather")) {
+      } else if (by_hand && is_embedding(graph_, graph_.node(id))) {
         write_table_lookup(site, id, codes);
       } else {
         const BlockId block = graph_.node(id).block();

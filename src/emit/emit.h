@@ -17,6 +17,12 @@ void shift_biases(Graph& graph, const Plan& plan);
 /// The first opset that has the plan's types and granularities.
 std::int64_t opset_for(const Plan& plan, const Target& target);
 
+/// Gives the nodes that stayed float, and their constants, the plan's float type.
+void narrow_floats(Graph& graph, const Plan& plan);
+
+/// Stores large constants once that are equal, or each other's transpose.
+void share_equal_constants(Graph& graph);
+
 /// Drops the quantizers at the model's ends, so that it takes and gives integers, and lists their scales and zero
 /// points in its metadata. Returns the names of float inputs and outputs that have none.
 std::vector<std::string> make_ends_integer(Graph& quantized);

@@ -47,7 +47,8 @@ std::optional<Layer> layer_of(const Graph& graph, NodeId node) {
     const bool forward = op.is("Conv");
     layer.kind = forward ? Layer::Kind::conv : Layer::Kind::conv_transpose;
     layer.groups = static_cast<std::size_t>(groups);
-    layer.weight_axis = forward ? 0 : 1;
+    // A depthwise ConvTranspose has one row for each channel, as a Conv has.
+    layer.weight_axis = forward || (groups > 1 && shape[0] == groups && shape[1] == 1) ? 0 : 1;
     layer.outputs = forward ? size(0) : size(1) * layer.groups;
     layer.inputs = forward ? size(1) * layer.groups : size(0);
     layer.kernel = weight->size() / (size(0) * size(1));
@@ -85,6 +86,10 @@ bool has_weight(const Graph& graph, NodeId id) {
   };
   return is_recurrent_cell(node) ? is_cell_weight(1) && is_cell_weight(2)
                                  : is_embedding(graph, node) || layer_of(graph, id);
+}
+
+bool owns_weight(const Graph& graph, const Node& layer) {
+  return graph.sole_reader(layer.input(1)) != kNone && !graph.value(layer.input(1)).is_tied;
 }
 
 bool is_large_table(const Graph& graph, const Node& gather) {

@@ -42,6 +42,8 @@ bool is_embedding(const Graph& graph, const Node& node);
 bool is_recurrent_cell(const Node& node);
 /// Whether the node is a layer, a table or a recurrent cell whose weights are float32 constants.
 bool has_weight(const Graph& graph, NodeId id);
+/// Whether the layer alone reads its weight, so that the weight may be fitted to it.
+bool owns_weight(const Graph& graph, const Node& layer);
 /// Smaller tables, such as those of positions and token types, save nothing and are added to every token.
 bool is_large_table(const Graph& graph, const Node& gather);
 

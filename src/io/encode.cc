@@ -8,6 +8,7 @@
 #include "io/attributes.h"
 #include "io/declarations.h"
 #include "io/fields.h"
+#include "io/onnx.h"
 #include "io/limits.h"
 
 namespace octile {
@@ -27,7 +28,7 @@ bool may_be_external(const Tensor& tensor) {
 }
 
 /// The IR version that a type needs; nothing for a type from a later ONNX.
-std::optional<std::int64_t> ir_version_of(DataType type) {
+std::optional<std::int64_t> ir_version_of_type(DataType type) {
   using enum DataType;
   if (type <= bfloat16) return 4;
   if (type <= float8e5m2fnuz) return 9;
@@ -41,21 +42,6 @@ std::optional<std::int64_t> ir_version_of_opset(std::int64_t opset) {
   constexpr std::array<std::int64_t, 10> kLastOpsets = {9, 10, 11, 14, 18, 20, 22, 23, 24, 26};  // of IR 4 and up
   const auto* found = std::ranges::lower_bound(kLastOpsets, opset);
   return found == kLastOpsets.end() ? std::nullopt : std::optional(4 + (found - kLastOpsets.begin()));
-}
-
-/// Exporters stamp their newest IR version on any model, which older runtimes then refuse for no reason.
-std::int64_t ir_version_of(const Graph& graph) {
-  constexpr std::int64_t kWidelyLoaded = 10, kNewestKnown = 13;
-  const std::int64_t declared = graph.facts.ir_version;
-  const std::int64_t unknown = std::max(declared, kNewestKnown);
-  std::int64_t version = std::min(declared, kWidelyLoaded);
-  version = std::max(version, ir_version_of_opset(graph.opset()).value_or(unknown));
-  for (ValueId id = 0; id < static_cast<ValueId>(graph.value_limit()); ++id) {
-    const Value& value = graph.value(id);
-    if (value.uses().empty() && !value.is_output() && !value.is_input()) continue;
-    version = std::max(version, ir_version_of(value.type).value_or(unknown));
-  }
-  return version;
 }
 
 /// An omitted input at the end may be left out or be written as an empty name. ONNX Runtime's optimiser crashes on some
@@ -209,6 +195,21 @@ class Encoder {
 };
 
 }  // namespace
+
+/// Exporters stamp their newest IR version on any model, which older runtimes then refuse for no reason.
+std::int64_t ir_version_of(const Graph& graph) {
+  constexpr std::int64_t kWidelyLoaded = 10, kNewestKnown = 13;
+  const std::int64_t declared = graph.facts.ir_version;
+  const std::int64_t unknown = std::max(declared, kNewestKnown);
+  std::int64_t version = std::min(declared, kWidelyLoaded);
+  version = std::max(version, ir_version_of_opset(graph.opset()).value_or(unknown));
+  for (ValueId id = 0; id < static_cast<ValueId>(graph.value_limit()); ++id) {
+    const Value& value = graph.value(id);
+    if (value.uses().empty() && !value.is_output() && !value.is_input()) continue;
+    version = std::max(version, ir_version_of_type(value.type).value_or(unknown));
+  }
+  return version;
+}
 
 Message encode_tensor(const Tensor& tensor, std::string_view name, const std::optional<ExternalPlace>& place) {
   namespace f = field::tensor;

@@ -37,11 +37,11 @@ constexpr auto kSameRank = std::to_array<std::string_view>({"Attention",
                                                             "DynamicQuantizeMatMul",
                                                             "DynamicSlice",
                                                             "FusedConv",
-                                                            "FusedGemm",
+                                                            "FusedGemm", "FusedMatMul",
                                                             "Gemm",
                                                             "GroupQueryAttention",
                                                             "MatMulNBits",
-                                                            "MaxPool",
+                                                            "MaxPool", "MultiHeadAttention",
                                                             "Pad",
                                                             "Resize",
                                                             "Slice",
@@ -67,6 +67,8 @@ std::optional<std::size_t> guess_rank(const Graph& graph, const Node& node) {
   if ((node.is("Conv") || node.is("ConvTranspose")) && !rank && node.input(1) != kNone) {
     return graph.value(node.input(1)).rank();
   }
+  if (node.op == "MultiHeadAttention") return 3;
+  if (node.op == "FusedMatMul" && (node.input(1) == kNone || graph.value(node.input(1)).rank() != rank)) return std::nullopt;
   if (!rank || among(kSameRank, node)) return rank;
   const std::size_t axes = list_length(graph, node);
   if (node.is("Unsqueeze") && axes > 0) return *rank + axes;
@@ -79,6 +81,18 @@ void guess_comparison(Graph& graph, const Node& node, Value& output) {
   if (output.shape || node.input(1) == kNone) return;
   const std::optional<std::size_t> a = graph.value(node.input(0)).rank(), b = graph.value(node.input(1)).rank();
   if (a && b) output.shape = Dimensions(std::max(*a, *b));
+}
+
+void guess_further_outputs(Graph& graph, const Node& node) {
+  constexpr std::size_t kSumOutput = 3;
+  const Value& input = graph.value(node.input(0));
+  for (std::size_t i = 1; i < node.outputs().size(); ++i) {
+    if (node.output(i) == kNone || graph.value(node.output(i)).type != DataType::undefined) continue;
+    Value& output = graph.value(node.output(i));
+    const bool is_sum = node.op.starts_with("Skip") && node.op.ends_with("LayerNormalization") && i == kSumOutput;
+    if (is_sum || node.op.ends_with("Attention")) output.type = input.type;
+    if (is_sum) output.shape = input.shape;
+  }
 }
 
 }  // namespace
@@ -97,6 +111,7 @@ Tensor constant_node_value(const Node& node) {
 void guess_outputs(Graph& graph, const Node& node) {
   if (node.input(0) == kNone || node.output() == kNone) return;
   if (!node.domain.empty() && node.domain != "com.microsoft") return;
+  guess_further_outputs(graph, node);
   const Value& input = graph.value(node.input(0));
   Value& output = graph.value(node.output());
   if (node.is("GreaterOrEqual") || node.is("LessOrEqual")) {

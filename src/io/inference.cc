@@ -14,6 +14,7 @@
 #include "io/fields.h"
 #include "io/limits.h"
 #include "io/onnx.h"
+#include "io/schemas.h"
 
 namespace octile {
 namespace {
@@ -63,21 +64,6 @@ void fill_open(std::optional<Dimensions>& shape, const std::optional<Dimensions>
     const Dimension& known = (*other)[i];
     if (!(*shape)[i].known() && (known.known() || !known.symbol.empty())) (*shape)[i] = known;
   }
-}
-
-const onnx::OpSchema* schema_of(const Graph& graph, const Node& node) {
-  constexpr int kNewest = std::numeric_limits<int>::max();
-  if (node.domain == "com.microsoft" && (node.op == "QuantizeLinear" || node.op == "DequantizeLinear")) {
-    return onnx::OpSchemaRegistry::Schema(node.op, kNewest);
-  }
-  // These kept their form, and only their later rules see through computed sizes and negative axes.
-  if (node.is("Concat") || ((node.is("Slice") || node.is("Reshape")) && node.inputs().size() > 1)) {
-    return onnx::OpSchemaRegistry::Schema(node.op);
-  }
-  const auto opset = graph.facts.opsets.find(node.domain);
-  if (opset == graph.facts.opsets.end()) return nullptr;
-  const auto version = static_cast<int>(std::clamp<std::int64_t>(opset->second, 0, kNewest));
-  return onnx::OpSchemaRegistry::Schema(node.op, version, node.domain);
 }
 
 /// Rules divide by these, or index with them, unchecked.
@@ -335,8 +321,9 @@ void open_disputed_sizes(Inference::State& state, const Node& node) {
 void Inference::State::infer(NodeId id) {
   const Node& node = graph.node(id);
   for (const ValueId output : node.outputs()) sizes.erase(output);
-  NodeContext context(*this, node);
   const onnx::OpSchema* schema = schema_of(graph, node);
+  if (schema != nullptr) adopt_input_types(graph, node, *schema);
+  NodeContext context(*this, node);
   if (schema != nullptr && fits(*schema, node) && has_possible_counts(node, known_value(node.input(1)))) {
     const bool complete = context.run(*schema);
     for (std::size_t i = 0; i < node.outputs().size(); ++i) {

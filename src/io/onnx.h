@@ -45,6 +45,12 @@ LoadableModel serialise_for_runtime(const Graph& graph, bool from_files);
 /// Fills in the types and shapes of values as far as they can be known. Never fails for an unknown operator or size.
 void infer_shapes(Graph& graph);
 
+/// By input: whether the node takes float16 there. Nothing if it cannot write float16 in place of float32.
+std::optional<std::vector<bool>> float16_inputs(const Graph& graph, const Node& node);
+
+/// The IR version that the model is written with.
+std::int64_t ir_version_of(const Graph& graph);
+
 /// A hash of the structure and the weights, in hex. It ignores the path, the metadata and where weights are stored.
 std::string fingerprint(const Graph& graph);
 

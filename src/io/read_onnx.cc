@@ -117,7 +117,12 @@ class Reader {
     std::vector<ValueId> inputs;
     for (const std::string_view message : declarations) {
       const std::string_view name = name_in(message, field::value_info::kName);
-      if (scope.values.contains(name)) continue;  // an initializer
+      if (scope.values.contains(name)) {
+        // Before IR 4 every weight had to be listed as an input.
+        constexpr std::int64_t kIrOfDefaults = 4;
+        if (block == kMainBlock && graph_.facts.ir_version >= kIrOfDefaults) graph_.facts.defaulted_inputs.emplace_back(name);
+        continue;
+      }
       inputs.push_back(define(name, scope));
       declare(inputs.back(), message);
       std::optional<Dimensions>& shape = graph_.value(inputs.back()).shape;

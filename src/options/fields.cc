@@ -164,6 +164,9 @@ void add_goals(Table& t) {
   t.add<&O::symmetric_activations>("symmetric_activations", {.help = "Centre every activation's range on zero."});
   t.add<&O::power_of_two>("power_of_two", {.help = "Make every scale a power of two."});
   t.add<&O::integer_io>("integer_io", {.help = "Make the model take and return integers."});
+  t.add<&O::float_type>("float_type", {"TYPE", "auto", "The type of what stays float. auto keeps the model's own."});
+  t.add<&O::runtime_version>(
+      "runtime_version", {"VERSION", "", "Keep the result to what this version of the runtime loads, such as 1.17."});
 
   t.group("Speed", kQuantize);
   t.add<&O::input_shape>("input_shape",

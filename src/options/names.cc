@@ -22,6 +22,7 @@ std::string_view name_of(Method method) { return spelling(method); }
 std::string_view name_of(Activations activations) { return spelling(activations); }
 std::string_view name_of(Format format) { return spelling(format); }
 std::string_view name_of(Layout layout) { return spelling(layout); }
+std::string_view name_of(FloatType type) { return spelling(type); }
 std::string_view name_of(Refinement refinement) { return spelling(refinement); }
 std::string_view name_of(ResizeFilter filter) { return spelling(filter); }
 std::string_view name_of(Task task) { return spelling(task); }

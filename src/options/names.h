@@ -30,6 +30,8 @@ inline constexpr auto kNamesOf<Format> = names("qdq", "qoperator");
 template <>
 inline constexpr auto kNamesOf<Layout> = names("nchw", "nhwc");
 template <>
+inline constexpr auto kNamesOf<FloatType> = names("auto", "float32", "float16");
+template <>
 inline constexpr auto kNamesOf<Refinement> = names("bias_correction", "rounding", "ranges", "equalisation", "repair");
 template <>
 inline constexpr auto kNamesOf<ResizeFilter> = names("bilinear", "bicubic", "linear", "nearest");

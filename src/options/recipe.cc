@@ -67,6 +67,7 @@ void list_steps_for_integers(const Options& options, const Target& target, Recip
   add(repairs, {steps::mix_precisions, by_itself});
   // A new scale for an input can change its weight's, where the bias is what limits that.
   add(recipe.runs_trials(), {steps::round_the_rest});
+  add(ours, {steps::store_float_weights});
   if (!ours) recipe.budget.keep = kBudgets[static_cast<std::size_t>(std::max(options.effort, Effort::standard))].keep;
 }
 
@@ -94,6 +95,7 @@ void list_steps_for_weights(const Options& options, bool has_data, Recipe& recip
   if (narrow && recipe.allows(Refinement::ranges)) recipe.steps.push_back({steps::search_scales});
   if (spends) recipe.steps.push_back({steps::spend_bits});
   recipe.steps.push_back({steps::round_the_rest});
+  recipe.steps.push_back({steps::store_float_weights});
 }
 
 }  // namespace

@@ -71,6 +71,7 @@ void each_shaping(auto visit) {
   visit("bake_preprocessing", &O::bake_preprocessing);
   visit("input_size", &O::input_size);
   visit("input_shape", &O::input_shape);
+  visit("runtime_version", &O::runtime_version);
 }
 
 /// They shape the graph only where they are baked in.

@@ -48,14 +48,13 @@ class Chooser {
   }
 
   Choice by_default(NodeId id) const {
+    if (is_recurrent_cell(graph_.node(id)) && has_weight(graph_, id) && target_.runtime.runs_here)
+      return for_recurrent_cell(graph_.node(id));
     Choice choice = at(id, goal_.usual);
     if (!choice.negotiable()) return choice;
     const Node& node = graph_.node(id);
     if (is_embedding(graph_, node) && target_.runtime.compiles) {
       return stays_float(Cause::unsupported, target_.runtime.title + " keeps tables in float");
-    }
-    if (is_embedding(graph_, node) && goal_.usual == Precision::dynamic && !goal_.quantize_all) {
-      return stays_float(Cause::structure, "dynamic mode changes only matrix products and recurrent cells");
     }
     if (goal_.quantize_all) return {choice.precision, Cause::requested, choice.reason};
     if (is_embedding(graph_, node))
@@ -187,10 +186,9 @@ Choices first_choices(const Graph& graph, const Target& target, const Goal& goal
     }
   }
   spare_attention_masks(graph, order, choices);
-  if (!goal.quantize_all && !goal.weights_only()) {
-    spare_residual_streams(graph, order, choices);
-    spare_what_decides_sizes(graph, order, choices);
-  }
+  spare_index_arithmetic(graph, order, choices);
+  if (!goal.quantize_all && !goal.weights_only()) spare_residual_streams(graph, order, choices);
+  if (!goal.quantize_all) spare_what_decides_sizes(graph, order, choices);
   for (const Scopes::Overridden& overridden : scopes.overrides) {
     const Override& settings = overridden.settings;
     if (!settings.precision && !settings.granularity) continue;
@@ -210,11 +208,7 @@ Choices first_choices(const Graph& graph, const Target& target, const Goal& goal
     }
   }
   for (const NodeId id : order) {
-    const Node& node = graph.node(id);
-    if (goal.usual == Precision::dynamic && is_recurrent_cell(node) && has_weight(graph, id) &&
-        choices[id]->cause != Cause::requested)
-      choices[id] = chooser.for_recurrent_cell(node);
-    if (std::string why = scopes.exclusion_of(node); !why.empty())
+    if (std::string why = scopes.exclusion_of(graph.node(id)); !why.empty())
       choices[id] = stays_float(Cause::excluded, std::move(why));
   }
   return choices;

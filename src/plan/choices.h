@@ -28,6 +28,7 @@ struct Choice {
   Cause cause = Cause::unsupported;
   std::string reason;
   std::optional<Granularity> granularity;  ///< of the weights, if not the target's
+  bool exact = false;  ///< it decides a size or computes on indices, where any rounding can change the answer
 
   /// Whether octile quantizes the node's input, as opposed to finding it so.
   bool takes_quantizers() const { return is_integer(precision) && cause != Cause::inherited; }

@@ -32,8 +32,18 @@ struct Weight {
   std::optional<WeightFormat> wider;  ///< what it may be raised to within the size budget
   std::vector<float> extents;         ///< without a format: the largest magnitude in each channel
   std::vector<float> factors;         ///< by which AWQ scaled the columns; only the codes hold that, not the graph
+  NodeId tied_head = kNone;  ///< for a table: a layer whose weight has the same rows, and whose codes it must take
   double sensitivity = 0;             ///< comparable between the weights that may be raised
   std::optional<Rounded> rounded;
+};
+
+inline constexpr int kFloatBits = 32;
+
+/// How the file holds a large constant that nodes read as floats.
+struct FloatWeight {
+  std::string value;
+  int bits = kFloatBits;  ///< of its integer codes: 8 or 16. Otherwise it stays float
+  std::string reason;     ///< for more than 8
 };
 
 /// Everything that a plan follows from. A step of refining changes one part of it. Copies share the tensors.
@@ -47,6 +57,9 @@ struct Draft {
   std::vector<ChannelEdit> equalisation;
   /// The values that equalising changed or added, each with the original whose range method it takes.
   std::map<std::string, std::string> equalised;
+  std::vector<FloatWeight> float_weights;
+  DataType float_type = DataType::float32;  ///< as in Plan
+  std::vector<std::string> float32_nodes;
 
   void add_weight(Weight weight);
   /// Null if the node reads none.

@@ -7,6 +7,7 @@
 #include "graph/operators.h"
 #include "kernels/quantize.h"
 #include "plan/draft.h"
+#include "plan/float_weights.h"
 #include "plan/scales.h"
 
 namespace octile {
@@ -36,6 +37,9 @@ class PlanMaker {
       if (draft_.weight_of(id) == nullptr && placement_.nodes[id].takes_quantizers() && placement_.hosts[id] == kNone)
         add_constant_operands(id);
     }
+    add_float_weights();
+    plan_.float_type = draft_.float_type;
+    plan_.float32_nodes = std::move(draft_.float32_nodes);
     plan_.ranges = std::move(draft_.ranges);
     return std::move(plan_);
   }
@@ -125,6 +129,26 @@ class PlanMaker {
     add_lone_site(
         {node.input(2) != kNone ? graph_.value(node.input(2)).name() : node.name() + "_bias", {{node.name(), 2}}},
         std::move(quantizer));
+  }
+
+  void add_float_weights() {
+    std::set<std::string> stored_in_8_bits;
+    for (const FloatWeight& weight : draft_.float_weights) {
+      const ValueId id = graph_.find_value(weight.value);
+      const std::vector<Use> readers = id != kNone ? float_readers(graph_, placement_, id) : std::vector<Use>();
+      if (readers.empty()) continue;
+      if (!weight.reason.empty()) plan_.wide_weights[weight.value] = weight.reason;
+      if (weight.bits == kFloatBits) continue;
+      Site site{.value = weight.value};
+      for (const Use use : readers) {
+        site.readers.push_back({graph_.node(use.node).name(), use.input});
+        if (weight.bits == 8) stored_in_8_bits.insert(graph_.node(use.node).name());
+      }
+      add_lone_site(std::move(site), storage_quantizer(graph_, readers.front(), weight.bits));
+    }
+    for (Decision& decision : plan_.decisions) {
+      if (stored_in_8_bits.contains(decision.node)) decision.reason += kStoredIn8Bits;
+    }
   }
 
   /// A constant that an integer operator reads is stored in the activations' format.

@@ -9,7 +9,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr const char* kDecisionsKey = "octile.decisions";
-constexpr int kDecisionsVersion = 1;
+constexpr int kDecisionsVersion = 2;  // version 1 has no "wide_weights"
 
 template <typename Enum>
 Enum parsed(const std::string& word, Enum last) {
@@ -40,10 +40,13 @@ void store_decisions(Graph& quantized, const Plan& plan) {
     if (decision.writes != decision.output || quantized.find_node(decision.node) == kNone)
       fused.push_back({decision.node, decision.op, decision.writes, decision.output});
   }
+  std::map<std::string, std::vector<std::string>> wide_weights;
+  for (const auto& [name, reason] : plan.wide_weights) wide_weights[reason].push_back(name);
   const Json all = {{"version", kDecisionsVersion},
                     {"target", plan.target},
                     {"decisions", std::move(groups)},
-                    {"fused", std::move(fused)}};
+                    {"fused", std::move(fused)},
+                    {"wide_weights", std::move(wide_weights)}};
   set_metadata(quantized, kDecisionsKey, all.dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
@@ -73,6 +76,21 @@ StoredDecisions stored_decisions(const Graph& quantized) {
     return stored;
   } catch (const std::exception&) {
     return {};  // the graph itself still tells what runs
+  }
+}
+
+std::optional<std::map<std::string, std::string>> stored_weight_reasons(const Graph& quantized) {
+  const std::string* entry = find_metadata(quantized, kDecisionsKey);
+  if (entry == nullptr) return std::nullopt;
+  try {
+    const std::map<std::string, std::vector<std::string>> groups = Json::parse(*entry).at("wide_weights");
+    std::map<std::string, std::string> reasons;
+    for (const auto& [reason, names] : groups) {
+      for (const std::string& name : names) reasons[name] = reason;
+    }
+    return reasons;
+  } catch (const Json::exception&) {
+    return std::nullopt;
   }
 }
 

@@ -19,4 +19,7 @@ struct StoredDecisions {
 /// Empty for a model that octile did not make, or whose metadata is damaged.
 StoredDecisions stored_decisions(const Graph& quantized);
 
+/// As in Plan::wide_weights. Nothing for a model that does not record them.
+std::optional<std::map<std::string, std::string>> stored_weight_reasons(const Graph& quantized);
+
 }  // namespace octile

@@ -94,10 +94,17 @@ Range span_of(const Quantizer& quantizer) {
 }
 
 Quantizer weight_quantizer(const Draft& draft, const Target& target, NodeId id, float input_scale) {
+  if (const NodeId head = draft.weight_of(id)->tied_head; head != kNone && draft.is_quantized(*draft.weight_of(head))) {
+    Quantizer of_head = weight_quantizer(draft, target, head, 0);
+    of_head.axis = 0;
+    if (of_head.type == DataType::int8 && of_head.granularity == Granularity::channel) return of_head;
+  }
   const Choice& choice = *draft.choices[id];
   const std::optional<Layer> layer = layer_of(draft.graph, id);
-  // A grouped ConvTranspose has no axis that runs over all its output channels.
-  const bool has_axis = !layer || layer->weight_axis == 0 || layer->groups == 1;
+  // A grouped ConvTranspose has no axis that runs over all its output channels. A depthwise one has, but compilers
+  // for other hardware take only axis 1.
+  const bool has_axis = !layer || layer->kind != Layer::Kind::conv_transpose || layer->groups == 1 ||
+                        (layer->weight_axis == 0 && target.runtime.runs_here);
   const bool per_channel = has_axis && choice.granularity.value_or(target.weights.granularity) == Granularity::channel;
   WeightFormat format{layer ? target.weights.type : DataType::int8,
                       per_channel ? Granularity::channel : Granularity::tensor};

@@ -3,13 +3,11 @@
 // The speed of a plan, from the target's costs and the tensors' sizes. Nothing is timed, so the result is repeatable.
 
 #include "base/monitor.h"
+#include "plan/float_weights.h"
 #include "plan/placement.h"
 #include "plan/sizes.h"
 
 namespace octile {
-
-/// With fewer weights than this, the scales and two more nodes outweigh what a float layer saves by storing 8 bits.
-inline constexpr std::size_t kLeastStoredWeights = 512;
 
 class SpeedModel {
  public:

@@ -19,6 +19,10 @@ void spare(Choices& choices, NodeId id, const char* reason) {
   if (!choices[id]) choices[id] = Choice{Precision::floating, Cause::structure, reason};
 }
 
+Choice exactly(const char* reason) {
+  return {.precision = Precision::floating, .cause = Cause::structure, .reason = reason, .exact = true};
+}
+
 /// By node id: whether a layer lies on the far side of it in that direction.
 std::vector<bool> beyond_layers(const Graph& graph, std::span<const NodeId> order, Direction direction) {
   std::vector<NodeId> layers;
@@ -100,8 +104,30 @@ void spare_what_decides_sizes(const Graph& graph, std::span<const NodeId> order,
     others = others || !passes_on;
   }
   for (const NodeId id : others ? deciding : std::vector<NodeId>()) {
-    choices[id] = Choice{Precision::floating, Cause::structure,
-                         "it decides a tensor's size, such as a sound's length, where a small error shifts all"};
+    choices[id] = exactly("it decides a tensor's size, such as a sound's length, where a small error shifts all");
+  }
+}
+
+void spare_index_arithmetic(const Graph& graph, std::span<const NodeId> order, Choices& choices) {
+  constexpr std::array kCounting = {"ArgMax", "ArgMin", "NonMaxSuppression", "NonZero", "Range", "Shape", "TopK"};
+  const std::vector<bool> before_layer = beyond_layers(graph, order, Direction::backward);
+  std::vector<bool> is_index(graph.value_limit());
+  const auto is_float32 = [&](ValueId id) { return id != kNone && graph.value(id).type == DataType::float32; };
+  for (const NodeId id : order) {
+    const Node& node = graph.node(id);
+    std::size_t indices = 0, others = 0;
+    for (const int slot : data_inputs(node)) {
+      const ValueId input = node.input(slot);
+      if (input != kNone && !graph.value(input).is_constant()) ++(is_index[input] ? indices : others);
+    }
+    // Where a position joins features on their way to a layer, it has become a feature.
+    const bool computes = indices > 0 && (others == 0 || !before_layer[id]) && !counts_as_layer(graph, node);
+    const bool counts = std::ranges::count(kCounting, node.op) > 0;
+    for (const ValueId output : node.outputs()) {
+      if (output != kNone) is_index[output] = computes || (counts && !is_float32(output));
+    }
+    if (computes && is_float32(node.output()))
+      choices[id] = exactly("it computes on indices, which 8 bits would round to other positions");
   }
 }
 

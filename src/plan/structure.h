@@ -21,6 +21,9 @@ void spare_residual_streams(const Graph& graph, std::span<const NodeId> order, C
 /// Layers whose values become a size, as a speech model's durations do, unless that leaves no layer.
 void spare_what_decides_sizes(const Graph& graph, std::span<const NodeId> order, Choices& choices);
 
+/// Float arithmetic on positions, such as the rows and columns that a detector works out from a TopK's indices.
+void spare_index_arithmetic(const Graph& graph, std::span<const NodeId> order, Choices& choices);
+
 /// A Concat after the last layer whose inputs differ widely in range, such as boxes and scores, and what follows it.
 void spare_unlike_ranges(const Graph& graph, const std::map<std::string, Range>& ranges, Choices& choices);
 

@@ -24,7 +24,7 @@ struct BlockRules {
 };
 
 BlockRules rules_of(const Target& target) {
-  if (target.runtime.pads_blocks) return {.pads = true};
+  if (target.runtime.pads_blocks) return {.pads = true, .wide_blocks = target.weights.wide_blocks};
   // The form of explicit quantization that has no zero points is TensorRT's, with its two block sizes.
   if (target.activations.zero_point_zero) return {.wide_blocks = false, .least = 64, .most = 128};
   return {};
@@ -89,6 +89,7 @@ class FormatChooser {
       }
     }
     for (const NodeId id : tables) add_table({id, 0});
+    tie_kernel_weights();
     const Choices asked = choices_;
     for (Weight& weight : weights_) {
       for (const Use use : weight.readers) explain(weight, use.node, *asked[use.node]);
@@ -107,6 +108,22 @@ class FormatChooser {
     const WeightFormat format{.granularity = target_.weights.granularity,
                               .limit = choices_[id]->precision == Precision::dynamic ? target_.weights.limit : 0};
     for (const int input : {1, 2}) draft_.add_weight({{{id, input}}, format});
+  }
+
+  /// A table and the heads with its rows get equal codes, which the emitter then stores once.
+  void tie_kernel_weights() {
+    for (Weight& weight : draft_.weights) {
+      const Use reader = weight.readers.front();
+      if (reader.input != 0 || !is_large_table(graph_, graph_.node(reader.node))) continue;
+      const WeightMatrix table = *weight_matrix(graph_, reader);
+      for (const Weight& other : draft_.weights) {
+        const Use head = other.readers.front();
+        const std::optional<WeightMatrix> matrix = head.input == 1 && !other.format ? weight_matrix(graph_, head) : std::nullopt;
+        if (!matrix || !have_same_rows(table, *matrix)) continue;
+        if (weight.tied_head == kNone) weight.tied_head = head.node;
+        draft_.graph.value(graph_.node(head.node).input(1)).is_tied = true;
+      }
+    }
   }
 
   void add(Use use) {

@@ -9,13 +9,25 @@ namespace octile {
 Prepared prepare(const Graph& original, const PrepareSettings& settings, Monitor& monitor) {
   Prepared prepared{.graph = original};
   Graph& graph = prepared.graph;
-  prepared.widened = widen_half_floats(graph);
+  prepared.halves = widen_half_floats(graph);
+  prepared.widened = prepared.halves.type != DataType::undefined;
   prepared.rewritten = prepared.widened;
   // Folding comes first, since a conversion is simpler where ranks and parameters are known.
   fold_constants(graph, settings.session, monitor);
   if (convert_opset(graph, settings.least_opset, monitor)) {
     prepared.rewritten = true;
     fold_constants(graph, settings.session, monitor);
+  }
+  if (settings.exposes_layers) {
+    const auto fold_if = [&](bool changed) {
+      if (changed) fold_constants(graph, settings.session, monitor);
+      prepared.rewritten |= changed;
+    };
+    fold_if(unfuse_operators(graph));
+    fold_if(fold_trained_weights(graph, settings.session));
+    fold_if(settings.restores_weights && restore_weights(graph, settings.session));
+    fold_if(normalise_products(graph));
+    merge_equal_weights(graph);
   }
   if (settings.fuse) {
     drop_pass_throughs(graph);

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <span>
+#include <string>
 
 #include "base/monitor.h"
 #include "graph/graph.h"
@@ -18,13 +20,24 @@ struct PrepareSettings {
   /// False keeps every float tensor of the user's model, for statistics that must cover them all. Whatever this is,
   /// a value that keeps its name keeps its contents.
   bool fuse = true;
+  /// Unfuses operators and gives odd products their usual form. Plans of the first version were made without that.
+  bool exposes_layers = true;
+  /// Turns weights that came in 8 bits back into floats, where their layers could then run in integer.
+  bool restores_weights = false;
   SessionSettings session;  ///< for folding constants
+};
+
+/// How a model used 16-bit floats before it was widened.
+struct HalfFloats {
+  DataType type = DataType::undefined;  ///< undefined if it computed in none
+  std::set<std::string> float32_nodes;  ///< that computed in float32 all the same
 };
 
 struct Prepared {
   Graph graph;
   bool rewritten = false;  ///< a rewrite ran whose result could differ, so `check_prepared` is due
   bool widened = false;    ///< the model computed in 16-bit floats
+  HalfFloats halves;
 };
 
 /// The float32 model that planning starts from: a recent opset, constants folded, batch norms and constant scales and

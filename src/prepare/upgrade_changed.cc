@@ -58,6 +58,17 @@ void resize_11(Upgrade& up) {
   up.become("Resize", {shrunk, kNone, up.add("Max", {up.input(1), one})}, settings("floor"));
 }
 
+/// Opset 13 dropped a mode whose coordinates lie half a pixel after those of half_pixel.
+void resize_13(Upgrade& up) {
+  Node& node = up.node();
+  if (node.get<std::string>("coordinate_transformation_mode") != "tf_half_pixel_for_nn") return;
+  const auto rounding = node.get<std::string>("nearest_mode", "round_prefer_floor");
+  if (node.get<std::string>("mode", "nearest") != "nearest" || (rounding != "floor" && rounding != "round_prefer_floor"))
+    up.refuse("later opsets have no equal of tf_half_pixel_for_nn with its mode");
+  node.attributes["coordinate_transformation_mode"] = "half_pixel";
+  node.attributes["nearest_mode"] = rounding == "floor" ? "round_prefer_ceil" : "ceil";
+}
+
 /// These used to work over all axes from `axis` on together.
 void softmax_13(Upgrade& up) {
   const std::int64_t axis = up.node().integer("axis", 1);
@@ -171,6 +182,7 @@ constexpr auto kChangedAdapters = std::to_array<Adapter>({
     {"ReduceSum", 13, axes_to_input},
     {"ReduceSumSquare", 18, axes_to_input},
     {"Resize", 11, resize_11},
+    {"Resize", 13, resize_13},
     {"RoiAlign", 16, roi_align_16},
     {"Scan", 9, scan_9},
     {"Slice", 10, slice_10},

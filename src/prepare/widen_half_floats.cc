@@ -154,12 +154,22 @@ class Widener {
 
 }  // namespace
 
-bool widen_half_floats(Graph& graph) {
-  if (!mentions_half(graph)) return false;
+HalfFloats widen_half_floats(Graph& graph) {
+  if (!mentions_half(graph)) return {};
   infer_shapes(graph);
-  if (!computes_in_half(graph) || !has_only_tensor_edges(graph)) return false;
+  if (!computes_in_half(graph) || !has_only_tensor_edges(graph)) return {};
+  HalfFloats halves{.type = DataType::float16};
+  for (const NodeId id : live_nodes(graph)) {
+    const Node& node = graph.node(id);
+    const auto touches = [&](DataType type) {
+      const auto has_it = [&](ValueId value) { return value != kNone && graph.value(value).type == type; };
+      return std::ranges::any_of(node.inputs(), has_it) || std::ranges::any_of(node.outputs(), has_it);
+    };
+    if (touches(DataType::bfloat16)) halves.type = DataType::bfloat16;
+    if (touches(DataType::float32) && !touches(DataType::float16)) halves.float32_nodes.insert(node.name());
+  }
   Widener(graph).run();
-  return true;
+  return halves;
 }
 
 }  // namespace octile

@@ -65,6 +65,12 @@ std::size_t lifts_within_half_size(std::span<const Lift> lifts) {
   return std::ranges::find_if_not(lifts, fits) - lifts.begin() - 1;
 }
 
+bool is_harmless(const Score& before, const Score& after, const Needs& needs) {
+  constexpr double kNegligibleDb = 1;
+  if (needs.min_sqnr && after.sqnr_db < std::min(before.sqnr_db, *needs.min_sqnr + kMarginDb)) return false;
+  return after.task_db >= std::min(before.task_db - kNegligibleDb, kHighDb);
+}
+
 std::size_t fewest_probe_trials(double task_db, std::size_t probes, bool demanded) {
   // A poor result is worth five times the usual work, and a useless one whatever it takes.
   constexpr double kUselessDb = 6;

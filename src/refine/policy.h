@@ -30,6 +30,12 @@ Gain gain_of(const Score& before, const Score& after, Acceptance acceptance);
 /// whole.
 Gain gain_of_weights(const Score& whole, const Score& before, const Score& after);
 
+/// What storing a weight in 16 bits surely keeps.
+inline constexpr double kDbOf16Bits = 60;
+
+/// Whether a change that only saves bytes costs too little to mind, and keeps a stated need.
+bool is_harmless(const Score& before, const Score& after, const Needs& needs);
+
 /// The trials that measure sensitivity even where the allowance does not pay for them.
 std::size_t fewest_probe_trials(double task_db, std::size_t probes, bool demanded);
 

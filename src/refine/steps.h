@@ -29,5 +29,7 @@ Outcomes search_scales(Draft& draft, Evidence& evidence);
 Outcomes spend_bits(Draft& draft, Evidence& evidence);
 /// Gives the nearest codes to the weights that have none for their present scales.
 Outcomes round_the_rest(Draft& draft, Evidence& evidence);
+/// Stores the large constants that nodes still read as floats in 8 bits, or in 16 where 8 would hurt.
+Outcomes store_float_weights(Draft& draft, Evidence& evidence);
 
 }  // namespace octile::steps

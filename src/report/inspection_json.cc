@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "report/inspection.h"
+#include "report/weights.h"
 
 namespace octile {
 namespace {
@@ -64,6 +65,7 @@ std::string to_json(const Inspection& inspection) {
   Json json = {{"model", inspection.model},
                {"made_for", plan.target.empty() ? Json() : Json(plan.target)},
                {"counts", counts_json(plan)},
+               {"weights", weights_json(inspection.weights)},
                {"rules", nullptr}};
   if (const std::optional<RuleCheck>& rules = inspection.rules) {
     json["rules"] = {{"target", rules->target},

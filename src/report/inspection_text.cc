@@ -3,7 +3,9 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "plan/weight_account.h"
 #include "report/inspection.h"
+#include "report/weights.h"
 
 namespace octile {
 namespace {
@@ -21,11 +23,7 @@ std::string summary_of(const Inspection& inspection) {
       plan.target.empty() ? inspection.model : text("{}, made by octile for {}", inspection.model, plan.target);
   if (plan.sites.empty()) return out + "\n  Nothing in it is quantized.\n";
   out += text("\n  {}\n", explain_counts(plan));
-  std::size_t integer = 0, weights_only = 0, floating = 0;
-  for (const Decision& decision : plan.decisions) {
-    if (!decision.layer) continue;
-    ++(is_integer(decision.precision) ? integer : decision.precision == Precision::floating ? floating : weights_only);
-  }
+  const auto [integer, weights_only, floating] = count_layers(plan.decisions);
   return out + text("  {}, {}\n  {}: {} integer, {} with only their weights quantized, {} float\n",
                     counted(count_sites(plan, QuantizerKind::weight).quantizers, "weight quantizer"),
                     counted(count_sites(plan, QuantizerKind::bias).quantizers, "bias quantizer"),
@@ -137,6 +135,10 @@ std::string to_text(const Inspection& inspection) {
     out += findings_of(text("Violations of {}'s rules", rules->target), rules->violations);
     out += findings_of(text("Will not fuse on {}", rules->target), rules->unfused);
     if (whole) return out;
+  }
+  if (whole && !inspection.weights.empty()) {
+    out += "\nWeights\n";
+    for (const WeightGroup& group : inspection.weights) out += text("  {}\n", describe(group));
   }
   return out + quantizers_of(inspection) + nodes_of(inspection);
 }

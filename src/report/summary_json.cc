@@ -2,6 +2,8 @@
 
 #include "report/summary_json.h"
 
+#include "report/weights.h"
+
 namespace octile {
 namespace {
 
@@ -61,6 +63,10 @@ Json candidate_json(const Candidate& each) {
           {"speedup", each.speedup},
           {"sqnr_db", each.sqnr_db},
           {"task", task_json(each.task)}};
+}
+
+Json needs_json(const RuntimeNeed& need) {
+  return {{"runtime", need.runtime}, {"version", need.version}, {"reason", need.reason}};
 }
 
 Json stage_json(const StageTime& stage) { return {{"stage", stage.stage}, {"seconds", stage.seconds}}; }
@@ -123,7 +129,9 @@ Json report_json(const Report& report) {
                    {"stages", array_of(report.stages, stage_json)},
                    {"seconds", report.seconds},
                    {"peak_memory", report.peak_memory},
-                   {"candidates", array_of(report.candidates, candidate_json)}});
+                   {"candidates", array_of(report.candidates, candidate_json)},
+{"weights", weights_json(report.weights)},
+{"needs", report.needs ? needs_json(*report.needs) : Json()}});
   return json;
 }
 

@@ -11,6 +11,7 @@
 #include "data/source.h"
 #include "judge/fidelity.h"
 #include "report/verdict_text.h"
+#include "report/weights.h"
 
 namespace octile {
 namespace {
@@ -30,6 +31,10 @@ std::string checked_line(const Verification& check) {
 std::string layers_line(const LayerCounts& layers) {
   const std::string weights = layers.weights_only > 0 ? text("{} weights only, ", layers.weights_only) : "";
   return text("{} integer, {}{} float", layers.integer, weights, layers.floating);
+}
+
+std::string needs_line(const RuntimeNeed& need) {
+  return text("{} {} or later{}", need.runtime, need.version, need.reason.empty() ? "" : ", for " + need.reason);
 }
 
 std::string samples_line(const Report& report) {
@@ -151,6 +156,8 @@ std::string to_text(const Report& report) {
     if (check->integer_layers_run) layers += text("; the runtime ran {} in integer", *check->integer_layers_run);
   }
   add_rows(page, "Layers", {layers});
+  if (!report.weights.empty()) add_rows(page, "Weights", {weights_line(report.weights)});
+  if (report.needs) add_rows(page, "Needs", {needs_line(*report.needs)});
   add_rows(page, "Samples", {samples_line(report)});
   add_rows(page, "Refined", refinement_lines(report));
   add_rows(page, "Settings", {settings_line(report)});

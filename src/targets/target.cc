@@ -50,6 +50,8 @@ void check_mode(const Options& options, const Target& target) {
   if (options.format == Format::qoperator) {
     require(target.runtime.qoperator, target, "--format qoperator", "only ONNX Runtime takes that");
   }
+  if (options.float_type == FloatType::float16)
+    require(!target.fully_integer && !target.runtime.compiles, target, "--float-type float16", "it computes in integers");
   if (options.integer_io)
     require(target.fully_integer, target, "--integer-io", "its graphs are not fully integer, as npu's are");
 }
@@ -71,7 +73,23 @@ void check_runtime(const Options& options, const Target& target) {
   require(!scoped, target, "Excluding or including nodes", runtime.title + " chooses which layers are integer");
 }
 
+void apply_release(const Options& options, Target& target) {
+  if (options.runtime_version.empty()) return;
+  const std::optional<Release> oldest = Release::from(target.runtime.oldest_release);
+  require(oldest.has_value(), target, "--runtime-version", "its results are the same for every version");
+  const std::optional<Release> release = Release::from(options.runtime_version);
+  if (!release || release < oldest || release->first != oldest.value_or(Release()).first) {
+    fail_input("--runtime-version must be a version of {} from {} on, not '{}'", target.runtime.title,
+               target.runtime.oldest_release, options.runtime_version);
+  }
+  keep_to_release(target, *release);
+}
+
 }  // namespace
+
+void keep_to_release(Target& target, Release release) {
+  if (release < Release::from(target.runtime.wide_blocks_since)) target.weights.wide_blocks = false;
+}
 
 bool Target::runs_as_sum(const Node& node) const {
   return node.joins_integers && node.is("HardSigmoid") && !operators.contains(node.op) && absorbs_clips &&
@@ -88,6 +106,7 @@ Target target_for(const Options& options) {
   check_runtime(options, target);
   check_mode(options, target);
   apply_formats(options, target);
+  apply_release(options, target);
   return target;
 }
 

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/release.h"
 #include "graph/graph.h"
 #include "octile/options.h"
 
@@ -65,6 +66,8 @@ struct RuntimeFacts {
   bool channel_activations = false;    ///< takes activations with a scale for each channel
   std::int32_t library_megabytes = 0;  ///< of memory that it takes beside the engine that calibration runs on
   float more_weight_copies = 0;        ///< likewise
+  std::string oldest_release;  ///< that results can be kept to; empty if its releases are not told apart
+  std::string wide_blocks_since;  ///< the release from which blocks may have 8 bits; empty for all
   std::string file_ending;             ///< of its own kind of model file, such as ".xml"; empty if it has none
   std::string file_kind;               ///< what messages call such a file
 };
@@ -86,6 +89,7 @@ struct Target {
     /// If set, the target's compiler rounds float weights itself, and puts a channel's largest magnitude at this code.
     float reach = 0;
     bool blocks = false;  ///< takes block-wise weight-only layers
+    bool wide_blocks = true;  ///< those may have 8 bits, and not only 4
   };
 
   std::string name;
@@ -125,5 +129,8 @@ Target load_target(const std::string& name_or_path);
 
 /// `options.target` as the other options change it. Throws for those that it cannot honour or that do nothing there.
 Target target_for(const Options& options);
+
+/// Takes from the target what that release of its runtime lacks.
+void keep_to_release(Target& target, Release release);
 
 }  // namespace octile

@@ -219,6 +219,8 @@ RuntimeFacts parse_runtime(std::string_view content, std::string_view path) {
   fields.read("channel_activations", runtime.channel_activations);
   fields.read("library_megabytes", runtime.library_megabytes);
   fields.read("more_weight_copies", runtime.more_weight_copies);
+  fields.read("oldest_release", runtime.oldest_release);
+  fields.read("wide_blocks_since", runtime.wide_blocks_since);
   fields.read("file_ending", runtime.file_ending);
   fields.read("file_kind", runtime.file_kind);
   fields.finish();

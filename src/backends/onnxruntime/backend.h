@@ -14,8 +14,11 @@ class OnnxRuntimeBackend final : public Backend {
   }
   /// Each node counts with its best of a few runs.
   OperatorTotals profile(const Graph& graph, const Sample& sample, const SessionSettings& settings) const override;
+  std::optional<RuntimeNeed> need_of(const Graph& quantized) const override;
+  std::optional<Release> release() const override { return Release::from(onnxruntime_version()); }
 
  private:
+  void keep_to(Release release, Graph& quantized) const override;
   /// Block-wise weights become MatMulNBits, and a dynamic LSTM becomes DynamicQuantizeLSTM.
   bool write_own_weights(Writer& writer, const Site& site) const override;
   Graph in_format(Graph quantized, const Options& options) const override;

@@ -94,13 +94,25 @@ bool numbers_types_as_we_do(const Api& api) {
   });
 }
 
-Api load() {
+void* open_library() {
   std::string error;
   void* library = platform::load_library(find_runtime_library("openvino", "openvino_c"), error);
   if (library == nullptr) fail_to_load(error);
+  return library;
+}
+
+/// Empty if it is recent enough.
+std::string too_old(const std::string& version) {
+  const bool is_old = Release::from(version).value_or(kOldestRelease) < kOldestRelease;
+  return is_old ? text("is too old (it is {}, and octile needs {})", version, kOldestRelease.text()) : "";
+}
+
+Api load() {
+  void* library = open_library();
   Api api{};
-  bind_all(library, api);
   api.version = read_version(library);
+  if (const std::string fault = too_old(api.version); !fault.empty()) fail_to_load("it " + fault);
+  bind_all(library, api);
   if (!numbers_types_as_we_do(api)) fail_to_load(text("version {} numbers its data types otherwise", api.version));
   Status (*create_core)(Core**) = nullptr;
   bind(library, "ov_core_create", create_core);
@@ -114,6 +126,16 @@ Api load() {
 const Api& api() {
   static const Api loaded = load();
   return loaded;
+}
+
+std::string absence() {
+  try {
+    if (std::string fault = too_old(read_version(open_library())); !fault.empty()) return fault;
+    api();
+    return "";
+  } catch (const Error&) {
+    return "is not installed";
+  }
 }
 
 std::string plain_message(std::string_view message) {

@@ -10,6 +10,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/release.h"
 #include "graph/graph.h"
 
 namespace octile::openvino {
@@ -80,6 +81,10 @@ using Owned = std::unique_ptr<T, void (*)(T*)>;
 
 /// Loads the library on the first call. Throws, with the remedy, if that fails.
 const Api& api();
+
+inline constexpr Release kOldestRelease = {2025, 1};
+/// As Backend::absence.
+std::string absence();
 
 /// Throws "OpenVINO cannot `action`: ..." unless the status is success.
 void check(Status status, std::string_view action);

@@ -7,7 +7,8 @@ namespace octile {
 /// OpenVINO's CPU plugin, loaded at run time. It reads standard Q/DQ, and its own IR.
 class OpenVinoBackend final : public Backend {
  public:
-  bool installed() const override;
+  std::optional<RuntimeNeed> need_of(const Graph& quantized) const override;
+  std::string absence() const override;
   std::string default_float_type() const override;
   std::unique_ptr<LoadedModel> load(const Graph& graph, const SessionSettings& settings, Floats floats) const override;
   std::unique_ptr<LoadedModel> load_file(const std::filesystem::path& path, const Graph& like,

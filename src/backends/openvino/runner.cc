@@ -218,14 +218,11 @@ std::optional<std::size_t> OpenVinoRunner::integer_layers() const {
   return static_cast<std::size_t>(std::ranges::count_if(layers(), &LayerRun::integer));
 }
 
-bool OpenVinoBackend::installed() const {
-  try {
-    api();
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
+std::optional<RuntimeNeed> OpenVinoBackend::need_of(const Graph&) const {
+  return RuntimeNeed{"OpenVINO", openvino::kOldestRelease.text()};
 }
+
+std::string OpenVinoBackend::absence() const { return openvino::absence(); }
 
 std::string OpenVinoBackend::default_float_type() const {
   char* value = nullptr;

@@ -16,7 +16,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kMagic = "octile plan data 2\n";
-// Version 1 ends before the list of rewrites.
+// Version 1 ends before the fields of `describe_additions`.
 constexpr std::string_view kFirstMagic = "octile plan data 1\n";
 
 void describe(auto& io, std::type_identity<Range>, auto& range) { io(range.low, range.high); }
@@ -38,6 +38,9 @@ void describe(auto& io, std::type_identity<SavedPlan>, auto& saved) {
   auto& plan = saved.plan;
   io(saved.options, saved.target_file, plan.target, plan.model, plan.decisions, plan.sites, plan.quantizers,
      plan.ranges, plan.equalisation, plan.bias_shifts);
+}
+void describe_additions(auto& io, auto& plan) {
+  io(plan.rewrites, plan.exposes_layers, plan.float_type, plan.float32_nodes, plan.wide_weights);
 }
 
 template <typename T>
@@ -201,14 +204,16 @@ bool is_consistent(const Plan& plan) {
 
 std::uint64_t write_plan_data(const SavedPlan& saved, AtomicFile& file) {
   Encoder encoder(file);
-  encoder(saved, saved.plan.rewrites);
+  encoder(saved);
+  describe_additions(encoder, saved.plan);
   return encoder.hash;
 }
 
 std::uint64_t read_plan_data(const std::filesystem::path& path, SavedPlan& saved) {
   Decoder decoder(path);
   decoder(saved);
-  if (!decoder.is_first_version()) decoder(saved.plan.rewrites);
+  saved.plan.exposes_layers = false;
+  if (!decoder.is_first_version()) describe_additions(decoder, saved.plan);
   decoder.require(decoder.at_end() && is_consistent(saved.plan));
   return decoder.hash;
 }

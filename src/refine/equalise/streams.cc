@@ -11,7 +11,7 @@ namespace {
 std::optional<Layer> rescalable_layer(const Graph& graph, NodeId id) {
   std::optional<Layer> layer = layer_of(graph, id);
   const Node& node = graph.node(id);
-  const bool plain = layer && !node.frozen && layer->input_axis != 0 && graph.sole_reader(node.input(1)) != kNone &&
+  const bool plain = layer && !node.frozen && layer->input_axis != 0 && owns_weight(graph, node) &&
                      (layer->kind != Layer::Kind::conv_transpose || layer->groups == 1);
   return plain ? layer : std::nullopt;
 }

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "calibrate/untaken.h"
 #include "plan/speed.h"
 #include "plan/structure.h"
 #include "refine/steps.h"
@@ -13,7 +14,8 @@ Outcomes calibrate_ranges(Draft& draft, Evidence& evidence) {
   const Graph& graph = draft.graph;
   draft.ranges = evidence.chooser.choose_all(graph, evidence.statistics, evidence.resources.threads);
   draft.channels = channel_facts(evidence.statistics);
-  spare_untaken_branches(graph, evidence.statistics, draft.choices);
+  if (const std::string note = settle_untaken_branches(evidence.statistics, evidence.target, draft); !note.empty())
+    evidence.monitor.note(note);
   if (evidence.target.fully_integer && !evidence.recipe.goal.quantize_all)
     spare_unlike_ranges(graph, draft.ranges, draft.choices);
   spare_unmeasured(draft, evidence.target);

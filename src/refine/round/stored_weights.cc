@@ -113,7 +113,7 @@ Rounded round_channels(const Graph& graph, Use reader, WeightFormat format, floa
   const Tensor& constant = *graph.constant(node.input(reader.input));
   const std::optional<Layer> layer = layer_of(graph, reader.node);
   if (format.limit == 0) format.limit = 127;
-  Quantizer quantizer = format.quantizer(layer ? layer->weight_axis : 1);
+  Quantizer quantizer = format.quantizer(!layer ? 1 : layer->groups > 1 ? 0 : layer->weight_axis);
   const bool single = format.granularity == Granularity::tensor;
   quantizer.scales.assign(single ? 1 : constant.shape()[quantizer.axis], least_scale);
   quantizer.zero_points.resize(quantizer.scales.size());

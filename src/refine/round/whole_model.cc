@@ -60,7 +60,7 @@ std::vector<Siblings> group_by_patches(const Graph& graph, const std::vector<Rou
   for (const RoundingTask& task : tasks) {
     const Node& node = graph.node(task.layer.node);
     // A shared weight is stored once, so it cannot be rounded for each of its layers.
-    if (graph.sole_reader(node.input(1)) == kNone || graph.constant(node.input(0)) != nullptr) continue;
+    if (!owns_weight(graph, node) || graph.constant(node.input(0)) != nullptr) continue;
     const std::size_t index =
         task.layer.is_convolution()
             ? groups.size()

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "calibrate/sample_sizes.h"
 #include "data/source.h"
+#include "graph/layers.h"
 #include "io/onnx.h"
 #include "io/sample_shapes.h"
 #include "prepare/bake_preprocessing.h"

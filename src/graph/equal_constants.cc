@@ -9,7 +9,7 @@
 namespace octile {
 namespace {
 
-constexpr std::size_t kLeastBytes = 4096, kHashedElements = 32;
+constexpr std::size_t kLeastSharedBytes = 4096, kHashedElements = 32;
 // Constants that only start alike, as those with many zeros do, must not all be compared with each other.
 constexpr std::size_t kMostAlike = 8;
 
@@ -59,7 +59,7 @@ ValueId find_original(const Graph& graph, const std::map<std::uint64_t, std::vec
 
 bool EqualConstants::is_candidate(ValueId id) const {
   const Value& value = graph_.value(id);
-  return value.is_constant() && value.constant.bytes().size() >= kLeastBytes && bits_of(value.constant.type()) >= 8 &&
+  return value.is_constant() && value.constant.bytes().size() >= kLeastSharedBytes && bits_of(value.constant.type()) >= 8 &&
          !value.uses().empty() && !value.is_output();
 }
 

@@ -15,6 +15,7 @@
 #include "judge/tally.h"
 #include "octile/run_files.h"
 #include "options/check.h"
+#include "prepare/prepare.h"
 
 namespace octile {
 namespace {
@@ -165,7 +166,8 @@ Evaluation evaluate(const ModelSource& float_model, const std::vector<ModelSourc
   Monitor monitor(control);
   add_options(*monitor.files(), options);
   std::optional<Stage> loading(std::in_place, monitor, "Loading");
-  const Graph floats = read_onnx(float_model, monitor);
+  Graph floats = read_onnx(float_model, monitor);
+  make_runnable(floats, monitor);
   std::vector<std::unique_ptr<SavedResult>> saved;
   std::vector<std::unique_ptr<LoadedModel>> loaded;
   std::vector<const Runner*> runners;

@@ -26,13 +26,14 @@ std::int64_t least_opset(const Options& options) {
   return options.activations == Activations::fp8 ? 19 : 13;
 }
 
-/// Whether a rule of the user's speaks of the node as it is. A layer stays a layer, so its overrides still hold.
+/// Whether a rule of the user's speaks of the node as it is. A layer stays a layer, so most overrides still hold.
 bool is_bound(const Graph& graph, const Node& node, const Scopes& scopes) {
   const auto binds = [&](const Scopes::Overridden& each) {
     const ValueId tensor = each.tensor.empty() ? kNone : graph.find_value(each.tensor);
     if (tensor != kNone && std::ranges::count(node.inputs(), tensor) + std::ranges::count(node.outputs(), tensor) > 0)
       return true;
-    return each.covers(node) && (each.settings.range || !counts_as_layer(graph, node));
+    const bool in_blocks = each.settings.precision == Precision::weights4 || each.settings.granularity == Granularity::block;
+    return each.covers(node) && (each.settings.range || in_blocks || !counts_as_layer(graph, node));
   };
   return !scopes.exclusion_of(node).empty() || std::ranges::any_of(scopes.overrides, binds);
 }
@@ -65,6 +66,10 @@ Job::Job(const ModelSource& model, Options checked, const Control& control, bool
     fail_input("--float-type float16 has no effect, since '{}' keeps that type by default; leave it out", original.facts.label);
   if (const std::vector<std::string>& frozen = original.facts.defaulted_inputs; !frozen.empty()) {
     monitor.note(text("{} with a default value can no longer be fed, and will keep that value: {}", counted(frozen.size(), "input"), listed(frozen, 3)));
+  }
+  if (halves().type == DataType::bfloat16) {
+    fingerprint();
+    make_runnable(original, monitor);
   }
   // nncase bakes preprocessing in by itself.
   if (options.bake_preprocessing && !target.runtime.compiles) {

@@ -90,8 +90,9 @@ Result quantize_job(Job& job, const Data& data) {
   carry_over(job.rewritten(), gathered.statistics);
   choose_float_type(job, gathered.statistics, draft);
   chooser.follow_overrides(result->prepared, job.target, job.scopes);
+  const auto drop_of = drop_measure(job, data, gathered.statistics);
   Evidence evidence({recipe, job.target, chooser, job.reference(), job.resources, gathered.provider, origin,
-                     job.monitor, drop_measure(job, data, gathered.statistics), speedup},
+                     job.monitor, drop_of, speedup},
                     job.rewritten().graph, std::move(gathered.statistics));
 
   Delivery delivery(job, evidence.samples.check, evidence.workload.products);

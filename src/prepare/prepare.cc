@@ -1,5 +1,8 @@
 #include "prepare/prepare.h"
 
+#include <algorithm>
+#include <ranges>
+
 #include "graph/order.h"
 #include "io/onnx.h"
 #include "prepare/rewrites.h"
@@ -39,6 +42,13 @@ Prepared prepare(const Graph& original, const PrepareSettings& settings, Monitor
   monitor.check();
   infer_shapes(graph);
   return prepared;
+}
+
+void make_runnable(Graph& model, Monitor& monitor) {
+  const auto is_bfloat16 = [&](ValueId id) { return model.value(id).type == DataType::bfloat16; };
+  if (std::ranges::none_of(std::views::iota(0, static_cast<ValueId>(model.value_limit())), is_bfloat16)) return;
+  if (widen_half_floats(model).type != DataType::undefined)
+    monitor.note("the model is run in float32 for comparing and timing, since runtimes lack bfloat16 kernels");
 }
 
 }  // namespace octile

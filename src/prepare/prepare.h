@@ -45,6 +45,9 @@ struct Prepared {
 /// keep their names, `origins` lists what was folded into them, and frozen nodes are left as they are.
 Prepared prepare(const Graph& original, const PrepareSettings& settings, Monitor& monitor);
 
+/// CPU runtimes have next to no bfloat16 kernels, so such a model is widened before it serves as a reference.
+void make_runnable(Graph& model, Monitor& monitor);
+
 /// Runs both models on the sample, one after the other, and throws if an output differs by more than rounding.
 void check_prepared(const Graph& original, const Prepared& prepared, const Sample& sample,
                     const SessionSettings& settings);

@@ -181,7 +181,7 @@ def test_conv_transpose_is_scaled_by_output_channel(inputs, outputs, target, eff
     operands = [builder.constant(weights.astype(np.float32)), builder.weight(outputs)]
     model = builder.model(builder.node("ConvTranspose", image(builder, inputs), *operands, strides=[2, 2]))
 
-    plan = check(model, integer=1, target=target, effort=effort, least_db=25).plan
+    plan = check(model, integer=1, target=target, effort=effort, least_db=25, rewrites="none").plan
 
     (weight,) = (each for each in plan.quantizers if each.kind == "weight")
     assert weight.axis == 1

@@ -199,5 +199,5 @@ def test_a_flat_end_is_seen_through_a_rearranged_head():
     x = builder.node("Conv", builder.input("x", [1, 32, 16, 16]), builder.weight(32, 32, 1, 1, scale=1.5), bias)
     x = builder.node("Transpose", builder.node("Reshape", x, builder.constant(np.array([1, 32, 256]))), perm=[0, 2, 1])
     model = builder.model(builder.node("Sigmoid", x))
-    quantizer = checks.quantize(model, builders.samples(model, 8)).plan.quantizer_at("conv0_out")
+    quantizer = checks.quantize(model, builders.samples(model, 8), rewrites="none").plan.quantizer_at("conv0_out")
     assert -12 < -float(quantizer.zero_points[0]) * quantizer.scales[0] < -5

@@ -220,7 +220,7 @@ def test_target_files_of_each_version_are_read(version, rewrites):
     model, target = nets.shufflenet(), ROOT / f"tests/data/target-v{version}.json"
     result = checks.quantize(model, builders.samples(model, 2), target=target).to_onnx()
     assert made(result) == rewrites
-    assert max(each.max() for each in checks.constants_of(result).values() if each.ndim == 4) == 100
+    assert max(each.max() for each in checks.constants_of(result).values() if each.shape[2:] == (1, 1)) == 100
 
 
 def test_a_target_file_with_an_unknown_rewrite_is_refused(tmp_path):

@@ -53,6 +53,7 @@ void list_steps_for_integers(const Options& options, const Target& target, Recip
   add(true, {steps::calibrate_ranges});
   add(options.mode != Mode::dynamic && !options.tune, {steps::spare_slow});
   add(true, {steps::correct_biases});
+  add(repairs, {steps::use_float_gates, by_itself});
   add(equalises, {steps::smoothquant, if_better});
   add(recipe.allows(Refinement::rounding), {steps::gptq, if_weights_better});
   add(recipe.allows(Refinement::rounding) && target.weights.blocks && !options.overrides.empty(),

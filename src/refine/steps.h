@@ -10,6 +10,8 @@ namespace octile::steps {
 Outcomes calibrate_ranges(Draft& draft, Evidence& evidence);
 Outcomes spare_slow(Draft& draft, Evidence& evidence);
 Outcomes correct_biases(Draft& draft, Evidence& evidence);
+/// Leaves hard-swish and squeeze-and-excitation in float, if the result is not good and gains much by that.
+Outcomes use_float_gates(Draft& draft, Evidence& evidence);
 Outcomes smoothquant(Draft& draft, Evidence& evidence);
 Outcomes gptq(Draft& draft, Evidence& evidence);
 /// Measures again the values that equalising changed, and chooses their ranges by the user's method.

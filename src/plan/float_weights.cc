@@ -147,7 +147,7 @@ Quantizer storage_quantizer(const Graph& graph, Use reader, int bits) {
   for (float& scale : quantizer.scales) {
     scale = std::max(scale / static_cast<float>(quantizer.highest), 1e-30F);
     // With a power of two, whole numbers such as a grid's positions stay exact.
-    if (bits > 8) scale = std::exp2(std::ceil(std::log2(scale)));
+    if (!acts_as_weight(graph, reader)) scale = std::exp2(std::ceil(std::log2(scale)));
   }
   quantizer.zero_points.resize(quantizer.scales.size());
   return quantizer;

@@ -91,17 +91,11 @@ bool unfuse_attention(Upgrade& up) {
   }
   const auto widths = node.get("qkv_hidden_sizes", std::vector<std::int64_t>(3, weight->shape()[1] / 3));
   if (widths.size() != 3) return false;
+  ValueId all = up.add("MatMul", {up.input(0), up.input(1)});
+  if (up.input(2) != kNone) all = up.add("Add", {all, up.input(2)});
   std::vector<ValueId> inputs;
-  std::int64_t first = 0;
-  for (const std::int64_t width : widths) {
-    const auto part_of = [&](std::size_t input) {
-      return up.add("Slice", {up.input(input), up.integers("start", {first}), up.integers("end", {first + width}),
-                              up.integers("axis", {-1})});
-    };
-    const ValueId product = up.add("MatMul", {up.input(0), part_of(1)});
-    inputs.push_back(up.input(2) == kNone ? product : up.add("Add", {product, part_of(2)}));
-    first += width;
-  }
+  for (const char* part : {"/query", "/key", "/value"}) inputs.push_back(up.graph().add_value(node.name() + part));
+  up.add_in(node.block(), "Split", {all, up.integers("widths", widths)}, inputs, {{"axis", std::int64_t{-1}}});
   inputs.insert(inputs.end(), {kNone, up.input(3), up.input(5)});
   while (inputs.back() == kNone) inputs.pop_back();
   Attributes attributes = node.attributes;

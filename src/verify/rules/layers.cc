@@ -65,15 +65,17 @@ class LayerChecker : RuleContext {
     const Node* maker = graph.producer(node.input(1));
     if (quantizer.granularity != Granularity::channel || maker == nullptr || maker->op != "DequantizeLinear") return;
     const auto rank = static_cast<int>(graph.value(maker->input(0)).rank().value_or(2));
-    int wanted = quantizer.axis;
+    // A table and a head may share a site, each with its own axis.
+    const int axis = static_cast<int>((maker->integer("axis", 1) + rank) % std::max(rank, 1));
+    int wanted = axis;
     if (node.is("Conv")) wanted = 0;
-    if (node.is("ConvTranspose")) wanted = 1;
+    if (node.is("ConvTranspose") && !(node.integer("group", 1) > 1 && target.runtime.runs_here)) wanted = 1;
     if (node.is("Gemm")) wanted = node.integer("transB", 0) != 0 ? 0 : 1;
     if (node.is("MatMul")) wanted = rank - 1;
-    if (quantizer.axis == wanted) return;
+    if (axis == wanted) return;
     violation("axis", step.node,
               text("its weight '{}' has scales along axis {}, but its output channels lie along axis {}",
-                   name_of_site(site), quantizer.axis, wanted));
+                   name_of_site(site), axis, wanted));
   }
 
   void check_bias(const Step& step, std::size_t weight, Precision precision) const {

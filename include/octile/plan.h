@@ -102,8 +102,8 @@ struct OCTILE_API Plan {
   std::map<std::string, std::vector<float>> bias_shifts;  ///< added to each output channel, by node name
   std::vector<std::string> rewrites;                      ///< for speed, made before everything else
   bool exposes_layers = true;  ///< false for a plan of version 1, whose model kept its fused operators and odd products
-  DataType float_type = DataType::float32;  ///< of what stays float
-  std::vector<std::string> float32_nodes;  ///< that stay float32 beside float16
+  DataType float_type = DataType::float32;          ///< of what stays float
+  std::vector<std::string> float32_nodes;           ///< that stay float32 beside float16
   std::map<std::string, std::string> wide_weights;  ///< why a large constant keeps more than 8 bits, by its name
 
   /// The quantizer that serves a tensor, or a node's output, looking past a fused activation. Null if there is none.

@@ -51,7 +51,11 @@ class Replanner {
       : job_(job),
         saved_(saved),
         weights_only_(weights_only),
-        draft_{.graph = equalised, .ranges = saved.plan.ranges, .equalisation = saved.plan.equalisation, .float_type = saved.plan.float_type, .float32_nodes = saved.plan.float32_nodes} {}
+        draft_{.graph = equalised,
+               .ranges = saved.plan.ranges,
+               .equalisation = saved.plan.equalisation,
+               .float_type = saved.plan.float_type,
+               .float32_nodes = saved.plan.float32_nodes} {}
 
   Plan run() && {
     restore_choices();
@@ -78,7 +82,8 @@ class Replanner {
                             cause == Cause::inherited || cause == Cause::not_float;
       const NodeId id = id_of(decision.node);
       if (decision.layer || !followed || weights_only_)
-        draft_.choices[id] = Choice{decision.precision, cause, decision.reason.substr(0, decision.reason.find(kStoredIn8Bits))};
+        draft_.choices[id] =
+            Choice{decision.precision, cause, decision.reason.substr(0, decision.reason.find(kStoredIn8Bits))};
       if (decision.precision == Precision::floating && decision.reason == kReason) draft_.graph.node(id).frozen = true;
     }
   }
@@ -94,7 +99,8 @@ class Replanner {
   }
 
   void restore_weights() {
-    for (const auto& [name, reason] : saved_.plan.wide_weights) draft_.float_weights.push_back({name, kFloatBits, reason});
+    for (const auto& [name, reason] : saved_.plan.wide_weights)
+      draft_.float_weights.push_back({name, kFloatBits, reason});
     for (const Site& site : saved_.plan.sites) {
       const Quantizer& quantizer = saved_.plan.quantizers[site.quantizer];
       if (restore_float_weight(site, quantizer)) continue;

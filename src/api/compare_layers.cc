@@ -32,6 +32,8 @@ std::size_t affordable_runs(const Graph& prepared, const Sample& sample, Effort 
 
 void study_layers(Graph prepared, Graph quantized, std::span<const Sample> samples, Effort effort, Equalised equalised,
                   const Resources& resources, Monitor& monitor, Comparison& comparison) {
+  // Taps read float32 only.
+  widen_half_floats(quantized);
   LayerSettings settings{resources.session, affordable_runs(prepared, samples.front(), effort)};
   settings.session.threads = resources.threads;
   // Where equalisation is not known of, only a gross misfit counts, or a real error of gain would be hidden.

@@ -39,9 +39,10 @@ void Delivery::finish(Graph equalised, ResultState& result, CheckedOn checked_on
                     job_.monitor};
   result.artifact = job_.backend->finish(std::move(equalised), result.plan, build);
   if (!job_.options.no_verify) {
-    const bool changed = !result.plan.sites.empty() || std::ranges::any_of(result.plan.decisions, [](const Decision& each) {
-      return each.precision != Precision::floating && each.cause != Cause::inherited;
-    });
+    const bool changed =
+        !result.plan.sites.empty() || std::ranges::any_of(result.plan.decisions, [](const Decision& each) {
+          return each.precision != Precision::floating && each.cause != Cause::inherited;
+        });
     Verification& checked =
         result.report.verification.emplace(verifier_ ? verifier_->check(with_float_ends(result.artifact.graph), changed)
                                                      : simulate(*result.artifact.compiled));

@@ -59,7 +59,8 @@ void choose_float_type(Job& job, const StatisticsData& statistics, Draft& draft)
     if (spared) draft.float32_nodes.push_back(node.name());
   }
   if (!narrows_float32(job)) return;
-  if (statistics.values.empty()) job.monitor.note("without --data, only the graph's structure told what float16 cannot hold");
+  if (statistics.values.empty())
+    job.monitor.note("without --data, only the graph's structure told what float16 cannot hold");
   if (!draft.float32_nodes.empty()) {
     job.monitor.note(text("{} kept float32, for being excluded or for values that float16 cannot hold: {}",
                           counted(draft.float32_nodes.size(), "node"), listed(draft.float32_nodes, 3)));

@@ -32,7 +32,8 @@ bool is_bound(const Graph& graph, const Node& node, const Scopes& scopes) {
     const ValueId tensor = each.tensor.empty() ? kNone : graph.find_value(each.tensor);
     if (tensor != kNone && std::ranges::count(node.inputs(), tensor) + std::ranges::count(node.outputs(), tensor) > 0)
       return true;
-    const bool in_blocks = each.settings.precision == Precision::weights4 || each.settings.granularity == Granularity::block;
+    const bool in_blocks =
+        each.settings.precision == Precision::weights4 || each.settings.granularity == Granularity::block;
     return each.covers(node) && (each.settings.range || in_blocks || !counts_as_layer(graph, node));
   };
   return !scopes.exclusion_of(node).empty() || std::ranges::any_of(scopes.overrides, binds);
@@ -59,13 +60,21 @@ Job::Job(const ModelSource& model, Options checked, const Control& control, bool
   scopes = resolve_scopes(original, options);
   freeze_excluded(original, scopes);
   prepared_ = prepare(with_input_shapes(original, parse_input_shapes(original, options.input_shape)),
-                      {.least_opset = least_opset(options), .fuse = fuse, .exposes_layers = exposes, .restores_weights = options.mode <= Mode::dynamic && !target.runtime.compiles, .session = resources.session}, monitor);
+                      {.least_opset = least_opset(options),
+                       .fuse = fuse,
+                       .exposes_layers = exposes,
+                       .restores_weights = options.mode <= Mode::dynamic && !target.runtime.compiles,
+                       .session = resources.session},
+                      monitor);
   if (options.float_type == FloatType::float32 && !prepared_.widened)
-    fail_input("--float-type float32 has no effect, since '{}' computes in that already; leave it out", original.facts.label);
+    fail_input("--float-type float32 has no effect, since '{}' computes in that already; leave it out",
+               original.facts.label);
   if (options.float_type == FloatType::float16 && halves().type == DataType::float16)
-    fail_input("--float-type float16 has no effect, since '{}' keeps that type by default; leave it out", original.facts.label);
+    fail_input("--float-type float16 has no effect, since '{}' keeps that type by default; leave it out",
+               original.facts.label);
   if (const std::vector<std::string>& frozen = original.facts.defaulted_inputs; !frozen.empty()) {
-    monitor.note(text("{} with a default value can no longer be fed, and will keep that value: {}", counted(frozen.size(), "input"), listed(frozen, 3)));
+    monitor.note(text("{} with a default value can no longer be fed, and will keep that value: {}",
+                      counted(frozen.size(), "input"), listed(frozen, 3)));
   }
   if (halves().type == DataType::bfloat16) {
     fingerprint();

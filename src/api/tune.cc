@@ -241,8 +241,8 @@ Options for_this_processor(Options options) {
   const Target target = target_for(options);
   const Backend& backend = backend_for(target);
   if (!backend.installed()) {
-    fail_input("--tune times candidates on {}, which {}. Run 'pip install {} --upgrade'", target.runtime.title, backend.absence(),
-               target.runtime.name);
+    fail_input("--tune times candidates on {}, which {}. Run 'pip install {} --upgrade'", target.runtime.title,
+               backend.absence(), target.runtime.name);
   }
   constexpr std::int32_t kFullRange = 127;
   if (target.weights.limit < kFullRange && options.activations == Activations::int8 && !saturates(backend))

@@ -35,17 +35,20 @@ std::string main_reason(const Plan& plan, const Options& options) {
 
 void warn_of_size(Job& job, const Report& report) {
   constexpr double kMostWideShare = 0.1;
-  const auto widest = std::ranges::find_if(report.weights, [](const WeightGroup& each) { return !each.reason.empty(); });
+  const auto widest =
+      std::ranges::find_if(report.weights, [](const WeightGroup& each) { return !each.reason.empty(); });
   if (const double share = wide_share(report.weights); share > kMostWideShare) {
-    job.monitor.warn(text("{:.0f}% of the weights keep more than 8 bits. The largest part is {}. 'octile inspect' lists all",
-                          100 * share, describe(*widest)));
+    job.monitor.warn(
+        text("{:.0f}% of the weights keep more than 8 bits. The largest part is {}. 'octile inspect' lists all",
+             100 * share, describe(*widest)));
   }
   if (report.bytes <= report.float_bytes || report.weights.empty()) return;
   std::uint64_t constants = 0;
   for (const WeightGroup& group : report.weights) constants += group.bytes;
-  job.monitor.warn(text("the result is larger than the model: it holds {}, and {} of nodes and notes. Keep the model "
-                        "as it is, unless the result is faster",
-                        weights_line(report.weights), size_text(report.bytes - std::min(constants, report.bytes))));
+  job.monitor.warn(
+      text("the result is larger than the model: it holds {}, and {} of nodes and notes. Keep the model "
+           "as it is, unless the result is faster",
+           weights_line(report.weights), size_text(report.bytes - std::min(constants, report.bytes))));
 }
 
 void warn_of_what_stayed_float(Job& job, const ResultState& result) {

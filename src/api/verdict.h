@@ -5,11 +5,10 @@
 
 #include "api/job.h"
 #include "api/result.h"
-#include "verify/verifier.h"
 #include "plan/weight_account.h"
+#include "verify/verifier.h"
 
 namespace octile {
-
 
 VerifySettings verify_settings(const Job& job, double products);
 

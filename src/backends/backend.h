@@ -92,7 +92,8 @@ class Backend {
   /// The quantized model that the plan makes of the equalised float model, at the opset that it needs.
   Graph emit(Graph equalised, const Plan& plan, const Target& target, Monitor& monitor) const;
   /// The same in the form that the options ask for and that the runtime is quickest at.
-  Graph emit_in_format(Graph equalised, const Plan& plan, const Target& target, const Options& options, Monitor& monitor) const;
+  Graph emit_in_format(Graph equalised, const Plan& plan, const Target& target, const Options& options,
+                       Monitor& monitor) const;
   /// Makes the result. A compiler writes its own decisions back into the plan.
   virtual Artifact finish(Graph equalised, Plan& plan, const Build& build) const;
 

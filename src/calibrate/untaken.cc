@@ -75,7 +75,8 @@ std::string settle_untaken_branches(const StatisticsData& statistics, const Targ
   if (copied > 0) parts.push_back(text("{} with the ranges of another branch", copied));
   if (floating > 0) parts.push_back(text("{} in float", floating));
   if (parts.empty()) return "";
-  return text("no sample took the branch of {}, so nothing checked them: {}", counted(dynamic + copied + floating, "layer"), joined(parts));
+  return text("no sample took the branch of {}, so nothing checked them: {}",
+              counted(dynamic + copied + floating, "layer"), joined(parts));
 }
 
 }  // namespace octile

@@ -28,7 +28,8 @@ class ConstantWriter {
       const Precision precision = writer_.precision_of(graph_.node(id));
       // Such a runtime does not fold DequantizeLinear, and would run it over the whole weight on every call.
       // Any compiler folds Cast and Mul, so they also serve the nodes that no target has a rule for.
-      const bool by_hand = precision == Precision::floating || (precision == Precision::weights8 && writer_.target.rewrites_eagerly);
+      const bool by_hand =
+          precision == Precision::floating || (precision == Precision::weights8 && writer_.target.rewrites_eagerly);
       if (precision == Precision::dynamic) {
         write_dynamic_layer(site, id, codes);
       } else if (by_hand && is_embedding(graph_, graph_.node(id))) {

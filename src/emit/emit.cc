@@ -36,7 +36,9 @@ std::int64_t opset_for(const Plan& plan, const Target& target) {
   std::int64_t opset = 13;
   for (const Quantizer& quantizer : plan.quantizers) {
     // Those are read by a Cast.
-    if (quantizer.kind == QuantizerKind::weight && quantizer.type == DataType::int16 && target.activations.wide_type != DataType::int16) continue;
+    if (quantizer.kind == QuantizerKind::weight && quantizer.type == DataType::int16 &&
+        target.activations.wide_type != DataType::int16)
+      continue;
     const bool blocked = quantizer.granularity == Granularity::block;
     // A runtime that pads blocks has an operator of its own for them.
     if (blocked && target.runtime.pads_blocks) continue;

@@ -27,7 +27,8 @@ bool fits_float16(const Tensor& constant) {
   const auto size = static_cast<std::int64_t>(constant.size());
   const Tensor flat = constant.reshaped({size});
   const auto fits = [&](float number) {
-    return (std::abs(number) <= kLargest || std::isinf(number)) && (size > 1 || number == 0 || std::abs(number) >= kSmallest);
+    return (std::abs(number) <= kLargest || std::isinf(number)) &&
+           (size > 1 || number == 0 || std::abs(number) >= kSmallest);
   };
   bool all = true;
   for (std::int64_t first = 0; all && first < size; first += kSlab)
@@ -69,10 +70,12 @@ class Narrower {
 
   bool can_narrow(const Node& node) const {
     const auto is_untyped = [&](ValueId id) { return id != kNone && graph_.value(id).type == DataType::undefined; };
-    const auto is_too_large = [&](ValueId id) { return is_wide(id) && graph_.constant(id) != nullptr && !fits_float16(*graph_.constant(id)); };
+    const auto is_too_large = [&](ValueId id) {
+      return is_wide(id) && graph_.constant(id) != nullptr && !fits_float16(*graph_.constant(id));
+    };
     const auto* filler = node.find<Tensor>("value");
-    const bool names_its_type = node.attributes.contains("dtype") || node.op.starts_with("Random") || node.inputs().empty() ||
-                                (node.is("ConstantOfShape") && filler == nullptr);
+    const bool names_its_type = node.attributes.contains("dtype") || node.op.starts_with("Random") ||
+                                node.inputs().empty() || (node.is("ConstantOfShape") && filler == nullptr);
     if (names_its_type || !node.bodies().empty() || spared_.contains(node.name()) || !float16_inputs(graph_, node))
       return false;
     if (node.is("Cast") && graph_.value(node.input(0)).type == kHalf) return false;
@@ -88,7 +91,8 @@ class Narrower {
       const auto decided = precisions_.find(node.name());
       const auto follows_integer = [&](ValueId input) {
         const NodeId maker = input != kNone ? graph_.value(input).producer() : kNone;
-        return maker != kNone && integer[maker] && (!is_wide(input) || !precisions_.contains(graph_.node(maker).name()));
+        return maker != kNone && integer[maker] &&
+               (!is_wide(input) || !precisions_.contains(graph_.node(maker).name()));
       };
       const bool converts = node.op.ends_with("uantizeLinear") && graph_.constant(node.input(0)) == nullptr;
       integer[id] = converts || (decided != precisions_.end() ? is_integer(decided->second)
@@ -98,7 +102,8 @@ class Narrower {
       const Node& node = graph_.node(id);
       if (integer[id] || node.output() == kNone || node.is("QuantizeLinear")) continue;
       const bool is_own = precisions_.contains(node.name()) && !node.is("DequantizeLinear");
-      const bool follows = std::ranges::all_of(graph_.value(node.output()).uses(), [&](Use use) { return narrows_[use.node]; });
+      const bool follows =
+          std::ranges::all_of(graph_.value(node.output()).uses(), [&](Use use) { return narrows_[use.node]; });
       narrows_[id] = (is_own || follows) && can_narrow(node);
     }
   }
@@ -113,7 +118,8 @@ class Narrower {
     if (const Tensor* constant = graph_.constant(wide)) {
       graph_.set_constant(half, narrowed(*constant, kHalf));
     } else {
-      graph_.add_node(graph_.block_of(wide), graph_.value(wide).name() + "_Cast", "Cast", {wide}, {half}, conversion_to(kHalf));
+      graph_.add_node(graph_.block_of(wide), graph_.value(wide).name() + "_Cast", "Cast", {wide}, {half},
+                      conversion_to(kHalf));
     }
     return half;
   }

@@ -19,7 +19,8 @@ void read_through(Graph& graph, ValueId copy, const char* op, const std::vector<
     if (only_in_bodies && (reader.block() == kMainBlock || !repacks)) continue;
     const auto [found, fresh] = made.try_emplace(reader.block(), kNone);
     if (fresh)
-      found->second = graph.add_op(reader.block(), graph.value(copy).name() + "_" + op, op, inputs, graph.value(copy).type);
+      found->second =
+          graph.add_op(reader.block(), graph.value(copy).name() + "_" + op, op, inputs, graph.value(copy).type);
     graph.set_input(use.node, static_cast<std::size_t>(use.input), found->second);
   }
 }

@@ -40,18 +40,21 @@ bool are_equal(const Tensor& a, const Tensor& b, bool transposed) {
   const std::size_t size = element_bytes(a), rows = static_cast<std::size_t>(shape[0]), columns = a.size() / rows;
   for (std::size_t row = 0; transposed && equal && row < rows; ++row) {
     for (std::size_t column = 0; equal && column < columns; ++column)
-      equal = std::memcmp(first + (((row * columns) + column) * size), second + (((column * rows) + row) * size), size) == 0;
+      equal = std::memcmp(first + (((row * columns) + column) * size), second + (((column * rows) + row) * size),
+                          size) == 0;
   }
   release_mapped(a);
   release_mapped(b);
   return equal;
 }
 
-ValueId find_original(const Graph& graph, const std::map<std::uint64_t, std::vector<ValueId>>& known, ValueId id, bool transposed) {
+ValueId find_original(const Graph& graph, const std::map<std::uint64_t, std::vector<ValueId>>& known, ValueId id,
+                      bool transposed) {
   const Tensor& copy = *graph.constant(id);
   const auto alike = known.find(leading_hash(copy, transposed));
   if (alike == known.end()) return kNone;
-  const auto found = std::ranges::find_if(alike->second, [&](ValueId each) { return are_equal(*graph.constant(each), copy, transposed); });
+  const auto found = std::ranges::find_if(
+      alike->second, [&](ValueId each) { return are_equal(*graph.constant(each), copy, transposed); });
   return found == alike->second.end() ? kNone : *found;
 }
 
@@ -59,8 +62,8 @@ ValueId find_original(const Graph& graph, const std::map<std::uint64_t, std::vec
 
 bool EqualConstants::is_candidate(ValueId id) const {
   const Value& value = graph_.value(id);
-  return value.is_constant() && value.constant.bytes().size() >= kLeastSharedBytes && bits_of(value.constant.type()) >= 8 &&
-         !value.uses().empty() && !value.is_output();
+  return value.is_constant() && value.constant.bytes().size() >= kLeastSharedBytes &&
+         bits_of(value.constant.type()) >= 8 && !value.uses().empty() && !value.is_output();
 }
 
 void EqualConstants::remember(ValueId id) {

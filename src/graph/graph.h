@@ -40,8 +40,9 @@ class Value {
   DataType type = DataType::undefined;  ///< undefined if unknown or not a tensor
   std::optional<Dimensions> shape;      ///< absent if even the rank is unknown
   Tensor constant;                      ///< defined for a weight, which has no producer and which every block sees
-  bool is_tied = false;  ///< a weight that the file holds once for a table too, so that nothing may rescale or retune it
-  std::string declaration;              ///< a model or body input's or output's serialised ValueInfoProto, as it came
+  bool is_tied =
+      false;  ///< a weight that the file holds once for a table too, so that nothing may rescale or retune it
+  std::string declaration;  ///< a model or body input's or output's serialised ValueInfoProto, as it came
 
   const std::string& name() const { return name_; }
   NodeId producer() const { return producer_; }
@@ -138,10 +139,10 @@ struct ModelFacts {
   std::int64_t ir_version = 8;
   std::map<std::string, std::int64_t> opsets;  ///< by domain; ONNX's own is ""
   std::vector<std::pair<std::string, std::string>> metadata;
-  std::string extras;              ///< serialised ModelProto fields that octile only carries along
+  std::string extras;                         ///< serialised ModelProto fields that octile only carries along
   std::vector<std::string> defaulted_inputs;  ///< inputs with default values, which were read as constants
-  std::string label;               ///< what messages call the model: its file name
-  std::uint64_t stored_bytes = 0;  ///< of the files that it was read from
+  std::string label;                          ///< what messages call the model: its file name
+  std::uint64_t stored_bytes = 0;             ///< of the files that it was read from
 };
 
 /// A model. Names of values, and of nodes, are unique across all blocks. A copy shares the weights.

@@ -8,8 +8,8 @@
 #include "io/attributes.h"
 #include "io/declarations.h"
 #include "io/fields.h"
-#include "io/onnx.h"
 #include "io/limits.h"
+#include "io/onnx.h"
 
 namespace octile {
 namespace {

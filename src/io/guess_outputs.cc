@@ -37,11 +37,13 @@ constexpr auto kSameRank = std::to_array<std::string_view>({"Attention",
                                                             "DynamicQuantizeMatMul",
                                                             "DynamicSlice",
                                                             "FusedConv",
-                                                            "FusedGemm", "FusedMatMul",
+                                                            "FusedGemm",
+                                                            "FusedMatMul",
                                                             "Gemm",
                                                             "GroupQueryAttention",
                                                             "MatMulNBits",
-                                                            "MaxPool", "MultiHeadAttention",
+                                                            "MaxPool",
+                                                            "MultiHeadAttention",
                                                             "Pad",
                                                             "Resize",
                                                             "Slice",
@@ -68,7 +70,8 @@ std::optional<std::size_t> guess_rank(const Graph& graph, const Node& node) {
     return graph.value(node.input(1)).rank();
   }
   if (node.op == "MultiHeadAttention") return 3;
-  if (node.op == "FusedMatMul" && (node.input(1) == kNone || graph.value(node.input(1)).rank() != rank)) return std::nullopt;
+  if (node.op == "FusedMatMul" && (node.input(1) == kNone || graph.value(node.input(1)).rank() != rank))
+    return std::nullopt;
   if (!rank || among(kSameRank, node)) return rank;
   const std::size_t axes = list_length(graph, node);
   if (node.is("Unsqueeze") && axes > 0) return *rank + axes;

@@ -120,7 +120,8 @@ class Reader {
       if (scope.values.contains(name)) {
         // Before IR 4 every weight had to be listed as an input.
         constexpr std::int64_t kIrOfDefaults = 4;
-        if (block == kMainBlock && graph_.facts.ir_version >= kIrOfDefaults) graph_.facts.defaulted_inputs.emplace_back(name);
+        if (block == kMainBlock && graph_.facts.ir_version >= kIrOfDefaults)
+          graph_.facts.defaulted_inputs.emplace_back(name);
         continue;
       }
       inputs.push_back(define(name, scope));

@@ -33,7 +33,7 @@ struct Weight {
   std::vector<float> extents;         ///< without a format: the largest magnitude in each channel
   std::vector<float> factors;         ///< by which AWQ scaled the columns; only the codes hold that, not the graph
   NodeId tied_head = kNone;  ///< for a table: a layer whose weight has the same rows, and whose codes it must take
-  double sensitivity = 0;             ///< comparable between the weights that may be raised
+  double sensitivity = 0;    ///< comparable between the weights that may be raised
   std::optional<Rounded> rounded;
 };
 

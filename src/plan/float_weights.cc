@@ -45,8 +45,8 @@ std::vector<std::vector<float>> extents_by_axis(const Tensor& tensor) {
   const std::size_t width = extents.back().size(), rows = tensor.size() / width, slab = 1 + (kSlabElements / width);
   const Tensor matrix = tensor.reshaped({static_cast<std::int64_t>(rows), shape.back()});
   for (std::size_t first = 0; first < rows; first += slab) {
-    const std::vector<float> values =
-        to_floats(matrix.rows(static_cast<std::int64_t>(first), static_cast<std::int64_t>(std::min(slab, rows - first))));
+    const std::vector<float> values = to_floats(
+        matrix.rows(static_cast<std::int64_t>(first), static_cast<std::int64_t>(std::min(slab, rows - first))));
     for (std::size_t row = 0; row < values.size() / width; ++row) {
       float largest = 0;
       for (std::size_t i = 0; i < width; ++i) {
@@ -66,7 +66,8 @@ FloatWeight weigh(const Draft& draft, const Placement& placement, ValueId id, co
   const Graph& graph = draft.graph;
   const std::string& name = graph.value(id).name();
   const auto reader_with = [&](auto... causes) -> const Choice* {
-    const auto found = std::ranges::find_if(readers, [&](Use use) { return ((placement.nodes[use.node].cause == causes) || ...); });
+    const auto found =
+        std::ranges::find_if(readers, [&](Use use) { return ((placement.nodes[use.node].cause == causes) || ...); });
     return found == readers.end() ? nullptr : &placement.nodes[found->node];
   };
   if (const Choice* bound = reader_with(Cause::excluded, Cause::requested))
@@ -108,7 +109,8 @@ std::vector<FloatWeight> find_float_weights(const Draft& draft, const Placement&
     const Value& value = graph.value(id);
     if (!value.is_constant() || value.uses().empty() || !is_large_constant(value.constant)) continue;
     total += value.constant.size();
-    if (value.constant.type() == DataType::float32 && !value.is_output() && !float_readers(graph, placement, id).empty())
+    if (value.constant.type() == DataType::float32 && !value.is_output() &&
+        !float_readers(graph, placement, id).empty())
       floats.emplace_back(value.constant.size(), id);
   }
   std::ranges::sort(floats);
@@ -138,7 +140,8 @@ Quantizer storage_quantizer(const Graph& graph, Use reader, int bits) {
   };
   // A table is looked up by rows, and so are its scales.
   for (std::size_t axis = 0; axis < (is_embedding(graph, node) ? 1 : extents.size()); ++axis) {
-    if (constant.size() / extents[axis].size() < kLeastForOneScale || mean_square(extents[axis]) >= mean_square(quantizer.scales))
+    if (constant.size() / extents[axis].size() < kLeastForOneScale ||
+        mean_square(extents[axis]) >= mean_square(quantizer.scales))
       continue;
     quantizer.granularity = Granularity::channel;
     quantizer.axis = static_cast<int>(axis);

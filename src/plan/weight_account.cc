@@ -29,7 +29,8 @@ CodeFacts code_facts(const Graph& graph) {
     const SiteParts& parts = reading.parts[site];
     if (parts.scale.defined()) facts.scales.insert(parts.scale.bytes().data());
     if (parts.codes.defined())
-      facts.bits[parts.codes.bytes().data()] = bits_of(reading.plan.quantizers[reading.plan.sites[site].quantizer].type);
+      facts.bits[parts.codes.bytes().data()] =
+          bits_of(reading.plan.quantizers[reading.plan.sites[site].quantizer].type);
   }
   return facts;
 }

@@ -118,7 +118,8 @@ class FormatChooser {
       const WeightMatrix table = *weight_matrix(graph_, reader);
       for (const Weight& other : draft_.weights) {
         const Use head = other.readers.front();
-        const std::optional<WeightMatrix> matrix = head.input == 1 && !other.format ? weight_matrix(graph_, head) : std::nullopt;
+        const std::optional<WeightMatrix> matrix =
+            head.input == 1 && !other.format ? weight_matrix(graph_, head) : std::nullopt;
         if (!matrix || !have_same_rows(table, *matrix)) continue;
         if (weight.tied_head == kNone) weight.tied_head = head.node;
         draft_.graph.value(graph_.node(head.node).input(1)).is_tied = true;

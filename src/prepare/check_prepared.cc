@@ -113,9 +113,10 @@ std::optional<std::vector<Tensor>> run_original(const Graph& original, bool wide
 
 }  // namespace
 
-void check_prepared(const Graph& original, const Prepared& prepared, const Sample& sample,
-                    const SessionSettings& settings) {
+void check_prepared(const Graph& original, const Prepared& prepared, const Sample& sample, SessionSettings settings) {
   const Graph& graph = prepared.graph;
+  // The runtime would otherwise round the inputs of a layer whose weights came in 8 bits.
+  settings.literal = true;
   const std::optional<std::vector<Tensor>> expected = run_original(original, prepared.widened, sample, settings);
   const std::vector<Tensor> actual = Session(graph, settings).run(sample);
   if (!expected) return;

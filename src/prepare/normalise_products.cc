@@ -85,7 +85,9 @@ void write_as_matmul(Upgrade& up, const Equation& terms, ValueId input, ValueId 
     for (const char letter : axes) sizes.push_back(shape[terms.weight.find(letter)]);
     return sizes;
   };
-  const auto count_of = [&](const std::string& axes) { return static_cast<std::int64_t>(element_count(sizes_of(axes))); };
+  const auto count_of = [&](const std::string& axes) {
+    return static_cast<std::int64_t>(element_count(sizes_of(axes)));
+  };
   const auto arranged = [&](ValueId value, const std::string& from, const std::string& to) {
     return from == to ? value : up.add("Transpose", {value}, {{"perm", axes_of(from, to)}});
   };
@@ -114,8 +116,9 @@ bool normalise_product(Graph& graph, NodeId id) {
   }
   const Dimensions dimensions = graph.value(input).shape.value_or(Dimensions());
   Shape shape = constant->shape();
-  const std::optional<Equation> terms = node.is("Einsum") ? equation_of(node, weight_is_first, dimensions.size())
-                                                          : equation_of_matmul(shape, weight_is_first, dimensions.size());
+  const std::optional<Equation> terms = node.is("Einsum")
+                                            ? equation_of(node, weight_is_first, dimensions.size())
+                                            : equation_of_matmul(shape, weight_is_first, dimensions.size());
   while (node.is("MatMul") && shape.size() > 2 && shape.front() == 1) shape.erase(shape.begin());
   if (!terms || !is_one_product(*terms, dimensions, shape)) return false;
   Upgrade up(graph, id);

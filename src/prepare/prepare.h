@@ -49,7 +49,6 @@ Prepared prepare(const Graph& original, const PrepareSettings& settings, Monitor
 void make_runnable(Graph& model, Monitor& monitor);
 
 /// Runs both models on the sample, one after the other, and throws if an output differs by more than rounding.
-void check_prepared(const Graph& original, const Prepared& prepared, const Sample& sample,
-                    const SessionSettings& settings);
+void check_prepared(const Graph& original, const Prepared& prepared, const Sample& sample, SessionSettings settings);
 
 }  // namespace octile

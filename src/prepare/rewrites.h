@@ -24,8 +24,8 @@ bool convert_opset(Graph& graph, std::int64_t target, Monitor& monitor);
 /// ONNX Runtime's fused operators give up their weights to plain layers and tables. Needs opset 13.
 bool unfuse_operators(Graph& graph);
 
-/// An Einsum with a weight, and a MatMul whose weight is on the left or has extra axes, become a MatMul with a matrix on
-/// the right. Constants must be folded afterwards.
+/// An Einsum with a weight, and a MatMul whose weight is on the left or has extra axes, become a MatMul with a matrix
+/// on the right. Constants must be folded afterwards.
 bool normalise_products(Graph& graph);
 
 /// Weights that pass through Q and DQ are stored as their codes, with the DQ right before their layer.

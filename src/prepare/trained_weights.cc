@@ -23,7 +23,8 @@ bool holds_bytes(const Value& value) {
 bool transpose_first(Graph& graph, NodeId id) {
   Node& dequantize = graph.node(id);
   const NodeId follower = foldable_follower(graph, id);
-  if (follower == kNone || !graph.node(follower).is("Transpose") || dequantize.integer("block_size", 0) != 0) return false;
+  if (follower == kNone || !graph.node(follower).is("Transpose") || dequantize.integer("block_size", 0) != 0)
+    return false;
   const Node transpose = graph.node(follower);
   const auto rank = std::ssize(graph.constant(dequantize.input(0))->shape());
   auto axes = transpose.get<std::vector<std::int64_t>>("perm");

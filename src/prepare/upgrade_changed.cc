@@ -63,7 +63,8 @@ void resize_13(Upgrade& up) {
   Node& node = up.node();
   if (node.get<std::string>("coordinate_transformation_mode") != "tf_half_pixel_for_nn") return;
   const auto rounding = node.get<std::string>("nearest_mode", "round_prefer_floor");
-  if (node.get<std::string>("mode", "nearest") != "nearest" || (rounding != "floor" && rounding != "round_prefer_floor"))
+  if (node.get<std::string>("mode", "nearest") != "nearest" ||
+      (rounding != "floor" && rounding != "round_prefer_floor"))
     up.refuse("later opsets have no equal of tf_half_pixel_for_nn with its mode");
   node.attributes["coordinate_transformation_mode"] = "half_pixel";
   node.attributes["nearest_mode"] = rounding == "floor" ? "round_prefer_ceil" : "ceil";

@@ -48,7 +48,7 @@ bool Evidence::can_run_trials(const Draft& draft) {
   const auto is_ours = [](const std::optional<Choice>& choice) {
     return choice && choice->precision != Precision::floating && choice->cause != Cause::inherited;
   };
-  if (std::ranges::none_of(draft.choices, is_ours)) return false;
+  if (std::ranges::none_of(draft.choices, is_ours) && draft.float_weights.empty()) return false;
   if (provenance == Provenance::statistics || provenance == Provenance::noise) {
     if (!statistics.values.empty())
       monitor.note("without --data, equalisation, compensated rounding, the choice of ranges and repair were left out");

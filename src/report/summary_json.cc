@@ -130,8 +130,8 @@ Json report_json(const Report& report) {
                    {"seconds", report.seconds},
                    {"peak_memory", report.peak_memory},
                    {"candidates", array_of(report.candidates, candidate_json)},
-{"weights", weights_json(report.weights)},
-{"needs", report.needs ? needs_json(*report.needs) : Json()}});
+                   {"weights", weights_json(report.weights)},
+                   {"needs", report.needs ? needs_json(*report.needs) : Json()}});
   return json;
 }
 

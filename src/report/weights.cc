@@ -8,7 +8,8 @@
 namespace octile {
 
 std::string describe(const WeightGroup& group) {
-  const std::string size = text("{} in {}", size_text(group.bytes), group.form == "small" ? "scales and small constants" : group.form);
+  const std::string size =
+      text("{} in {}", size_text(group.bytes), group.form == "small" ? "scales and small constants" : group.form);
   return group.reason.empty() ? size : text("{}, as {}: {}", size, listed(group.names, 2), group.reason);
 }
 
@@ -26,7 +27,11 @@ std::string weights_line(std::span<const WeightGroup> account) {
 nlohmann::ordered_json weights_json(std::span<const WeightGroup> account) {
   auto json = nlohmann::ordered_json::array();
   for (const WeightGroup& group : account) {
-    json.push_back({{"form", group.form}, {"bytes", group.bytes}, {"weights", group.weights}, {"reason", group.reason}, {"names", group.names}});
+    json.push_back({{"form", group.form},
+                    {"bytes", group.bytes},
+                    {"weights", group.weights},
+                    {"reason", group.reason},
+                    {"names", group.names}});
   }
   return json;
 }

@@ -40,7 +40,8 @@ OwnedValue borrow(const Tensor& tensor) {
 /// Before 1.22, the call that appends a provider takes only its short name.
 std::string name_for_appending(const std::string& provider) {
   constexpr int kFirstWithFullNames = 22;
-  static const std::map<std::string, std::string> kRespelt = {{"Azure", "AZURE"}, {"Dml", "DML"}, {"WebGpu", "WebGPU"}, {"Xnnpack", "XNNPACK"}};
+  static const std::map<std::string, std::string> kRespelt = {
+      {"Azure", "AZURE"}, {"Dml", "DML"}, {"WebGpu", "WebGPU"}, {"Xnnpack", "XNNPACK"}};
   if (ort::minor_version() >= kFirstWithFullNames) return provider;
   const std::string name = provider.substr(0, provider.rfind("ExecutionProvider"));
   return kRespelt.contains(name) ? kRespelt.at(name) : name;
@@ -59,7 +60,9 @@ void append_provider(OrtSessionOptions* options, const std::string& provider) {
     const ort::Owned<OrtTensorRTProviderOptionsV2> tensorrt(made, api().ReleaseTensorRTProviderOptions);
     check(api().SessionOptionsAppendExecutionProvider_TensorRT_V2(options, made), doing);
   } else {
-    check(api().SessionOptionsAppendExecutionProvider(options, name_for_appending(provider).c_str(), nullptr, nullptr, 0), doing);
+    check(
+        api().SessionOptionsAppendExecutionProvider(options, name_for_appending(provider).c_str(), nullptr, nullptr, 0),
+        doing);
   }
 }
 

@@ -51,7 +51,8 @@ void check_mode(const Options& options, const Target& target) {
     require(target.runtime.qoperator, target, "--format qoperator", "only ONNX Runtime takes that");
   }
   if (options.float_type == FloatType::float16)
-    require(!target.fully_integer && !target.runtime.compiles, target, "--float-type float16", "it computes in integers");
+    require(!target.fully_integer && !target.runtime.compiles, target, "--float-type float16",
+            "it computes in integers");
   if (options.integer_io)
     require(target.fully_integer, target, "--integer-io", "its graphs are not fully integer, as npu's are");
 }

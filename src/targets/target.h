@@ -66,8 +66,8 @@ struct RuntimeFacts {
   bool channel_activations = false;    ///< takes activations with a scale for each channel
   std::int32_t library_megabytes = 0;  ///< of memory that it takes beside the engine that calibration runs on
   float more_weight_copies = 0;        ///< likewise
-  std::string oldest_release;  ///< that results can be kept to; empty if its releases are not told apart
-  std::string wide_blocks_since;  ///< the release from which blocks may have 8 bits; empty for all
+  std::string oldest_release;          ///< that results can be kept to; empty if its releases are not told apart
+  std::string wide_blocks_since;       ///< the release from which blocks may have 8 bits; empty for all
   std::string file_ending;             ///< of its own kind of model file, such as ".xml"; empty if it has none
   std::string file_kind;               ///< what messages call such a file
 };
@@ -88,7 +88,7 @@ struct Target {
     std::int32_t depthwise_limit = 127;
     /// If set, the target's compiler rounds float weights itself, and puts a channel's largest magnitude at this code.
     float reach = 0;
-    bool blocks = false;  ///< takes block-wise weight-only layers
+    bool blocks = false;      ///< takes block-wise weight-only layers
     bool wide_blocks = true;  ///< those may have 8 bits, and not only 4
   };
 

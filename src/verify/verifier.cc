@@ -37,9 +37,8 @@ void note_narrowing(const Judge& judge, const Sample& sample, const Outputs& ref
 Verifier::Verifier(const Graph& model, std::vector<Sample> samples, VerifySettings settings, Monitor& monitor)
     : model_(model), samples_(std::move(samples)), settings_(std::move(settings)), monitor_(monitor) {
   if (const std::string absence = backend_for(settings_.runtime).absence(); !absence.empty()) {
-    monitor_.warn(
-        text("{} {}, so the result was checked on ONNX Runtime and not timed. Run 'pip install {} --upgrade'",
-             settings_.runtime.title, absence, settings_.runtime.name));
+    monitor_.warn(text("{} {}, so the result was checked on ONNX Runtime and not timed. Run 'pip install {} --upgrade'",
+                       settings_.runtime.title, absence, settings_.runtime.name));
     settings_.runtime = {};
   }
   if (settings_.interleave) return;

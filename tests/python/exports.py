@@ -23,7 +23,9 @@ class Export(builders.Builder):
         declared = [helper.make_tensor_value_info(output, kind, [f"size{axis}" for axis in range(rank)])]
         graph = helper.make_graph(self.nodes, "test", self.inputs, declared, self.weights)
         versions = {node.domain: 1 for node in self.nodes} | {"": opset}
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid(*each) for each in versions.items()], ir_version=8)
+        return helper.make_model(
+            graph, opset_imports=[helper.make_opsetid(*each) for each in versions.items()], ir_version=8
+        )
 
 
 def fused_bert(segments=True, mask_by_lengths=True, width=64):
@@ -31,7 +33,9 @@ def fused_bert(segments=True, mask_by_lengths=True, width=64):
     tokens, mask = net.input("tokens", shape, np.int32), net.input("mask", shape, np.int32)
     kinds = (net.input("kinds", shape, np.int32), net.weight(2, width)) if segments else ("", "")
     tables = [net.weight(1100, width), net.weight(16, width), kinds[1]]
-    x, lengths = net.foreign("EmbedLayerNormalization", tokens, kinds[0], *tables, net.weight(width), net.weight(width), mask, outputs=2)
+    x, lengths = net.foreign(
+        "EmbedLayerNormalization", tokens, kinds[0], *tables, net.weight(width), net.weight(width), mask, outputs=2
+    )
     weights = [net.weight(width, 3 * width, scale=0.5 / width**0.5), net.weight(3 * width, scale=0.1)]
     x = net.foreign("Attention", x, *weights, lengths if mask_by_lengths else mask, num_heads=4)
     return net.declared(net.dense(x, width, width), 3)
@@ -59,7 +63,9 @@ def fused_conv(activation, *parameters):
 def fused_products():
     net = Export()
     x = net.foreign("FusedMatMul", net.input("x", [16, 64]), net.weight(96, 64, scale=0.3), transB=1, alpha=0.4)
-    x = net.foreign("FusedGemm", x, net.weight(96, 64, scale=0.1), net.weight(64), activation="LeakyRelu", activation_alpha=0.3)
+    x = net.foreign(
+        "FusedGemm", x, net.weight(96, 64, scale=0.1), net.weight(64), activation="LeakyRelu", activation_alpha=0.3
+    )
     return net.declared(x, 2)
 
 
@@ -93,7 +99,7 @@ def grouped_transpose(groups):
     """Its input channels' weights differ a hundredfold, and its inputs the other way."""
     net, gains = Export(), np.where(np.arange(64) < 2, 100, 1).astype(np.float32)
     x = net.node("Mul", net.input("x", [1, 64, 8, 8]), net.constant(1 / gains[:, None, None]))
-    weight = net.random.normal(size=(64, 64 // groups, 3, 3)).astype(np.float32) * gains[:, None, None, None]
+    weight = net.random.normal(size=(64, 64 // groups, 5, 5)).astype(np.float32) * gains[:, None, None, None]
     return net.model(net.node("ConvTranspose", x, net.constant(weight), group=groups))
 
 
@@ -101,7 +107,9 @@ def trained(quantizes_input):
     net = Export()
     weight = net.random.normal(size=(96, 128)).astype(np.float32)
     grid = [net.constant(np.abs(weight).max(1) / 64), net.constant(np.zeros(96, np.int8))]
-    weight = net.node("DequantizeLinear", net.node("QuantizeLinear", net.constant(weight), *grid, axis=0), *grid, axis=0)
+    weight = net.node(
+        "DequantizeLinear", net.node("QuantizeLinear", net.constant(weight), *grid, axis=0), *grid, axis=0
+    )
     x = net.input("x", [1, 64, 128])
     if quantizes_input:
         grid = [net.constant(np.float32(0.03)), net.constant(np.uint8(128))]
@@ -118,15 +126,24 @@ def merged_decoder(width=64, tokens=1100):
         weights = {"table": table, "inner": inner, "head": table.T.copy()}
         steps = [("Gather", "table", "tokens"), ("MatMul", "0", "inner"), ("Tanh", "1"), ("MatMul", "2", "head")]
         nodes = [
-            helper.make_node(op, [each if each == "tokens" else name + each for each in inputs], [f"{name}{index}"], f"{name}_{index}")
+            helper.make_node(
+                op,
+                [each if each == "tokens" else name + each for each in inputs],
+                [f"{name}{index}"],
+                f"{name}_{index}",
+            )
             for index, (op, *inputs) in enumerate(steps)
         ]
         constants = [numpy_helper.from_array(array, name + key) for key, array in weights.items()]
-        return helper.make_graph(nodes, name, [], [helper.make_tensor_value_info(f"{name}3", TensorProto.FLOAT, None)], constants)
+        return helper.make_graph(
+            nodes, name, [], [helper.make_tensor_value_info(f"{name}3", TensorProto.FLOAT, None)], constants
+        )
 
     net = Export()
     net.input("tokens", [1, 24], np.int64)
-    return net.declared(net.node("If", net.input("cached", [1], bool), then_branch=branch("later"), else_branch=branch("first")), 3)
+    return net.declared(
+        net.node("If", net.input("cached", [1], bool), then_branch=branch("later"), else_branch=branch("first")), 3
+    )
 
 
 def decoder_samples(count, cached):
@@ -148,7 +165,10 @@ def in_type(model, kind, float32_nodes=()):
     for node in model.graph.node:
         before, after = [], []
         if node.name in float32_nodes:
-            before = [helper.make_node("Cast", [each], [f"{each}_wide"], f"{each}_up", to=TensorProto.FLOAT) for each in node.input]
+            before = [
+                helper.make_node("Cast", [each], [f"{each}_wide"], f"{each}_up", to=TensorProto.FLOAT)
+                for each in node.input
+            ]
             after = [helper.make_node("Cast", [f"{node.name}_wide"], node.output, f"{node.name}_down", to=kind)]
             node.input[:], node.output[:] = [each.output[0] for each in before], after[0].input
         nodes += [*before, node, *after]

@@ -67,7 +67,9 @@ def test_branches_are_narrowed_too():
 @pytest.mark.parametrize("has_data", [True, False])
 def test_float_type_spares_what_would_overflow(has_data, tmp_path):
     net = Export()
-    x = net.node("Mul", net.node("Tanh", net.dense(net.input("x", [8, 64]), 64, 64)), net.constant(np.float32(1000)), name="grow")
+    x = net.node(
+        "Mul", net.node("Tanh", net.dense(net.input("x", [8, 64]), 64, 64)), net.constant(np.float32(1000)), name="grow"
+    )
     power = net.node("ReduceMean", net.node("Pow", x, net.constant(np.float32(2))), axes=[-1])
     model = net.model(net.dense(net.node("Div", x, net.node("Sqrt", power)), 64, 64))
     feeds = builders.samples(model, 8)
@@ -90,7 +92,9 @@ def test_a_bfloat16_model_keeps_its_type_in_the_file(command, tmp_path):
     model = net.model(net.node("Cast", x, to=TensorProto.FLOAT), opset=22)
     builders.save(model, tmp_path / "net.onnx")
     builders.save_samples(builders.samples(model, 8), tmp_path / "data")
-    report = command.json("quantize", "net.onnx", "--data", "data", "--exclude", "conv1", "--quantize-all", "-o", "q.onnx")
+    report = command.json(
+        "quantize", "net.onnx", "--data", "data", "--exclude", "conv1", "--quantize-all", "-o", "q.onnx"
+    )
     assert [each["form"] for each in report["weights"]] == ["bfloat16", "8 bits", "small"]
     assert report["sqnr_db"] > 30
     for subcommand in ("compare", "evaluate"):
@@ -102,7 +106,9 @@ def test_compare_measures_the_layers_of_a_float16_result(command, tmp_path, mode
     model = in_type(transformer_block(), TensorProto.FLOAT16)
     builders.save(model, tmp_path / "net.onnx")
     builders.save_samples(builders.samples(model, 4), tmp_path / "data")
-    command("quantize", "net.onnx", "--data", "data", "--mode", mode, "--quantize-all", "-o", "q.onnx", "--html", "q.html")
+    command(
+        "quantize", "net.onnx", "--data", "data", "--mode", mode, "--quantize-all", "-o", "q.onnx", "--html", "q.html"
+    )
     layers = command.json("compare", "net.onnx", "q.onnx", "--data", "data")["layers"]
     assert {"matmul0", "matmul1"} <= {each["node"] for each in layers if each["accumulated_db"] > 15}
 

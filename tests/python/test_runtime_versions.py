@@ -24,7 +24,11 @@ def old():
 
     def environment(name):
         home = Path(folder, name)
-        libraries = {"OCTILE_ORT_DIR": "onnxruntime/capi"} if name.startswith("onnx") else {"OCTILE_OPENVINO_DIR": "openvino/libs"}
+        libraries = (
+            {"OCTILE_ORT_DIR": "onnxruntime/capi"}
+            if name.startswith("onnx")
+            else {"OCTILE_OPENVINO_DIR": "openvino/libs"}
+        )
         return os.environ | {key: str(home / path) for key, path in libraries.items()} | {"PYTHONPATH": str(home)}
 
     return environment
@@ -89,6 +93,8 @@ def test_an_older_runtime_is_named_as_too_old(old, command, conv_model, conv_dat
 
 
 def test_the_oldest_openvino_checks_a_result(old, command, conv_model, conv_data):
-    report = command.json("quantize", conv_model, "--data", conv_data, "--target", "openvino", env=old("openvino-2025.1.0"))
+    report = command.json(
+        "quantize", conv_model, "--data", conv_data, "--target", "openvino", env=old("openvino-2025.1.0")
+    )
     assert report["verification"]["runtime"] == "OpenVINO 2025.1.0"
     assert report["verification"]["integer_layers_run"] == report["layers"]["integer"] > 0

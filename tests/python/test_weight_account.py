@@ -24,7 +24,9 @@ def with_added_constant(array):
 def test_the_account_adds_up_and_inspect_gives_the_same(command, tmp_path, mode):
     model = builders.mlp(layers=3)
     result = checks.quantize(model, builders.samples(model, 4), mode=mode, exclude="matmul1")
-    assert sum(each.bytes for each in result.report.weights) == sum(each.nbytes for each in checks.constants_of(result.to_onnx()).values())
+    assert sum(each.bytes for each in result.report.weights) == sum(
+        each.nbytes for each in checks.constants_of(result.to_onnx()).values()
+    )
     counts = {each.form: each.weights for each in result.report.weights if each.form != "small"}
     assert counts == {"4 bits" if mode == "weights4" else "8 bits": 2 * 128 * 128, "float32": 128 * 128}
     assert octile.inspect(result).weights == result.report.weights
@@ -99,5 +101,9 @@ def test_an_edited_plan_keeps_the_stored_weights(tmp_path):
     assert octile.apply(model, tmp_path / "plan.json").to_bytes() == result.to_bytes()
     plan = octile.load_plan(tmp_path / "plan.json")
     plan.precisions["matmul0"] = "weights8"
-    forms = [(each.form, each.weights, each.reason) for each in octile.apply(model, plan).report.weights if each.form != "small"]
+    forms = [
+        (each.form, each.weights, each.reason)
+        for each in octile.apply(model, plan).report.weights
+        if each.form != "small"
+    ]
     assert forms == [(each.form, each.weights, each.reason) for each in result.report.weights if each.form != "small"]

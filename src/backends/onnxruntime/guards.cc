@@ -197,7 +197,10 @@ class Guards {
     if (is_any(next, {"Relu", "Clip"})) return true;
     if (node.is("Gemm")) return node.input(2) == kNone && is_any(next, {"Sum", "Transpose"});
     // With the Add it would make a Gemm with a float bias, which it does for matrices and for fixed shapes.
-    return next.is("Add") && (result.rank() == 2 || result.fixed_shape());
+    // It knows the shapes behind its own operators, which octile may not.
+    const auto is_fixed = [&](ValueId id) { return graph_.value(id).fixed_shape().has_value(); };
+    return next.is("Add") && (result.rank().value_or(2) == 2 || is_fixed(node.output()) ||
+                              std::ranges::all_of(graph_.inputs(), is_fixed));
   }
 
   void guard_input(NodeId id) {

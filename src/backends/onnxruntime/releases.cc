@@ -16,12 +16,8 @@ struct Added {
   std::int64_t opset, ir_version;
 };
 
-constexpr auto kReleases = std::to_array<Added>({{{1, 15}, 19, 9},
-                                                 {{1, 17}, 20, 9},
-                                                 {{1, 18}, 21, 10},
-                                                 {{1, 21}, 22, 10},
-                                                 {{1, 23}, 23, 11},
-                                                 {{1, 24}, 25, 13}});
+constexpr auto kReleases = std::to_array<Added>(
+    {{{1, 15}, 19, 9}, {{1, 17}, 20, 9}, {{1, 18}, 21, 10}, {{1, 21}, 22, 10}, {{1, 23}, 23, 11}, {{1, 24}, 25, 13}});
 
 /// Nothing for an operator that the oldest release above runs, or that octile does not know.
 std::optional<Release> first_release_of(const Node& node) {

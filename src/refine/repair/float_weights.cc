@@ -26,7 +26,8 @@ void keep_harmless(Draft& draft, const std::vector<std::size_t>& weights, Eviden
     set_bits(group, 8);
     if (is_harmless(before, evidence.score(draft), evidence.recipe.needs)) continue;
     set_bits(group, 16);
-    if (group.size() > 1) pending.insert(pending.end(), {group.first(group.size() / 2), group.subspan(group.size() / 2)});
+    if (group.size() > 1)
+      pending.insert(pending.end(), {group.first(group.size() / 2), group.subspan(group.size() / 2)});
   }
 }
 
@@ -35,6 +36,7 @@ void keep_harmless(Draft& draft, const std::vector<std::size_t>& weights, Eviden
 Outcomes steps::store_float_weights(Draft& draft, Evidence& evidence) {
   const Recipe& recipe = evidence.recipe;
   std::vector<FloatWeight> weights = find_float_weights(draft, spare_unmeasured(draft, evidence.target));
+  for (const FloatWeight& weight : weights) draft.float_weights.push_back({weight.value});
   const bool judges = recipe.runs_trials() && recipe.walk != Walk::in_parts && !recipe.goal.quantize_all &&
                       !weights.empty() && evidence.can_run_trials(draft);
   if (judges) evidence.score_of_current(draft);

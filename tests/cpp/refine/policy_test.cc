@@ -187,5 +187,17 @@ TEST(Recipe, LeavesOutTheStepsThatTheOptionsTurnOff) {
   EXPECT_THAT(recipe_of({.mode = Mode::weights4}, false).steps, Not(step(steps::round_in_parts)));
 }
 
+TEST(Storage, IsHarmlessWithinADecibelOrAboveHighFidelity) {
+  const auto harmless = [](double before, double after, const Needs& needs = {}) {
+    return is_harmless({before, before}, {after, after}, needs);
+  };
+  EXPECT_TRUE(harmless(20, 19.1));
+  EXPECT_FALSE(harmless(20, 18.9));
+  EXPECT_TRUE(harmless(100, 35.1));
+  EXPECT_FALSE(harmless(100, 34.9));
+  EXPECT_TRUE(harmless(100, 41.1, {.min_sqnr = 40}));
+  EXPECT_FALSE(harmless(100, 40.9, {.min_sqnr = 40}));
+}
+
 }  // namespace
 }  // namespace octile

@@ -16,7 +16,21 @@ import octile
 pytestmark = pytest.mark.filterwarnings("ignore::octile.OctileWarning")
 
 LAYERS = ("Conv", "ConvTranspose", "MatMul")
-ALL = "activations scales hardswish pools gates shuffles splits focus stems upsampling heads pointwise padding".split()
+ALL = [
+    "activations",
+    "scales",
+    "hardswish",
+    "pools",
+    "gates",
+    "shuffles",
+    "splits",
+    "focus",
+    "stems",
+    "upsampling",
+    "heads",
+    "pointwise",
+    "padding",
+]
 
 # The model and its rewrites, then how many nodes of some operators are left.
 CASES = {

@@ -1,6 +1,5 @@
 """--tune. What it chooses depends on the machine, so these tests hold whatever it chooses."""
 
-import json
 import shlex
 
 import builders

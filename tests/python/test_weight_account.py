@@ -5,6 +5,7 @@ import checks
 import numpy as np
 import pytest
 from exports import Export, product
+from harness import ROOT
 
 import octile
 
@@ -107,3 +108,11 @@ def test_an_edited_plan_keeps_the_stored_weights(tmp_path):
         if each.form != "small"
     ]
     assert forms == [(each.form, each.weights, each.reason) for each in result.report.weights if each.form != "small"]
+
+
+@pytest.mark.parametrize(("version", "reason"), [(1, "records no reason"), (2, "Narrow that rule")])
+def test_the_metadata_of_each_version_is_read(version, reason):
+    found = octile.inspect(ROOT / f"tests/data/result-v{version}.onnx")
+    assert [each.cause for each in found.plan.decisions if each.layer] == ["requested", "excluded"]
+    (group,) = (each for each in found.weights if each.reason)
+    assert reason in group.reason

@@ -93,8 +93,11 @@ class Replanner {
     if (quantizer.kind != QuantizerKind::weight) return false;
     const Decision* reader = saved_.plan.decision_of(site.readers.front().node);
     if (reader == nullptr || reader->precision != Precision::floating) return false;
-    if (std::ranges::none_of(site.readers, [&](const Reader& each) { return saved_.precisions.contains(each.node); }))
-      draft_.float_weights.push_back({site.value, bits_of(quantizer.type)});
+    const bool changed =
+        std::ranges::any_of(site.readers, [&](const Reader& each) { return saved_.precisions.contains(each.node); });
+    draft_.float_weights.push_back(changed
+                                       ? FloatWeight{site.value, kFloatBits, "their node is set to float in the plan"}
+                                       : FloatWeight{site.value, bits_of(quantizer.type)});
     return true;
   }
 

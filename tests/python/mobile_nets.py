@@ -89,6 +89,20 @@ def squeeze_and_excite(shortcut=False, batch=1):
     return net.model(net.layer(net.node("Add", x, gated) if shortcut else gated, 32, 32))
 
 
+def uneven_channels(spread, width=256):
+    """MobileNetV3's blocks, in which the largest channel is `spread` times the smallest."""
+    net = Net(side=8)
+    gains = np.geomspace(1, spread, width)[:, None, None, None]
+    x = net.relu_layer(net.image, 3, width, 3)
+    for _ in range(2):
+        pointwise = net.random.normal(0, 1 / 16, (width, width, 1, 1)) * gains
+        x = net.node("HardSwish", net.node("Conv", x, net.constant(pointwise.astype(np.float32))))
+        depthwise = net.random.normal(0, 1 / 3, (width, 1, 3, 3)) / gains
+        x = net.node("Conv", x, net.constant(depthwise.astype(np.float32)), group=width, pads=[1] * 4)
+        x = net.node("Conv", net.node("HardSwish", x), net.weight(width, width, 1, 1, scale=0.2))
+    return net.model(x)
+
+
 def shufflenet(channels=116, blocks=3, side=8):
     net, half = Net(side=side), channels // 2
     x = net.relu_layer(net.image, 3, channels, 3)

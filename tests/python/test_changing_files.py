@@ -17,11 +17,11 @@ import octile
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="Windows does not let a mapped file be cut or replaced")
 
-QUICK = {"effort": "quick", "quantize_all": True}
+QUICK = {"effort": "quick", "quantize_all": True, "exclude": octile.OpType("Mul")}
 
 
 def network(features=128):
-    """Its Mul reads a large weight that ONNX Runtime never repacks, and that stays float in the result."""
+    """Its Mul reads a large weight that ONNX Runtime never repacks, and that stays float if the Mul is excluded."""
     builder = builders.Builder()
     x = builder.dense(builder.input("x", [1, features]), features, features)
     return builder.model(builder.node("Mul", x, builder.weight(features, features)))
@@ -148,7 +148,7 @@ def test_a_loaded_plan_holds_what_it_needs(tmp_path):
 
 def test_a_plan_holds_the_target_that_the_run_read(conv_model, conv_data, tmp_path):
     target = shutil.copy(ROOT / "src/targets/builtin/npu.json", tmp_path / "t.json")
-    result = octile.quantize(conv_model, conv_data, target=target, **QUICK)
+    result = octile.quantize(conv_model, conv_data, target=target, effort="quick")
     target.write_text("edited for the next run")
     result.save_plan(tmp_path / "plan.json")
     assert octile.apply(conv_model, tmp_path / "plan.json", no_verify=True).to_bytes() == result.to_bytes()
@@ -185,7 +185,7 @@ def test_a_replaced_file_keeps_its_mode_and_its_link(command, conv_model, tmp_pa
 
 HOLDER = """
 import sys, octile
-result = octile.quantize("m.onnx", mode="dynamic", effort="quick", quantize_all=True, no_verify=True)
+result = octile.quantize("m.onnx", mode="dynamic", effort="quick", exclude=octile.OpType("Mul"), no_verify=True)
 print("holding", flush=True)
 sys.stdin.read()
 """

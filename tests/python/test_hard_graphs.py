@@ -87,7 +87,7 @@ def test_half_precision_keeps_its_interface(effort):
 
 
 @EFFORTS
-def test_bodies_are_quantized_and_an_untaken_branch_stays_float(effort):
+def test_bodies_are_quantized_and_an_untaken_branch_gets_dynamic_ranges(effort):
     model = onnx.parser.parse_model("""
         <ir_version: 8, opset_import: ["": 17]>
         main (float[4, 16] x, bool flag) => (float[4, 16] z) <int64 trips = {3}, bool always = {1}> {
@@ -104,9 +104,9 @@ def test_bodies_are_quantized_and_an_untaken_branch_stays_float(effort):
     model.graph.initializer.append(numpy_helper.from_array(random.normal(0, 0.25, (16, 16)).astype(np.float32), "w"))
     feeds = [{"x": random.standard_normal((4, 16), np.float32), "flag": np.array(True)} for _ in range(8)]
 
-    result = check(model, feeds, integer=2, effort=effort, least_db=25)
+    result = check(model, feeds, integer=3, effort=effort, least_db=25)
 
-    assert result.plan.decision_of("untaken").cause == "unmeasured"
+    assert result.plan.decision_of("untaken").precision == "dynamic"
     assert checks.worst_db(model, result.to_onnx(), [feeds[0] | {"flag": np.array(False)}]) > 22
 
 

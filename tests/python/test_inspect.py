@@ -14,7 +14,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::octile.OctileWarning")
 
 
 def places_of(quantizer, among):
-    return sorted((site.value, site.feeds_output) for site in quantizer.sites if among is None or site.value in among)
+    sites = [site for site in quantizer.sites if among is None or (site.value, *site.readers) in among]
+    return sorted((site.value, site.feeds_output) for site in sites)
 
 
 def groups_of(plan, among=None):
@@ -61,7 +62,9 @@ def test_a_model_gives_back_its_plan_and_keeps_its_targets_rules(seed):
     found = octile.inspect(result, target=options.get("target", "onnxruntime"))
 
     # OpenVINO carries a quantizer through what only moves values, so those sites have no nodes.
-    written = {site.value for site in found.plan.sites} if options.get("target") == "openvino" else None
+    written = (
+        {(site.value, *site.readers) for site in found.plan.sites} if options.get("target") == "openvino" else None
+    )
     assert groups_of(found.plan) == groups_of(result.plan, written)
     assert all(each.shared_by for each in found.plan.quantizers if len(each.sites) > 1)
     for decision in result.plan.decisions:

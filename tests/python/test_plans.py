@@ -6,6 +6,7 @@ from pathlib import Path
 
 import builders
 import checks
+import mobile_nets
 import numpy as np
 import onnx
 import pytest
@@ -59,7 +60,8 @@ def test_a_plan_gives_the_same_model_again(tmp_path, seed):
     assert octile.apply(case.model, saved, no_verify=True).to_bytes() == result.to_bytes()
 
     # Asking for what a layer has already goes the long way, and must arrive at the same scales.
-    saved.precisions = {each.node: each.precision for each in result.plan.decisions if each.layer}
+    layers = [each for each in result.plan.decisions if each.layer and "stored in 8 bits" not in each.reason]
+    saved.precisions = {each.node: each.precision for each in layers}
     assert scales_of(octile.apply(case.model, saved, no_verify=True).plan) == scales_of(result.plan)
 
 
@@ -119,6 +121,18 @@ def test_a_float_layer_becomes_integer_once_its_ranges_are_given(tmp_path):
     changed = saved.edit(ranges={"image": [-4, 4]})
     assert changed.report.layers.integer == 3
     assert checks.worst_db(saved.model, changed.to_onnx(), saved.feeds) > 20
+
+
+def test_a_float_layer_that_is_set_to_float_gets_its_float_weights_back(tmp_path):
+    saved = Saved(tmp_path, mobile_nets.upsampler(), rewrites="none")
+    (layer,) = checks.nodes_of(saved.model, "ConvTranspose")
+    assert "stored in 8 bits" in saved.result.plan.decision_of(layer.name).reason
+    plan = octile.load_plan(saved.path)
+    plan.precisions = {layer.name: "float"}
+    groups = octile.apply(saved.model, plan, no_verify=True).report.weights
+    assert [(each.form, each.reason) for each in groups if layer.input[1] in each.names] == [
+        ("float32", "their node is set to float in the plan")
+    ]
 
 
 @pytest.mark.parametrize(

@@ -162,6 +162,13 @@ def test_onnx_runtime_computes_the_gates_in_integer():
     assert (found["QuantizeLinear"], found["DequantizeLinear"]) == (1, 1)
 
 
+@pytest.mark.parametrize(("spread", "in_float"), [(1, False), (10, False), (50, True)])
+def test_gates_go_back_to_float_only_for_a_large_gain(spread, in_float):
+    model = nets.uneven_channels(spread)
+    result = octile.quantize(model, builders.samples(model, 16))
+    assert ("computing 4 gates in float" in str(result.report)) == in_float
+
+
 @pytest.mark.parametrize("as_pytorch", [True, False])
 def test_onnx_runtime_fuses_a_gelu_after_an_integer_layer(as_pytorch):
     model = nets.gelu(as_pytorch)

@@ -31,6 +31,19 @@ void keep_harmless(Draft& draft, const std::vector<std::size_t>& weights, Eviden
   }
 }
 
+/// Repair measured the user's metric with these weights in float. They widen until it holds again.
+void keep_within_drop(Draft& draft, Evidence& evidence) {
+  for (const int bits : {16, kFloatBits}) {
+    const auto is_narrower = [&](const FloatWeight& weight) { return weight.bits < bits; };
+    if (std::ranges::none_of(draft.float_weights, is_narrower)) continue;
+    if (evidence.drop_of(realise(draft, evidence.target, evidence.monitor)) <= evidence.recipe.needs.max_drop) return;
+    for (FloatWeight& weight : draft.float_weights) {
+      if (is_narrower(weight))
+        weight = {weight.value, bits, "with fewer bits, the metric falls by more than --max-drop"};
+    }
+  }
+}
+
 }  // namespace
 
 Outcomes steps::store_float_weights(Draft& draft, Evidence& evidence) {
@@ -49,8 +62,8 @@ Outcomes steps::store_float_weights(Draft& draft, Evidence& evidence) {
     doubtful.push_back(i);
   }
   draft.float_weights = std::move(weights);
-  // Nothing measures the user's own metric here, so under a limit on that they keep 16 bits.
-  if (judges && !doubtful.empty() && !recipe.needs.max_drop) keep_harmless(draft, doubtful, evidence);
+  if (judges && !doubtful.empty()) keep_harmless(draft, doubtful, evidence);
+  if (recipe.needs.max_drop) keep_within_drop(draft, evidence);
   for (FloatWeight& weight : draft.float_weights) {
     if (weight.bits == 8) weight.reason.clear();
     if (weight.bits == 16 && (draft.float_type != DataType::float32 || recipe.needs.min_sqnr > kDbOf16Bits))

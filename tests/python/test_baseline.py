@@ -18,6 +18,7 @@ BASELINES = {
     "mobilenet_v3": (pretrained.mobilenet_v3, PHOTOS, {}, 21.2, 7_200_000),
     "mobilenet_v3 for OpenVINO": (pretrained.mobilenet_v3, PHOTOS, {"target": "openvino"}, 20.9, 5_900_000),
     "minilm": (pretrained.minilm, PASSAGES, {}, 23.0, 24_000_000),
+    "minilm for OpenVINO": (pretrained.minilm, PASSAGES, {"target": "openvino"}, 23.5, 24_000_000),
     "minilm in 4 bits": (pretrained.minilm, PASSAGES, {"mode": "weights4"}, 18.5, 21_300_000),
 }
 

@@ -93,3 +93,25 @@ def test_the_default_form_loads_in_openvino(target):
     assert {node.domain for node in checks.nodes_of(result.to_onnx())} == {""}
     expected = builders.run(model, feeds[0])[0]
     assert np.linalg.norm(compiled(feeds[0])[0] - expected) < 0.06 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("op", ["Mul", "Add"])
+@pytest.mark.parametrize("rank", [2, 3, 4])
+def test_openvino_applies_each_channels_constant_after_a_reshape_to_computed_sizes(rank, op):
+    openvino = pytest.importorskip("openvino")
+    builder = Builder()
+    ones = [1] * (rank - 2)
+    x = builder.node("Softplus", builder.input("x", ["batch", "heads", 8, *[5] * (rank - 2)]))
+    x = builder.node("Reshape", x, builder.constant(np.int64([0, -1, *[5] * (rank - 2)])))
+    x = builder.node(op, x, builder.constant(np.linspace(0.5, 3, 32, dtype=np.float32).reshape(32, *ones)))
+    model = builder.model(builder.node("Conv" if ones else "Gemm", x, builder.weight(32, 32, *ones)))
+    random = np.random.default_rng(0)
+    feeds = [{"x": random.normal(size=(2, 4, 8, *[5] * (rank - 2))).astype(np.float32)} for _ in range(8)]
+
+    result = checks.quantize(model, feeds, target="openvino")
+
+    core = openvino.Core()
+    compiled = core.compile_model(core.read_model(result.to_bytes()), "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    expected = builders.run(model, feeds[0])[0]
+    assert result.report.layers.integer == 1
+    assert np.linalg.norm(compiled(feeds[0])[0] - expected) < 0.04 * np.linalg.norm(expected)

@@ -24,4 +24,9 @@ class OpenVinoBackend final : public Backend {
   Graph in_format(Graph graph, const Options& options) const override;
 };
 
+/// Removes the quantizers after operators that only move values which are rounded already.
+void drop_carried_pairs(Graph& graph);
+/// Keeps per-channel constants out of the quantizers that the runtime would fold them into wrongly.
+void guard_channel_constants(Graph& graph);
+
 }  // namespace octile

@@ -10,7 +10,7 @@
 
 namespace octile {
 
-Graph OpenVinoBackend::in_format(Graph graph, const Options& /*options*/) const {
+void drop_carried_pairs(Graph& graph) {
   std::vector<std::optional<Quantizer>> grids(graph.value_limit());  // by value: what its numbers are rounded to
   for (const NodeId id : ordered_nodes(graph)) {
     const Node& node = graph.node(id);
@@ -36,7 +36,6 @@ Graph OpenVinoBackend::in_format(Graph graph, const Options& /*options*/) const 
       grids[output] = grid;
     }
   }
-  return graph;
 }
 
 }  // namespace octile

@@ -222,6 +222,12 @@ std::optional<RuntimeNeed> OpenVinoBackend::need_of(const Graph&) const {
   return RuntimeNeed{"OpenVINO", openvino::kOldestRelease.text()};
 }
 
+Graph OpenVinoBackend::in_format(Graph graph, const Options& /*options*/) const {
+  drop_carried_pairs(graph);
+  guard_channel_constants(graph);
+  return graph;
+}
+
 std::string OpenVinoBackend::absence() const { return openvino::absence(); }
 
 std::string OpenVinoBackend::default_float_type() const {

@@ -97,6 +97,9 @@ TEST(Lifts, StopAtTheKnee) {
   } cases[] = {
       {"nothing for an ample result", 42.1, 2, {{9, 0}}, 0},
       {"a free gain below that", 41.9, 2, {{9, 0}}, 1},
+      {"half a bit for a result of high fidelity", 35.1, 2, {{3.1, 0}}, 1},
+      {"and no less", 35.1, 2, {{2.9, 0}}, 0},
+      {"which is not asked below that", 34.9, 2, {{2.9, 0}}, 1},
       {"a lift must gain a tenth of a decibel", 30, 2, {{0.11, 0}, {0.19, 0}}, 1},
       {"time costs 25 dB for all of it", 30, 2, {{0.9, 0.03}, {1.2, 0.039}}, 1},
       {"size costs 4 dB for all of it", 30, 2, {{0.6, 0, 0.1}, {1.0, 0, 0.2}}, 1},

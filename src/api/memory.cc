@@ -1,6 +1,7 @@
 #include "api/memory.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "base/fail.h"
 #include "base/platform/system.h"
@@ -18,16 +19,39 @@ constexpr std::uint64_t kOwnBytes = 30'000'000;
 
 }  // namespace
 
+std::uint64_t widened_kernel_bytes(const Draft& draft) {
+  const auto computes_in_float = [&](const Use& use) {
+    return !draft.choices[use.node] || !is_integer(draft.choices[use.node]->precision);
+  };
+  std::uint64_t bytes = 0;
+  for (ValueId id = 0; id < static_cast<ValueId>(draft.graph.value_limit()); ++id) {
+    const Value& value = draft.graph.value(id);
+    if (value.constant.shape().size() == 4 && std::ranges::any_of(value.uses(), computes_in_float))
+      bytes += value.constant.bytes().size();
+  }
+  return bytes;
+}
+
+std::uint64_t rewritten_bytes(const Graph& prepared, const Graph& rewritten) {
+  std::unordered_set<const void*> counted;
+  for (ValueId id = 0; id < static_cast<ValueId>(prepared.value_limit()); ++id)
+    counted.insert(prepared.value(id).constant.bytes().data());
+  std::uint64_t bytes = 0;
+  for (ValueId id = 0; id < static_cast<ValueId>(rewritten.value_limit()); ++id) {
+    if (const auto held = rewritten.value(id).constant.bytes(); counted.insert(held.data()).second)
+      bytes += held.size();
+  }
+  return bytes;
+}
+
 MemoryNeeds needs_for(MemoryNeeds of_model, const Holdings& holdings, const RuntimeFacts& runtime) {
   MemoryNeeds whole = of_model, parts = of_model;
   parts.fixed = holdings.in_parts;
   parts.each_worker = holdings.runs_parts ? of_model.each_worker + kProbedCopies * of_model.outputs : 1;
   parts.purpose = " for its largest layers";
   if (holdings.checks) {
-    // A runtime turns a convolution's stored codes back into floats, beside the codes.
-    if (holdings.in_parts > 0) whole.fixed += of_model.kernels;
     const std::uint64_t library = runtime.library_megabytes * std::uint64_t{1'000'000};
-    whole.fixed += library +
+    whole.fixed += library + holdings.widened +
                    static_cast<std::uint64_t>(runtime.more_weight_copies * static_cast<double>(of_model.weights)) +
                    kCheckedCopies * of_model.outputs;
     parts.fixed += library + kOwnBytes + 2 * of_model.outputs;

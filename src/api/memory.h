@@ -5,17 +5,26 @@
 #include <cstdint>
 
 #include "calibrate/budget.h"
+#include "plan/draft.h"
 #include "targets/target.h"
 
 namespace octile {
 
 /// What a call does that takes memory.
 struct Holdings {
-  std::uint64_t more = 0;      ///< bytes for statistics, for decoding samples, or for a second model
+  std::uint64_t more = 0;      ///< bytes for statistics, decoding samples, rewritten weights or a second model
   bool checks = false;         ///< the float model and the result are loaded on the target's runtime
   std::uint64_t in_parts = 0;  ///< as `memory_for_parts`. If it is not 0, only the check holds the whole model
   bool runs_parts = false;     ///< samples go through those parts
+  std::uint64_t widened = 0;   ///< as `widened_kernel_bytes`
 };
+
+/// The weights of convolutions that compute in float. A runtime turns their stored codes back into floats, beside the
+/// codes.
+std::uint64_t widened_kernel_bytes(const Draft& draft);
+
+/// The constants that rewrites made, which are held beside those of the model as it came.
+std::uint64_t rewritten_bytes(const Graph& prepared, const Graph& rewritten);
 
 /// Of the phase that needs most. `of_model` are the needs of running the whole model.
 MemoryNeeds needs_for(MemoryNeeds of_model, const Holdings& holdings, const RuntimeFacts& runtime);

@@ -45,8 +45,11 @@ std::pair<Gathered, Provenance> gather_for(Job& job, const Data& data, const Rec
   if (!invented.empty())
     job.monitor.note("there was no data, so random tokens steered the refinements; real text does better");
 
-  const Holdings holdings{
-      .checks = !job.options.no_verify, .in_parts = memory_for_parts(draft, recipe), .runs_parts = recipe.goal.steered};
+  const Holdings holdings{.more = rewritten_bytes(job.graph(), draft.graph),
+                          .checks = !job.options.no_verify,
+                          .in_parts = memory_for_parts(draft, recipe),
+                          .runs_parts = recipe.goal.steered,
+                          .widened = widened_kernel_bytes(draft)};
   Gathered gathered = gather(job, invented.empty() ? data : invented, taps.requests, recipe.budget.keep, holdings);
   derive(job.graph(), taps.derivations, gathered.statistics, job.resources.threads);
   if (invented.empty()) {

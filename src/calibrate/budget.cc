@@ -77,12 +77,8 @@ std::uint64_t whole_bytes(double bytes) { return static_cast<std::uint64_t>(std:
 MemoryNeeds estimate_memory(const Graph& graph, const Sizes& sizes) {
   double outputs = 0;
   for (const ValueId id : graph.outputs()) outputs += sizes[id] * std::max(bits_of(graph.value(id).type), 32) / 8;
-  std::uint64_t kernels = 0;
-  for (ValueId id = 0; id < static_cast<ValueId>(graph.value_limit()); ++id) {
-    if (const Tensor& weight = graph.value(id).constant; weight.shape().size() == 4) kernels += weight.bytes().size();
-  }
   return {kProcessBytes + whole_bytes(bytes_for_weights_and_nodes(graph)),
-          whole_bytes(bytes_for_one_run(graph, sizes)) + 1, whole_bytes(outputs), weight_bytes(graph), kernels};
+          whole_bytes(bytes_for_one_run(graph, sizes)) + 1, whole_bytes(outputs), weight_bytes(graph)};
 }
 
 MemoryNeeds estimate_memory(const Graph& graph, const Sample* sample, std::uint64_t statistics_bytes) {

@@ -17,7 +17,6 @@ struct MemoryNeeds {
   std::uint64_t each_worker = 0;  ///< the most that one run's tensors take at once
   std::uint64_t outputs = 0;      ///< of one run
   std::uint64_t weights = 0;      ///< one copy of them
-  std::uint64_t kernels = 0;      ///< those of convolutions among them
   bool shapes_known = true;
   const char* purpose = "";  ///< for a refusal, where not the whole model needs this
 

@@ -86,6 +86,22 @@ def test_openvino_is_in_the_plan(command, tmp_path, mode):
     assert "OpenVINO" in json.dumps(at_least_limit(command, *words, "--mode", mode, "--target", "openvino"))
 
 
+def test_kernels_that_the_dynamic_mode_leaves_in_float_are_in_the_plan(command, tmp_path):
+    model = builders.conv_net(layers=8, channels=512, side=7)
+    at_least_limit(command, *save_with_data(model, tmp_path, builders.samples(model, 4)), "--mode", "dynamic")
+
+
+def test_rewritten_weights_are_in_the_plan(command, tmp_path):
+    net, width = Builder(), 1024
+    x = net.input("x", [1, 64, width])
+    for _ in range(4):
+        x = net.node("Relu", net.dense(x, width, width))
+    model = net.model(x)
+    words = [*save_with_data(model, tmp_path, builders.samples(model, 2)), "--target", "openvino"]
+    turned = needed(command, *words, "--rewrites", "pointwise") - needed(command, *words, "--rewrites", "none")
+    assert turned == pytest.approx(4 * width * width * 4 / MEGABYTE, abs=2)
+
+
 def test_huge_photos_are_decoded_within_the_limit(command, tmp_path, conv_model):
     (tmp_path / "photos").mkdir()
     for index in range(4):

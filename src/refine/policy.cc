@@ -99,8 +99,8 @@ std::size_t lifts_to_knee(std::span<const Lift> lifts, double task_db, double fl
       best_merit = merit;
     }
   }
-  // At high fidelity a small gain changes no answer, and another processor may miss the integer kernel.
-  return task_db >= kHighDb && db_at(lifts[best]) - task_db < kLargeGainDb / 2 ? 0 : best;
+  // At high fidelity a small gain changes no answer, and a lifted layer may be slower than the costs say.
+  return task_db >= kHighDb && db_at(lifts[best]) - task_db < kHalfBitDb ? 0 : best;
 }
 
 bool lifts_are_confirmed(double promised_db, Gain in_trial) {

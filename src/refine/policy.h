@@ -15,6 +15,8 @@ namespace octile {
 inline constexpr double kAmpleDb = 42, kHighDb = 35, kGoodDb = 25, kFairDb = 20, kRuinedDb = 10;
 /// One bit of precision.
 inline constexpr double kLargeGainDb = 6;
+/// What a repair must gain where a smaller gain could be chance, or is not worth its price.
+inline constexpr double kHalfBitDb = kLargeGainDb / 2;
 /// The final check uses other samples than those that steer, so repair aims this much higher than a need.
 inline constexpr double kMarginDb = 1;
 

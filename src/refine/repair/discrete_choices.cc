@@ -37,7 +37,7 @@ Outcomes protect_discrete_choices(Draft& draft, Evidence& evidence) {
     for (const NodeId id : layers)
       spared.choices[id] = Choice{Precision::floating, Cause::sensitive,
                                   text("it feeds the discrete choice of '{}', which a small error changes", chooser)};
-    if (const double gain = evidence.score(spared).task_db - before.task_db; gain >= kLargeGainDb / 2) {
+    if (const double gain = evidence.score(spared).task_db - before.task_db; gain >= kHalfBitDb) {
       const std::string detail =
           text("{:+.1f} dB from {} left float before '{}'", gain, counted(layers.size(), "layer"), chooser);
       draft = std::move(spared);

@@ -28,7 +28,7 @@ Outcomes use_float_gates(Draft& draft, Evidence& evidence) {
                     evidence.monitor);
   const Stage stage(evidence.monitor, "Judging");
   const Gain gain = gain_of(before, evidence.score(candidate), Acceptance::if_better);
-  const bool kept = gain.accepted && gain.db >= kLargeGainDb / 2;
+  const bool kept = gain.accepted && gain.db >= kHalfBitDb;
   if (kept) draft = std::move(candidate);
   return outcome(Refinement::repair,
                  text("{:+.1f} dB from computing {} in float", gain.db, counted(gates.size(), "gate")), kept);

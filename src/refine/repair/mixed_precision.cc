@@ -17,7 +17,7 @@ Gain gain_at(Repairs& repairs, std::size_t count, std::size_t over) {
   const Gain typical = gain_of(before, after, Acceptance::if_better);
   // Lifting only removes error, so a large gain on the worst samples alone is no chance either.
   const double pooled = after.task_db - before.task_db;
-  return pooled >= std::max(typical.db, kLargeGainDb / 2) ? Gain{true, pooled} : typical;
+  return pooled >= std::max(typical.db, kHalfBitDb) ? Gain{true, pooled} : typical;
 }
 
 std::size_t usual_count(Repairs& repairs, std::span<const Lift> lifts, double float_time) {
@@ -34,7 +34,7 @@ std::size_t usual_count(Repairs& repairs, std::span<const Lift> lifts, double fl
   }
   if (!lifts_are_confirmed(decibels(lifts.front().loss, lifts[count].loss), gain_at(repairs, count, 0))) count = 0;
   const std::size_t further = lifts_for_large_gain(lifts, count, db_at(count), float_time);
-  if (gain_at(repairs, further, count).db >= kLargeGainDb / 2) count = further;
+  if (gain_at(repairs, further, count).db >= kHalfBitDb) count = further;
   // Errors that ruin an output do not add up as the ranking assumes, so only trials can find where they end.
   return db_at(count) < kRuinedDb && db_at(most) >= kRuinedDb ? reaching(count, kFairDb) : count;
 }

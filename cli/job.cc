@@ -5,6 +5,7 @@
 #include "console.h"
 #include "interrupt.h"
 #include "octile/error.h"
+#include "octile/folder.h"
 #include "printing.h"
 
 namespace octile::cli {
@@ -74,6 +75,19 @@ std::vector<std::filesystem::path> Job::paths(std::string_view name) const {
   std::vector<std::filesystem::path> result;
   for (const std::string& each : words(name)) result.push_back(typed_path(path_from_utf8(each)));
   return result;
+}
+
+bool Job::names_folder(std::string_view name) const {
+  std::error_code absent;
+  return std::filesystem::is_directory(path(name), absent);
+}
+
+void Job::require_one_model(std::string_view name, std::initializer_list<std::string_view> flags) const {
+  for (const std::string_view flag : flags) {
+    if (!has(flag) || models_in(path(name), control_).size() == 1) continue;
+    throw Error(ErrorKind::input, std::string(flag) + " is for one model, and '" + word(name) +
+                                      "' holds several. Name one of their files");
+  }
 }
 
 void Job::begin_writing() const {

@@ -27,6 +27,10 @@ class Job {
   std::filesystem::path path(std::string_view name) const;
   std::vector<std::filesystem::path> paths(std::string_view name) const;
 
+  bool names_folder(std::string_view name) const;
+  /// Throws if one of those flags was given for a folder that holds several models.
+  void require_one_model(std::string_view name, std::initializer_list<std::string_view> flags) const;
+
   /// These three come from the flags, and else from the config file.
   const Options& options() const { return config_.options; }
   Data data() const { return config_.data; }

@@ -27,8 +27,9 @@ Parameter parameter_of(const OptionInfo& option) {
 }  // namespace
 
 Parameter data_parameter() {
-  return {"--data", "PATH",
-          "Samples: a folder of images or of .npz files, a .npy or .npz stack, or a text file that lists samples."};
+  return {
+      "--data", "PATH",
+      "Samples: a folder of images, recordings or .npz files, a .npy or .npz stack, a list of such files, or text."};
 }
 
 Parameter output_parameter(std::string help) { return {"--output", "FILE", std::move(help), "-o"}; }

@@ -15,17 +15,19 @@ BUILDS_ON = {
     "data": ["io", "kernels"],
     "runtime": ["io"],
     "judge": ["data"],
+    "feed": ["data", "runtime"],
+    "folder": ["feed"],
     "prepare": ["runtime", "data"],
     "rewrite": ["prepare"],
     "plan": ["targets", "format", "io"],
     "calibrate": ["plan", "rewrite"],
     "emit": ["plan"],
     "backends": ["emit", "calibrate"],
-    "verify": ["backends", "judge"],
+    "verify": ["backends", "judge", "feed"],
     "refine": ["backends", "judge"],
     "report": ["verify"],
-    "options": ["refine"],
-    "api": ["options", "report"],
+    "options": ["refine", "feed"],
+    "api": ["options", "report", "folder"],
 }
 
 # These may also include from a back end's own folder: the list of back ends, the base class, which simulates on ONNX

@@ -4,6 +4,7 @@
 
 #include "job.h"
 #include "octile/error.h"
+#include "octile/folder.h"
 
 namespace octile::cli {
 namespace {
@@ -23,6 +24,7 @@ void run_inspect(Job& job) {
   }
   InspectOptions options{.at = job.word("--at"), .target = job.word("--target")};
   if (job.has("--quantizer")) options.quantizer = quantizer_number(job.word("--quantizer"));
+  if (job.names_folder("MODEL")) return job.answer(inspect_folder(job.path("MODEL"), options, job.control()));
   job.answer(inspect(job.path("MODEL"), options, job.control()));
 }
 
@@ -31,7 +33,7 @@ Subcommand describe_inspect() {
           .summary = "Show what is quantized in a model, what shares a scale, and why.",
           .example = "inspect model.int8.onnx --at /layer1/0/conv3/Conv_output_0",
           .rank = 10,
-          .parameters = {{"MODEL", "", "A quantized ONNX model, from any tool."},
+          .parameters = {{"MODEL", "", "A quantized ONNX model, from any tool, or a model folder."},
                          {"--at", "NAME", "Show only the quantizers at this tensor or node."},
                          {"--quantizer", "N", "Show only this quantizer and its sites."},
                          {"--target", "NAME",

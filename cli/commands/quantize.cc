@@ -4,6 +4,7 @@
 #include "html_samples.h"
 #include "job.h"
 #include "octile/error.h"
+#include "octile/folder.h"
 #include "octile/html.h"
 #include "octile/plan_file.h"
 #include "printing.h"
@@ -11,10 +12,13 @@
 namespace octile::cli {
 namespace {
 
+std::string type_in_name(const Options& options) {
+  return std::string(options.mode == Mode::weights4 ? "int4" : name_of(options.activations));
+}
+
 std::filesystem::path default_output(const std::filesystem::path& model, const Options& options) {
   if (options.target == "k210" || options.target == "k230") return model.stem().concat(".kmodel");
-  const std::string type(options.mode == Mode::weights4 ? "int4" : name_of(options.activations));
-  return model.stem().concat("." + type + ".onnx");
+  return model.stem().concat("." + type_in_name(options) + ".onnx");
 }
 
 void add_side_outputs(const Job& job) {
@@ -26,7 +30,47 @@ void add_side_outputs(const Job& job) {
   if (job.has("--save-plan")) add_plan_output(job.files(), job.path("--save-plan"));
 }
 
+/// Returns what the summary should say of them.
+std::string save_side_outputs(const Job& job, const Result& result, const std::string& page) {
+  std::string saved;
+  if (job.has("--save-plan")) {
+    save_plan(result, job.path("--save-plan"));
+    saved += ", the plan in " + job.word("--save-plan");
+  }
+  if (job.has("--html")) {
+    save_html(page, job.path("--html"));
+    saved += ", the report in " + job.word("--html");
+  }
+  return saved;
+}
+
+void run_quantize_folder(Job& job) {
+  const std::filesystem::path folder = job.path("MODEL");
+  Options options = job.options();
+  std::filesystem::path output = job.output();
+  if (output.empty()) output = std::filesystem::canonical(folder).filename().concat("-" + type_in_name(options));
+  if (!output.has_filename()) output = output.parent_path();
+  const std::size_t shown = html_samples(job);
+  const Checkpoint checkpoint(options, job.data(), output);
+  job.require_one_model("MODEL", {"--html", "--save-plan"});
+  add_side_outputs(job);
+  if (job.is_on("--dry-run")) return job.answer(dry_run_folder(folder, !job.data().empty(), options, job.control()));
+
+  std::optional<Result> only;
+  std::string page;
+  const auto keep = [&](const std::string&, const Result& result) {
+    if (job.has("--html")) page = to_html(result, job.control(), shown);
+    if (job.has("--html") || job.has("--save-plan")) only = result;
+  };
+  const FolderReport report = quantize_folder(folder, job.data(), output, options, job.control(), keep);
+  job.begin_writing();
+  const std::string saved = "\nSaved " + utf8(output) + (only ? save_side_outputs(job, *only, page) : "");
+  checkpoint.remove();
+  job.summarise(to_text(report) + saved, with_member(to_json(report), "output", json_string(utf8(output))));
+}
+
 void run_quantize(Job& job) {
+  if (job.names_folder("MODEL")) return run_quantize_folder(job);
   const ModelSource model = job.path("MODEL");
   Options options = job.options();
   const std::filesystem::path output = job.output().empty() ? default_output(model.path, options) : job.output();
@@ -40,15 +84,7 @@ void run_quantize(Job& job) {
   const std::string page = job.has("--html") ? to_html(result, job.control(), shown) : "";
   job.begin_writing();
   result.save(output, job.control());
-  std::string saved = "\nSaved " + utf8(output);
-  if (job.has("--save-plan")) {
-    save_plan(result, job.path("--save-plan"));
-    saved += ", the plan in " + job.word("--save-plan");
-  }
-  if (job.has("--html")) {
-    save_html(page, job.path("--html"));
-    saved += ", the report in " + job.word("--html");
-  }
+  const std::string saved = "\nSaved " + utf8(output) + save_side_outputs(job, result, page);
   checkpoint.remove();
   job.summarise(to_text(result.report()) + saved,
                 with_member(to_json(result.report()), "output", json_string(utf8(output))));
@@ -61,10 +97,11 @@ Subcommand describe_quantize() {
       .example = "quantize resnet.onnx --data photos/ --preprocess imagenet -o resnet.int8.onnx",
       .rank = 0,
       .options = Command::quantize,
-      .parameters = {{"MODEL", "", "The float ONNX model."},
+      .parameters = {{"MODEL", "", "The float ONNX model, or a model folder."},
                      data_parameter(),
-                     output_parameter("Where to save the result: .onnx, .xml for OpenVINO IR, or .kmodel. "
-                                      "Default: the model's name with .int8.onnx, in the current folder."),
+                     output_parameter(
+                         "Where to save the result: .onnx, .xml for OpenVINO IR, .kmodel, or a folder for a folder. "
+                         "Default: the model's name with .int8.onnx or -int8, in the current folder."),
                      {"--html", "FILE", "Also measure each layer, and write a report: one page that works offline."},
                      html_samples_parameter(),
                      {"--save-plan", "FILE", "Also write the plan, to edit and give to 'octile apply'."},

@@ -13,7 +13,7 @@
 namespace octile {
 
 /// The jobs that take `Options`.
-enum class Command { quantize, calibrate, table, compare, inspect, evaluate };
+enum class Command { quantize, calibrate, table, compare, inspect, evaluate, kv_scales };
 
 OCTILE_API std::string_view name_of(Command command);
 

@@ -147,6 +147,13 @@ struct Options {
   std::optional<double> tune_seconds;
   FloatType float_type = FloatType::automatic;
   std::string runtime_version;  ///< the oldest version of the target's runtime that must load the result
+  bool float32_scales = false;  ///< store the scales of blocks in 32 bits, not 16
+
+  // Text and sound
+  std::string tokenizer;                  ///< a tokenizer.json, its folder, or a name on the Hugging Face Hub
+  std::vector<std::string> text_columns;  ///< the one or two columns or keys that hold the texts
+  std::optional<int> sample_length;       ///< in tokens, or in samples of sound
+  std::optional<int> sample_rate;         ///< of the sound that the model takes, in Hz
 };
 
 }  // namespace octile

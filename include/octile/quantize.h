@@ -42,6 +42,9 @@ class OCTILE_API Result {
 OCTILE_API Result quantize(const ModelSource& model, const Data& data, const Options& options = {},
                            const Control& control = {});
 
+/// Removes the checkpoint of a run that has ended, with the rounded weights that it keeps in a folder beside it.
+OCTILE_API void remove_checkpoint(const std::filesystem::path& path);
+
 /// Resolves the scopes, plans and estimates memory, without running anything on data.
 OCTILE_API Preview dry_run(const ModelSource& model, const Options& options = {}, const Control& control = {});
 

@@ -24,6 +24,11 @@ class DataOptions(TypedDict, total=False):
     samples: int | Literal["all"] | None
     input: _Names | Mapping[str, float | Sequence[float]] | None
 
+    tokenizer: PathLike | None
+    text_columns: _Names | None
+    sample_length: int | None
+    sample_rate: int | None
+
     preprocess: str | None
     image_size: _Size | None
     resize: int | None
@@ -82,6 +87,7 @@ class Options(RangeOptions, total=False):
 
     block_size: int | None
     symmetric_weights: bool | None
+    float32_scales: bool | None
     max_bits: float | None
 
     exclude: Scope | None

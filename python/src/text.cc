@@ -6,22 +6,31 @@
 namespace octile::python {
 namespace {
 
-nb::object to_size(const DeclaredInput::Size& size) {
-  if (const auto* symbol = std::get_if<std::string>(&size)) return to_str(*symbol);
-  return nb::int_(std::get<std::int64_t>(size));
+TokenFeeder feeder_for(nb::handle model, nb::handle given) {
+  const ModelSource source = to_model(model);
+  std::vector<std::string> names;
+  for (const nb::handle name : given) names.push_back(to_string(name));
+  return Call(nb::none()).run([&](const Control& control) { return TokenFeeder(source, names, control); });
 }
 
-nb::list declared_inputs_of(nb::handle model) {
-  const Call call{nb::none()};
-  const ModelSource source = to_model(model);
-  const auto inputs = call.run([&](const Control& control) { return declared_inputs(source, control); });
-  return to_list(inputs, [](const DeclaredInput& input) {
-    const nb::object shape = input.shape ? nb::object(to_list(*input.shape, to_size)) : nb::none();
-    return nb::make_tuple(to_str(input.name), to_str(name_of(input.type)), shape);
+nb::list feed_of(const TokenFeeder& feeder, nb::handle tokens) {
+  std::vector<std::int64_t> ids;
+  for (const nb::handle id : tokens) ids.push_back(nb::cast<std::int64_t>(id));
+  return to_list(feeder.feed(ids), [](const auto& entry) {
+    const Tensor& tensor = entry.second;
+    return nb::make_tuple(to_str(entry.first), to_str(name_of(tensor.type())),
+                          to_list(tensor.shape(), [](std::int64_t size) { return size; }),
+                          nb::bytes(tensor.bytes().data(), tensor.bytes().size()));
   });
 }
 
-void bind_text(nb::module_& module) { module.def("declared_inputs", declared_inputs_of); }
+void bind_text(nb::module_& module) {
+  nb::class_<TokenFeeder>(module, "TokenFeeder")
+      .def("name", [](const TokenFeeder& feeder) { return to_str(feeder.name()); })
+      .def("fixed_length", [](const TokenFeeder& feeder) { return feeder.fixed_length().value_or(0); })
+      .def("feed", feed_of);
+  module.def("feeder_for", feeder_for);
+}
 
 const Binding kTextBinding("text", bind_text);
 

@@ -90,7 +90,7 @@ Result apply(const ModelSource& model, const SavedPlan& plan, const Data& data, 
   const Recipe recipe = recipe_for(job.options, job.target, true);
   result.plan = plan_and_equalise(job, plan, recipe.goal, equalised);
 
-  Gathered gathered = gather(job, data, {}, kKeep, {.checks = !job.options.no_verify});
+  Gathered gathered = gather(job, job.feeds(data, Steps::none), {}, kKeep, {.checks = !job.options.no_verify});
   result.statistics = std::move(gathered.statistics);
   const Workload workload = workload_of(job.graph(), estimate_sizes(job.graph()), 0);
   result.statistics.kept.resize(allowance_for(workload, recipe.budget, result.statistics.kept.size(), 0).checking);

@@ -72,7 +72,7 @@ Comparison compare(const ModelSource& float_model, const ModelSource& quantized_
         text("'{}' is more quantized than '{}'. Name the float model first", job.original.facts.label, saved.label()));
   }
 
-  Feeds feeds(open_source(data, job.graph(), options, job.monitor, &job.original), job.monitor);
+  Feeds feeds(open_source(job.feeds(data, Steps::none), job.graph(), options, job.monitor, &job.original), job.monitor);
   const Sample* first = feeds.current();
   if (first == nullptr) fail_input("the data holds no sample that could be read. Give --data at least one");
   // The second model is loaded beside the first.

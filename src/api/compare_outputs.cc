@@ -6,6 +6,7 @@
 #include "api/compare.h"
 #include "base/fail.h"
 #include "base/platform/system.h"
+#include "feed/decoding.h"
 #include "io/onnx.h"
 #include "io/sample_shapes.h"
 #include "octile/html.h"
@@ -124,11 +125,13 @@ ComparedOutputs compare_outputs(Job& job, const SavedResult& saved, Feeds& feeds
   constexpr std::uint64_t kShownBytes = 1'500'000;
   Grader grader(judge, std::clamp<std::uint64_t>(job.resources.spare / 4 / kShownBytes, 1, kMostHtmlSamples));
   Spread kept(samples_to_keep(job, first));
+  const std::optional<Decoder> decoder =
+      stepwise_decoder(job.original, *floats.loaded, opening.samples[0], opening.references[0]);
   std::size_t shown = 0;
   const auto grade = [&](const Sample& sample, const Outputs& reference, const std::string& label) {
     kept.offer(sample);
     stage.advance(feeds.samples_read() - std::exchange(shown, feeds.samples_read()));
-    return grader.add(sample, reference, result.loaded->run(sample), label);
+    return grader.add(sample, reference, Stepwise(*result.loaded, decoder).run(sample), label);
   };
   const double first_loss = grade(first, opening.references[0], opening.labels[0]);
   for (std::size_t i = 1; i < opening.samples.size(); ++i)

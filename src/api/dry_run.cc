@@ -20,14 +20,8 @@ Preview dry_run(const ModelSource& model, const Options& options, const Control&
   Recipe recipe = recipe_for(options, job.target, true);
   job.rewrite(rewrites_for(options, job.target, recipe));
   const Graph& graph = job.rewritten().graph;
-  const Choices with_data =
-      recipe.goal.steered ? choose(graph, job.target, recipe.goal, job.scopes).choices : Choices();
   recipe.goal.steered = false;
   Draft draft = choose(graph, job.target, recipe.goal, job.scopes);
-  for (std::size_t id = 0; id < with_data.size(); ++id) {
-    if (with_data[id] && with_data[id]->reason != draft.choices[id]->reason)
-      draft.choices[id]->reason += "; with data, " + with_data[id]->reason;
-  }
 
   const MemoryNeeds needs = needs_for(estimate_memory(graph, nullptr, 0),
                                       {statistics_bytes(requests_for(graph, job.target, draft.choices, true, false)),

@@ -9,6 +9,8 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "calibrate/budget.h"
+#include "feed/decoding.h"
+#include "feed/feeds.h"
 #include "io/onnx.h"
 #include "judge/findings.h"
 #include "judge/labels/labels.h"
@@ -117,10 +119,13 @@ Evaluation evaluate_runners(const Graph& floats, const std::vector<const Runner*
   Graph shaped = floats;
   infer_shapes(shaped);
   Scoreboard board(floats, judge_for(shaped, stream, options, monitor), results.size(), stream, options, monitor);
+  std::optional<Decoder> decoder;
   Stage stage(monitor, "Evaluating", stream.chosen().value_or(0), "sample");
   for (bool first = true; const std::optional<AnsweredFeed> feed = stream.next(); first = false) {
     std::vector<Outputs> outputs = {feed->reference};
-    for (const Runner* result : results) outputs.push_back(feed->without_filling(result->run(feed->whole)));
+    if (first) decoder = stepwise_decoder(floats, exact, feed->whole, feed->reference);
+    for (const Runner* result : results)
+      outputs.push_back(feed->without_filling(Stepwise(*result, decoder).run(feed->whole)));
     board.add(*feed, outputs);
     if (first && options.max_drop) board.check_droppable();
     stage.advance(feed->samples_ended);
@@ -168,6 +173,12 @@ Evaluation evaluate(const ModelSource& float_model, const std::vector<ModelSourc
   std::optional<Stage> loading(std::in_place, monitor, "Loading");
   Graph floats = read_onnx(float_model, monitor);
   make_runnable(floats, monitor);
+  loading.reset();
+  Options reading = options;
+  reading.samples = options.samples.value_or(kAllSamples);
+  const Data feeds =
+      feeds_for(data, {floats, float_model.path, reading, evaluation_settings(options, monitor), monitor}, Steps::none);
+  loading.emplace(monitor, "Loading");
   std::vector<std::unique_ptr<SavedResult>> saved;
   std::vector<std::unique_ptr<LoadedModel>> loaded;
   std::vector<const Runner*> runners;
@@ -177,7 +188,7 @@ Evaluation evaluate(const ModelSource& float_model, const std::vector<ModelSourc
   }
   loading.reset();
 
-  Evaluation evaluation = evaluate_runners(floats, runners, data, options, monitor);
+  Evaluation evaluation = evaluate_runners(floats, runners, feeds, options, monitor);
   monitor.files()->require_unchanged();
   evaluation.float_model = floats.facts.label;
   for (std::size_t i = 0; i < results.size(); ++i) {

@@ -95,7 +95,7 @@ void check_same_preprocessing(const Job& job, const StatisticsData& stored, cons
 
 void admit(Job& job, const Sample& first, const Holdings& holdings) {
   job.fit_in_memory(&first, holdings);
-  if (holdings.in_parts == 0 || holdings.checks) job.check_preparation(first);
+  if (holdings.in_parts == 0 || (holdings.checks && !job.checks_in_parts)) job.check_preparation(first);
 }
 
 }  // namespace

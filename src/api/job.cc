@@ -13,6 +13,7 @@
 #include "prepare/bake_preprocessing.h"
 #include "prepare/edits.h"
 #include "prepare/input_shapes.h"
+#include "verify/in_parts.h"
 
 namespace octile {
 namespace {
@@ -49,7 +50,11 @@ Target target_here(const Options& options) {
 }  // namespace
 
 Job::Job(const ModelSource& model, Options checked, const Control& control, bool fuse, bool exposes)
-    : options(std::move(checked)), monitor(control), target(target_here(options)), exposes_layers(exposes) {
+    : path(model.path),
+      options(std::move(checked)),
+      monitor(control),
+      target(target_here(options)),
+      exposes_layers(exposes) {
   const Stage stage(monitor, "Preparing");
   resources.threads = allowed_threads(options);
   resources.allowed = allowed_memory(options);
@@ -108,6 +113,14 @@ Options Job::data_options() const {
   return adjusted;
 }
 
+FeedContext Job::feed_context() {
+  return {graph(), path, options, resources.session, monitor, [this](const Sample& feed) {
+            choose_resources(estimate_memory(graph(), &feed, 0), options, monitor.stop_token());
+          }};
+}
+
+Data Job::feeds(const Data& data, Steps steps) { return feeds_for(data, feed_context(), steps); }
+
 const std::string& Job::fingerprint() {
   if (fingerprint_.empty()) fingerprint_ = octile::fingerprint(original);
   return fingerprint_;
@@ -134,6 +147,14 @@ Sizes Job::sizes_for(const Sample* sample, const Holdings& holdings) {
 void Job::fit_in_memory(const Sample* sample, const Holdings& holdings) {
   const MemoryNeeds of_model = estimate_memory(graph(), sizes_for(sample, holdings));
   needs = needs_for(of_model, holdings, target.runtime);
+  if (holdings.checks && holdings.in_parts > 0 &&
+      (of_model.weights > kLargeModelBytes || needs.least() > resources.allowed)) {
+    Holdings by_parts = holdings;
+    by_parts.checked_part = weights_in_largest_part(graph());
+    const MemoryNeeds less = needs_for(of_model, by_parts, target.runtime);
+    checks_in_parts = less.least() < needs.least();
+    if (checks_in_parts) needs = less;
+  }
   try {
     const RunLimit limit = resources.session.limit;
     resources = choose_resources(needs, options, monitor.stop_token());

@@ -7,6 +7,7 @@
 #include "backends/backend.h"
 #include "base/monitor.h"
 #include "calibrate/budget.h"
+#include "feed/feeds.h"
 #include "octile/inputs.h"
 #include "octile/options.h"
 #include "octile/quantize.h"
@@ -37,12 +38,17 @@ class Job {
   /// Of the user's model. Reads every weight the first time.
   const std::string& fingerprint();
 
+  /// The data with text and sound turned into feeds for `graph()`.
+  Data feeds(const Data& data, Steps steps);
+  FeedContext feed_context();
+
   /// Chooses `resources`, or throws a limit error. `sample` sizes open dimensions, and may be null.
   void fit_in_memory(const Sample* sample, const Holdings& holdings);
   void warn_if_over_limit() { peak_.warn_if_over(options.max_memory, monitor); }
   /// Throws if preparing or rewriting changed what the model computes.
   void check_preparation(const Sample& sample);
 
+  const std::filesystem::path path;  ///< empty for a model given as bytes
   const Options options;
   Monitor monitor;
   const Target target;
@@ -52,6 +58,7 @@ class Job {
   Scopes scopes;
   MemoryNeeds needs;
   Resources resources;
+  bool checks_in_parts = false;
 
  private:
   Sizes sizes_for(const Sample* sample, const Holdings& holdings);

@@ -14,6 +14,8 @@ namespace {
 constexpr std::uint64_t kCheckedCopies = 3;
 // A probe holds the part's exact and disturbed outputs, and its taps copy them.
 constexpr std::uint64_t kProbedCopies = 3;
+// The runtime reads a part's weights, widens those of 16 bits, and packs a copy.
+constexpr double kCheckedPartCopies = 2.5;
 // The library with nothing loaded.
 constexpr std::uint64_t kOwnBytes = 30'000'000;
 
@@ -55,6 +57,13 @@ MemoryNeeds needs_for(MemoryNeeds of_model, const Holdings& holdings, const Runt
                    static_cast<std::uint64_t>(runtime.more_weight_copies * static_cast<double>(of_model.weights)) +
                    kCheckedCopies * of_model.outputs;
     parts.fixed += library + kOwnBytes + 2 * of_model.outputs;
+    if (holdings.checked_part > 0) {
+      const double copies = kCheckedPartCopies + runtime.more_weight_copies;
+      whole.fixed =
+          std::min(whole.fixed, library + 2 * kOwnBytes + holdings.plan + kCheckedCopies * of_model.outputs +
+                                    static_cast<std::uint64_t>(copies * static_cast<double>(holdings.checked_part)));
+      whole.purpose = parts.purpose;
+    }
   }
   MemoryNeeds most = holdings.in_parts == 0 || (holdings.checks && whole.least() > parts.least()) ? whole : parts;
   most.fixed += holdings.more;

@@ -12,12 +12,17 @@ namespace octile {
 
 /// What a call does that takes memory.
 struct Holdings {
-  std::uint64_t more = 0;      ///< bytes for statistics, decoding samples, rewritten weights or a second model
-  bool checks = false;         ///< the float model and the result are loaded on the target's runtime
-  std::uint64_t in_parts = 0;  ///< as `memory_for_parts`. If it is not 0, only the check holds the whole model
-  bool runs_parts = false;     ///< samples go through those parts
-  std::uint64_t widened = 0;   ///< as `widened_kernel_bytes`
+  std::uint64_t more = 0;          ///< bytes for statistics, decoding samples, rewritten weights or a second model
+  bool checks = false;             ///< the float model and the result are loaded on the target's runtime
+  std::uint64_t in_parts = 0;      ///< as `memory_for_parts`. If it is not 0, only the check holds the whole model
+  bool runs_parts = false;         ///< samples go through those parts
+  std::uint64_t widened = 0;       ///< as `widened_kernel_bytes`
+  std::uint64_t plan = 0;          ///< the scales of blocks
+  std::uint64_t checked_part = 0;  ///< as `weights_in_largest_part`, if the check goes in parts too
 };
+
+/// With more bytes of float32 weights than this, a model is not loaded whole where that can be avoided.
+inline constexpr std::uint64_t kLargeModelBytes = 1'500'000'000;
 
 /// The weights of convolutions that compute in float. A runtime turns their stored codes back into floats, beside the
 /// codes.

@@ -6,19 +6,21 @@
 #include "api/float_type.h"
 #include "api/gather.h"
 #include "api/metric.h"
+#include "api/own_text.h"
 #include "api/rewrites.h"
 #include "api/tune.h"
 #include "base/fail.h"
 #include "base/text.h"
 #include "calibrate/derive.h"
 #include "calibrate/lineage.h"
-#include "data/random_tokens.h"
 #include "emit/tables/table.h"
 #include "options/check.h"
 #include "options/recipe.h"
 #include "plan/weight_formats.h"
 #include "refine/refine.h"
 #include "refine/round/in_parts.h"
+#include "refine/round/part_checkpoint.h"
+#include "refine/round/stored_weights.h"
 
 namespace octile {
 namespace {
@@ -41,23 +43,17 @@ RangeChooser range_chooser(Job& job, const Recipe& recipe) {
 std::pair<Gathered, Provenance> gather_for(Job& job, const Data& data, const Recipe& recipe, const Draft& draft,
                                            const RangeChooser& chooser, Report& report) {
   const Taps taps = taps_for(job, recipe, draft, chooser);
-  const Data invented = recipe.invents_tokens ? random_tokens(job.graph()) : Data();
-  if (!invented.empty())
-    job.monitor.note("there was no data, so random tokens steered the refinements; real text does better");
-
   const Holdings holdings{.more = rewritten_bytes(job.graph(), draft.graph),
                           .checks = !job.options.no_verify,
                           .in_parts = memory_for_parts(draft, recipe),
                           .runs_parts = recipe.goal.steered,
-                          .widened = widened_kernel_bytes(draft)};
-  Gathered gathered = gather(job, invented.empty() ? data : invented, taps.requests, recipe.budget.keep, holdings);
+                          .widened = widened_kernel_bytes(draft),
+                          .plan = footprint_of(draft).held};
+  Gathered gathered = gather(job, data, taps.requests, recipe.budget.keep, holdings);
   derive(job.graph(), taps.derivations, gathered.statistics, job.resources.threads);
-  if (invented.empty()) {
-    report.samples = gathered.statistics.samples;
-    report.samples_available = gathered.available;
-  }
+  report.samples = gathered.statistics.samples;
+  report.samples_available = gathered.available;
   const Provenance origin = !data.empty()        ? Provenance::data
-                            : !invented.empty()  ? Provenance::random_tokens
                             : gathered.synthetic ? Provenance::noise
                                                  : Provenance::statistics;
   return {std::move(gathered), origin};
@@ -75,7 +71,8 @@ Result quantize(const ModelSource& model, const Data& data, const Options& optio
         "this processor cannot saturate, so the weights use all 8 bits. On an x86 processor without VNNI the result "
         "would be less accurate");
   }
-  return quantize_job(job, data);
+  const Steps steps = steps_for(job.options, job.graph());
+  return quantize_job(job, data.empty() ? own_text(job, model, steps) : job.feeds(data, steps));
 }
 
 Result quantize_job(Job& job, const Data& data) {
@@ -94,8 +91,17 @@ Result quantize_job(Job& job, const Data& data) {
   choose_float_type(job, gathered.statistics, draft);
   chooser.follow_overrides(result->prepared, job.target, job.scopes);
   const auto drop_of = drop_measure(job, data, gathered.statistics);
-  Evidence evidence({recipe, job.target, chooser, job.reference(), job.resources, gathered.provider, origin,
-                     job.monitor, drop_of, speedup},
+  Evidence evidence({recipe,
+                     job.target,
+                     chooser,
+                     job.reference(),
+                     job.resources,
+                     gathered.provider,
+                     origin,
+                     job.monitor,
+                     drop_of,
+                     speedup,
+                     {job.options.checkpoint, job.options.resume, job.fingerprint()}},
                     job.rewritten().graph, std::move(gathered.statistics));
 
   Delivery delivery(job, evidence.samples.check, evidence.workload.products);
@@ -112,6 +118,12 @@ Result quantize_job(Job& job, const Data& data) {
   delivery.add_candidates(std::move(evidence.alternatives), result->report);
   result->statistics.kept.resize(evidence.allowance.checking);
   return Result(result);
+}
+
+void remove_checkpoint(const std::filesystem::path& path) {
+  std::error_code ignored;
+  std::filesystem::remove(path, ignored);
+  remove_saved_weights(path);
 }
 
 }  // namespace octile

@@ -130,7 +130,8 @@ Statistics calibrate(const ModelSource& model, const Data& data, const Options& 
   std::vector<TapRequest> requests = requests_for_everything(job.graph());
   add_image_channels(job.graph(), requests);
   add_channels_after_fusing(job, requests);
-  return Statistics(std::make_shared<const StatisticsState>(gather_shard(job, data, requests, kStoredSamples)));
+  return Statistics(std::make_shared<const StatisticsState>(
+      gather_shard(job, job.feeds(data, Steps::some), requests, kStoredSamples)));
 }
 
 Statistics calibrate_for_table(const ModelSource& model, const Data& data, const TableScope& scope,
@@ -146,7 +147,7 @@ Statistics calibrate_for_table(const ModelSource& model, const Data& data, const
   for (const TapRequest& request : requests_for_everything(job.graph())) {
     if (names.contains(job.graph().value(request.value).name())) requests.push_back({request.value, scope.histograms});
   }
-  StatisticsState state = gather_shard(job, data, requests, {.most = 0, .fewest = 0});
+  StatisticsState state = gather_shard(job, job.feeds(data, Steps::some), requests, {.most = 0, .fewest = 0});
   keep_table_tensors(job, scope.operators, state.data);
   return Statistics(std::make_shared<const StatisticsState>(std::move(state)));
 }

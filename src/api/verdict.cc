@@ -149,6 +149,7 @@ VerifySettings verify_settings(const Job& job, double products) {
   settings.load_once = quick && !job.options.min_sqnr;
   settings.spare = job.resources.spare;
   settings.interleave = !quick && job.needs.least() < std::min(kSmallMemory, job.resources.spare);
+  settings.in_parts = job.checks_in_parts;
   return settings;
 }
 

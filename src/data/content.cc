@@ -43,6 +43,13 @@ Content content_of(const std::filesystem::path& file) {
   return is_zip(bytes) ? Content::archive : named;
 }
 
+std::string start_of_text(const std::filesystem::path& file, std::size_t bytes) {
+  std::string start(bytes, '\0');
+  std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
+  std::erase(start, '\0');
+  return start;
+}
+
 void refuse_lfs_pointer(const std::filesystem::path& file) {
   if (!start_of_file(file).starts_with("version https://git-lfs")) return;
   fail_input("it is a Git LFS pointer, not the file itself. Run 'git lfs pull'");

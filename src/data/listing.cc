@@ -21,7 +21,7 @@ class FolderWalk {
  public:
   FolderWalk(const fs::path& root, Monitor& monitor) : monitor_(monitor) { enter(root, 0); }
 
-  std::vector<fs::path> images, arrays, onnx_tensors, raw_tensors, unsupported;
+  std::vector<fs::path> images, arrays, onnx_tensors, raw_tensors, unsupported, others;
 
  private:
   std::vector<fs::directory_entry> visible_entries(const fs::path& folder) {
@@ -63,6 +63,7 @@ class FolderWalk {
     if (content == Content::onnx_tensor && !utf8(file.filename()).starts_with("output_")) onnx_tensors.push_back(file);
     if (content == Content::raw_tensor) raw_tensors.push_back(file);
     if (content == Content::unsupported_image) unsupported.push_back(file);
+    if (content == Content::other) others.push_back(file);
   }
 
   Monitor& monitor_;
@@ -104,8 +105,10 @@ Listing list_folder(const fs::path& folder, std::size_t inputs, Monitor& monitor
   if (!walk.arrays.empty()) return {Listing::Kind::arrays, std::move(walk.arrays)};
   if (!walk.onnx_tensors.empty()) return list_onnx_tensors(walk.onnx_tensors, inputs);
   if (!walk.raw_tensors.empty()) return {Listing::Kind::arrays, std::move(walk.raw_tensors)};
-  fail_input("'{}' holds no samples. Put {} images there, or .npz, .npy, input_0.pb, .bin or .raw files", utf8(folder),
-             kImageFormats);
+  fail_input(
+      "'{}' holds no samples. Put {} images there, or .npz, .npy, input_0.pb, .bin or .raw files. Text and sound suit "
+      "only a model that takes tokens or sound",
+      utf8(folder), kImageFormats);
 }
 
 SampleList read_sample_list(const fs::path& list, Monitor& monitor) {
@@ -203,6 +206,30 @@ Listing list_samples(const fs::path& path, Monitor& monitor, std::size_t inputs)
   if (content == Content::onnx_tensor) return {Listing::Kind::arrays, {path}};
   const bool image = content == Content::image || content == Content::unsupported_image;
   return {image ? Listing::Kind::images : Listing::Kind::stack, {path}};
+}
+
+std::vector<fs::path> files_ending_in(const fs::path& data, std::span<const std::string_view> endings,
+                                      Monitor& monitor) {
+  const auto is_other = [&](const fs::path& file) {
+    return std::ranges::count(endings, lower_case(utf8(file.extension()))) == 0;
+  };
+  std::error_code failure;
+  if (!fs::is_directory(data, failure)) return is_other(data) ? std::vector<fs::path>() : std::vector{data};
+  FolderWalk walk(data, monitor);
+  std::erase_if(walk.others, is_other);
+  const std::size_t samples =
+      walk.images.size() + walk.arrays.size() + walk.onnx_tensors.size() + walk.raw_tensors.size();
+  return walk.others.size() > samples ? std::move(walk.others) : std::vector<fs::path>();
+}
+
+std::vector<fs::path> files_listed_in(const fs::path& list, Monitor& monitor) {
+  const SampleList names = read_sample_list(list, monitor);
+  std::vector<fs::path> files;
+  for (const std::vector<ListedFile>& line : names.lines) files.push_back(line.front().path);
+  if (!names.others.empty())
+    monitor.warn(text("skipped {} of '{}' naming no file: {}", counted(names.others.size(), "line"), utf8(list),
+                      listed(names.others)));
+  return files;
 }
 
 std::vector<fs::path> files_of(const fs::path& data, Monitor& monitor) {

@@ -26,6 +26,13 @@ struct Listing {
 /// several files on one line of a list mean.
 Listing list_samples(const std::filesystem::path& path, Monitor& monitor, std::size_t inputs = 1);
 
+/// The file itself if it has one of the endings, or such files of a folder, if they outnumber its images and arrays.
+std::vector<std::filesystem::path> files_ending_in(const std::filesystem::path& data,
+                                                   std::span<const std::string_view> endings, Monitor& monitor);
+
+/// The first file on each line of a list, whatever it holds.
+std::vector<std::filesystem::path> files_listed_in(const std::filesystem::path& list, Monitor& monitor);
+
 /// Every file that a data path stands for, a list included.
 std::vector<std::filesystem::path> files_of(const std::filesystem::path& data, Monitor& monitor);
 

@@ -12,6 +12,7 @@
 #include "data/memory.h"
 #include "data/model_inputs.h"
 #include "data/source.h"
+#include "data/tokens/token_inputs.h"
 #include "data/values.h"
 #include "graph/convert.h"
 
@@ -54,6 +55,8 @@ class Inventor {
   }
 
   Shape shape_for(const FedInput& input) {
+    if (const std::optional<Shape> empty = is_past(input) ? empty_cache_shape(model_, input) : std::nullopt)
+      return *empty;
     Shape shape;
     for (const Dimension& dimension : input.shape.value_or(Dimensions(1))) {
       const std::size_t axis = shape.size();
@@ -125,29 +128,12 @@ class Inventor {
     } else if (mentions(input.name, {"size", "shape"})) {
       fill(kImageSide);
     } else {
-      const std::int64_t limit = input.type == DataType::uint8 && shape.size() >= 3 ? 256 : id_limit(input);
+      const std::int64_t limit = input.type == DataType::uint8 && shape.size() >= 3
+                                     ? 256
+                                     : rows_indexed_by(model_, input.name).value_or(kMostIds);
       for (float& value : values) value = static_cast<float>(random_() % static_cast<std::uint64_t>(limit));
       if (values.size() == 1) fill(std::min<std::int64_t>(limit - 1, 1));
     }
-  }
-
-  /// Ids stay inside every table that they index, directly or after a few changes of shape or type.
-  std::int64_t id_limit(const FedInput& input) const {
-    constexpr std::size_t kMostValuesFollowed = 32;
-    std::optional<std::int64_t> limit;
-    std::vector<ValueId> ids{model_.find_value(input.name)};
-    for (std::size_t i = 0; i < ids.size() && i < kMostValuesFollowed; ++i) {
-      for (const Use& use : model_.value(ids[i]).uses()) {
-        const Node& node = model_.node(use.node);
-        const Tensor* table = node.is("Gather") && use.input == 1 ? model_.constant(node.input(0)) : nullptr;
-        if (table != nullptr && table->size() > 0 && !table->shape().empty())
-          limit = std::min(limit.value_or(table->shape().front()), table->shape().front());
-        if (use.input == 0 && mentions(node.op, {"cast", "reshape", "squeeze", "identity", "flatten"})) {
-          ids.push_back(node.output());
-        }
-      }
-    }
-    return limit.value_or(kMostIds);
   }
 
   const Graph& model_;

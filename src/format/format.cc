@@ -5,7 +5,6 @@
 
 #include "base/fail.h"
 #include "format/element.h"
-#include "kernels/blocks.h"
 #include "kernels/matrix.h"
 #include "kernels/transpose.h"
 
@@ -16,7 +15,7 @@ bool WeightFormat::symmetric() const { return element_of(type).lowest < 0; }
 double WeightFormat::stored_bits(std::size_t rows, std::size_t width) const {
   const std::size_t size = block_in(width), blocks = (width + size - 1) / size;
   const std::size_t zero_points = symmetric() ? 0 : ((blocks * bits()) + 7) / 8 * 8;
-  const std::size_t scales = granularity == Granularity::tensor ? 0 : blocks * 32;
+  const std::size_t scales = granularity == Granularity::tensor ? 0 : blocks * (half_scales ? 16 : 32);
   return static_cast<double>(rows * ((blocks * size * bits()) + scales + zero_points));
 }
 
@@ -36,16 +35,21 @@ Quantizer WeightFormat::quantizer(int axis) const {
           .highest = limit > 0 ? limit : element_of(type).highest};
 }
 
-Scales WeightFormat::fit(std::span<const float> rows, std::span<const float> importance,
-                         const FitSettings& settings) const {
+BlockGrid WeightFormat::grid(const FitSettings& settings) const {
   const Quantizer codes = quantizer(0);
   // At 8 bits nothing is gained by clipping.
-  const BlockGrid grid{static_cast<float>(codes.lowest),
-                       static_cast<float>(codes.highest),
-                       codes.symmetric,
-                       settings.search && bits() < 8,
-                       settings.least_scale,
-                       settings.emphasise ? 1.0F : 0.0F};
+  return {static_cast<float>(codes.lowest),
+          static_cast<float>(codes.highest),
+          codes.symmetric,
+          settings.search && bits() < 8,
+          settings.least_scale,
+          settings.emphasise ? 1.0F : 0.0F,
+          half_scales};
+}
+
+Scales WeightFormat::fit(std::span<const float> rows, std::span<const float> importance,
+                         const FitSettings& settings) const {
+  const BlockGrid levels = grid(settings);
   const std::size_t width = importance.size(), count = rows.size() / width;
   const std::size_t size = block_in(width), blocks = (width + size - 1) / size;
   Scales fitted{std::vector<float>(count * blocks), std::vector<std::int32_t>(count * blocks),
@@ -57,7 +61,7 @@ Scales WeightFormat::fit(std::span<const float> rows, std::span<const float> imp
     for (std::size_t index = 0; index < blocks; ++index) {
       const std::size_t left = index * size, depth = std::min(size, width - left);
       transpose(&rows[(top * width) + left], width, panel.data(), kPanel, lanes, depth);
-      fit_blocks(panel.data(), depth, &importance[left], grid, {scales.data(), zero_points.data(), errors.data()});
+      fit_blocks(panel.data(), depth, &importance[left], levels, {scales.data(), zero_points.data(), errors.data()});
       for (std::size_t lane = 0; lane < lanes; ++lane) {
         fitted.scales[((top + lane) * blocks) + index] = scales[lane];
         fitted.zero_points[((top + lane) * blocks) + index] = static_cast<std::int32_t>(zero_points[lane]);

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "kernels/blocks.h"
 #include "octile/plan.h"
 
 namespace octile {
@@ -27,8 +28,9 @@ struct Scales {
 struct WeightFormat {
   DataType type = DataType::int8;
   Granularity granularity = Granularity::channel;
-  std::size_t block = 0;   ///< for Granularity::block
-  std::int32_t limit = 0;  ///< keeps the codes within plus and minus this; 0 for all of the type's codes
+  std::size_t block = 0;     ///< for Granularity::block
+  std::int32_t limit = 0;    ///< keeps the codes within plus and minus this; 0 for all of the type's codes
+  bool half_scales = false;  ///< the scales are stored as float16
 
   int bits() const { return bits_of(type); }
   bool symmetric() const;
@@ -39,6 +41,7 @@ struct WeightFormat {
   std::string describe() const;
   /// A weight's quantizer in this format, with no scales yet.
   Quantizer quantizer(int axis) const;
+  BlockGrid grid(const FitSettings& settings) const;
   /// Chooses the scales of some rows. `importance` weighs the errors, and has one entry for each column.
   Scales fit(std::span<const float> rows, std::span<const float> importance, const FitSettings& settings) const;
 

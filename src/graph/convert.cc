@@ -206,6 +206,12 @@ Tensor from_integers(DataType type, Shape shape, std::span<const std::int32_t> v
   return integers_as(type, std::move(shape), values);
 }
 
+Tensor zeros(DataType type, Shape shape) {
+  Tensor tensor = Tensor::allocate(type, std::move(shape));
+  std::ranges::fill(tensor.writable_bytes(), std::byte{0});
+  return tensor;
+}
+
 void release_mapped(const Tensor& tensor) {
   if (tensor.origin() != nullptr) platform::release_pages(tensor.bytes());
 }

@@ -21,6 +21,8 @@ Tensor converted(const Tensor& tensor, DataType type);
 /// Packs integer codes into any integer type, 4- and 2-bit ones included.
 Tensor from_integers(DataType type, Shape shape, std::span<const std::int32_t> values);
 
+Tensor zeros(DataType type, Shape shape);
+
 /// Drops a mapped tensor's pages from memory. Does nothing to others.
 void release_mapped(const Tensor& tensor);
 

@@ -11,7 +11,8 @@ struct BlockGrid {
   bool symmetric = false;  ///< the zero point is 0
   bool search = false;     ///< try narrower ranges too, and not only the one that covers every weight
   float least_scale = 1e-30F;
-  float emphasis = 0;  ///< each weight's importance gains this times its square over the block's mean square
+  float emphasis = 0;        ///< each weight's importance gains this times its square over the block's mean square
+  bool half_scales = false;  ///< every scale is a float16 number
 };
 
 /// Each array has `kPanel` entries, one for each of as many blocks.
@@ -24,5 +25,17 @@ struct BlockFits {
 /// Chooses a scale and zero point for each column of a full panel of `depth` rows. `importance` has one entry a row.
 void fit_blocks(const float* panel, std::size_t depth, const float* importance, const BlockGrid& grid,
                 const BlockFits& fits);
+
+/// One block of some rows, at the moment when GPTQ comes to it.
+struct PendingBlock {
+  const float* weights;  ///< `depth` rows of `stride`, with one lane for each output
+  const float* carried;  ///< the errors passed on to them, as in RoundingStep
+  const float* factor;   ///< the block's own square of the Hessian's upper factor
+  std::size_t depth, stride;
+};
+
+/// Rounds the block with each of several scales, passing errors on within it, and gives the scale and zero point that
+/// leave least error in the layer's output. Both arrays have `stride` entries.
+void fit_pending_block(const PendingBlock& block, const BlockGrid& grid, float* scales, float* zero_points);
 
 }  // namespace octile

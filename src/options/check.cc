@@ -56,6 +56,10 @@ void check_bounds(const Options& options) {
   require("--max-bits", options.max_bits, "over 4 (the scales take room too) and at most 16",
           [](double bits) { return bits > 4 && bits <= 16; });
   require("--samples", options.samples, "at least 1", positive);
+  require("--sample-length", options.sample_length, "at least 1", positive);
+  require("--sample-rate", options.sample_rate, "from 1000 to 384000 Hz",
+          [](int rate) { return rate >= 1000 && rate <= 384'000; });
+  if (options.text_columns.size() > 2) fail_input("--text-columns takes one name, or two for pairs of texts");
   require("--min-sqnr", options.min_sqnr, "a finite number of decibels", [](double) { return true; });
   require("--min-speedup", options.min_speedup, "over 0", positive);
   require("--max-drop", options.max_drop, "0 or more", [](double drop) { return drop >= 0; });
@@ -158,12 +162,9 @@ void check_mode(const Options& options) {
            text("has no effect with --mode {}, which fixes no activation's range; leave it out or use --mode static",
                 mode));
   }
-  if (weights_only) {
-    refuse(options, {"resume", "checkpoint"},
-           text("has no effect with --mode {}, which has no calibration pass to save; leave it out", mode));
-  }
   if (weights_only && options.effort == Effort::quick) {
-    refuse(options, {"provider"}, text("has no effect with --mode {} --effort quick, which calibrates nothing", mode));
+    refuse(options, {"provider", "resume", "checkpoint"},
+           text("has no effect with --mode {} --effort quick, which calibrates nothing", mode));
   }
   if (weights_only && !fixes_ranges) {
     refuse(options, {"full_range_weights"}, text("has no effect with --mode {}, where nothing saturates", mode));
@@ -171,7 +172,7 @@ void check_mode(const Options& options) {
   // Outside those modes, weights8 has one symmetric scale for each channel.
   const auto makes_blocks = [](const Override& rule) { return rule.precision == Precision::weights4; };
   if (!weights_only && !any_override(options, makes_blocks)) {
-    refuse(options, {"block_size", "symmetric_weights"},
+    refuse(options, {"block_size", "symmetric_weights", "float32_scales"},
            text("has no effect with --mode {}; use --mode weights4 or weights8", mode));
   }
   if (options.mode != Mode::weights4) {
@@ -263,7 +264,9 @@ void check_options(const Options& options, Command command) {
 
 void check_options_for_data(const Options& options, bool has_data) {
   if (has_data) return;
-  refuse(options, {"samples", "input", "shard", "ignore_exif", "provider", "resume", "checkpoint", "labels", "tune"},
+  refuse(options,
+         {"samples", "input", "shard", "ignore_exif", "provider", "resume", "checkpoint", "labels", "tune", "tokenizer",
+          "text_columns", "sample_length", "sample_rate"},
          "has no effect without --data; give some, or leave it out");
   // Statistics remember their preprocessing, and are held against what is given here.
   if (options.bake_preprocessing || !options.stats.empty()) return;

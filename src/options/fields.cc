@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "base/text.h"
 #include "options/values.h"
 
 namespace octile {
@@ -18,6 +19,7 @@ constexpr unsigned kQuantize = bit(Command::quantize);
 constexpr unsigned kChoosesRanges = kQuantize | bit(Command::table);
 constexpr unsigned kCalibrates = kChoosesRanges | bit(Command::calibrate);
 constexpr unsigned kReadsData = kCalibrates | bit(Command::compare) | bit(Command::evaluate);
+constexpr unsigned kReadsText = kReadsData | bit(Command::kv_scales);
 constexpr unsigned kJudges = kQuantize | bit(Command::compare) | bit(Command::evaluate);
 
 /// The type of one value of a field.
@@ -71,6 +73,14 @@ Path name_or_path(const OptionValue& value, const Path& folder) {
 std::string target_name(const OptionValue& value, const Path& folder) {
   const std::u8string name = name_or_path(value, folder).u8string();
   return {name.begin(), name.end()};
+}
+
+/// A name on the Hub has a slash too, so only what exists is taken for a path.
+std::string tokenizer_name(const OptionValue& value, const Path& folder) {
+  Path path;
+  read_value(value, path);
+  std::error_code absent;
+  return utf8(std::filesystem::exists(folder / path, absent) ? folder / path : path);
 }
 
 decltype(Options::metric) refuse_metric(const OptionValue& /*value*/) {
@@ -180,6 +190,7 @@ void add_goals(Table& t) {
   t.add<&O::block_size>("block_size",
                         {"N", "set by the target", "Weights that share a scale: 16, 32, 64, 128 or 256."});
   t.add<&O::symmetric_weights>("symmetric_weights", {.help = "Store no zero points for the blocks."});
+  t.add<&O::float32_scales>("float32_scales", {.help = "Store the scales of blocks in 32 bits, not 16."});
   t.add<&O::max_bits>("max_bits", {"BITS", "",
                                    "The size budget of --mode weights4, as average bits for a weight, scales included. "
                                    "The most sensitive layers get 8 bits within it."});
@@ -209,14 +220,28 @@ void add_data(Table& t) {
   t.group("Data", kReadsData);
   t.add<&O::samples, sample_count>(
       "samples",
-      {"N", "512", "Use at most N samples, spread evenly over a folder, or 'all', as evaluate does unless told."});
-  t.add<&O::input, constant_inputs>("input",
-                                    {"NAME=VALUE", "", "An input that is the same in every sample, such as w=1.0."});
+      {"N", "512", "Use at most N samples, spread evenly over a folder, or 'all', as evaluate does unless told."},
+      kReadsText);
+  t.add<&O::input, constant_inputs>(
+      "input", {"NAME=VALUE", "", "An input that is the same in every sample, such as w=1.0."}, kReadsText);
   t.add<&O::shard>("shard", {"I/N", "", "Read only part I of N of the samples, counted from 0."},
                    bit(Command::calibrate));
   t.add<&O::stats>("stats", {"FILE", "", "Statistics from 'octile calibrate', in place of a calibration pass."},
                    kChoosesRanges);
   t.add<&O::ranges>("ranges", {"FILE", "", "A calibration table to take ranges from."}, kQuantize);
+
+  t.group("Text and sound", kReadsText);
+  t.add<&O::tokenizer, tokenizer_name>(
+      "tokenizer",
+      {"NAME", "the one beside the model", "A tokenizer.json, its folder, or a name on the Hugging Face Hub."});
+  t.add<&O::text_columns, comma_list<std::string>>(
+      "text_columns", {.syntax = "NAME[,NAME]",
+                       .help = "The column or JSON key that holds the texts, or two for pairs. Numbers count from 1.",
+                       .once = true});
+  t.add<&O::sample_length>("sample_length",
+                           {"N", "256 tokens, or 10 s", "The most tokens, or samples of sound, in one input."});
+  t.add<&O::sample_rate>(
+      "sample_rate", {"HZ", "the model's config, or 16000", "The rate of the sound that the model takes."}, kReadsData);
 
   t.group("Images", kReadsData);
   t.add<&O::preprocess>(
@@ -268,14 +293,14 @@ void add_limits(Table& t) {
   t.group("Resources", kReadsData);
   t.add<&O::max_memory, byte_count>(
       "max_memory", {"SIZE", "a safe share of what is free", "The most memory to use, such as 2GB, 1500MB or 1.5GiB."});
-  t.add<&O::threads>("threads", {"N", "all cores", "The most threads to compute with."});
+  t.add<&O::threads>("threads", {"N", "all cores", "The most threads to compute with."}, kReadsText);
   t.add<&O::sample_timeout>("sample_timeout", {"SECONDS", "3600", "How long one run of the model may take."});
-  t.add<&O::op_library>("op_library", {"FILE", "", "An ONNX Runtime library with the model's custom operators."});
+  t.add<&O::op_library>("op_library", {"FILE", "", "An ONNX Runtime library with the model's custom operators."},
+                        kReadsText);
   t.add<&O::provider>("provider", {"NAME", "the CPU", "The ONNX Runtime execution provider to calibrate on."},
                       kCalibrates);
-  t.add<&O::checkpoint>("checkpoint",
-                        {"FILE", "OUTPUT.checkpoint in the command", "Where a long calibration saves its progress."},
-                        kCalibrates);
+  t.add<&O::checkpoint>(
+      "checkpoint", {"FILE", "OUTPUT.checkpoint in the command", "Where a long run saves its progress."}, kCalibrates);
   t.add<&O::resume>("resume", {.help = "Go on from the checkpoint of a run that was stopped."}, kCalibrates);
   t.add<&O::nncase_python, name_or_path>(
       "nncase_python", {"PYTHON", "", "The interpreter that has nncase, for k210 and k230."}, kQuantize);

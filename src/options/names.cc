@@ -5,7 +5,8 @@
 namespace octile {
 
 template <>
-inline constexpr auto kNamesOf<Command> = names("quantize", "calibrate", "table", "compare", "inspect", "evaluate");
+inline constexpr auto kNamesOf<Command> = names("quantize", "calibrate", "table", "compare", "inspect", "evaluate",
+                                                "kv-scales");
 
 namespace {
 

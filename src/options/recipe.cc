@@ -107,7 +107,8 @@ Recipe recipe_for(const Options& options, const Target& target, bool has_data) {
                          .quantize_all = options.quantize_all,
                          .block_size = options.block_size,
                          .symmetric_weights = options.symmetric_weights,
-                         .max_bits = options.max_bits},
+                         .max_bits = options.max_bits,
+                         .float32_scales = options.float32_scales},
                 .ranges = {options.method, options.percentile, options.activations == Activations::int16,
                            is_on(Refinement::ranges)},
                 .budget = kBudgets[static_cast<std::size_t>(options.effort)],
@@ -134,9 +135,20 @@ Recipe recipe_for(const Options& options, const Target& target, bool has_data) {
   recipe.may_rewrite = options.mode <= Mode::fixed && options.ranges.empty() && !target.runtime.compiles;
   recipe.lists_candidates = (options.tune || options.effort == Effort::thorough) && !options.no_verify &&
                             target.runtime.runs_here && !recipe.needs.of_accuracy();
-  recipe.invents_tokens = !has_data && options.mode == Mode::dynamic && recipe.runs_trials() && options.stats.empty() &&
-                          options.input.empty();
   return recipe;
+}
+
+Steps steps_for(const Options& options, const Graph& model) {
+  const bool fixes_ranges = options.mode <= Mode::fixed;
+  const bool refines = options.effort != Effort::quick;
+  return fixes_ranges || (refines && model.find_value("use_cache_branch") != kNone) ? Steps::some : Steps::none;
+}
+
+std::size_t passages_to_write(const Options& options) {
+  if (options.effort == Effort::quick || !options.stats.empty() || !options.ranges.empty()) return 0;
+  const std::size_t more = options.effort == Effort::thorough ? 4 : 1;
+  if (options.mode == Mode::weights4) return 64 * more;
+  return options.mode == Mode::dynamic ? 24 * more : 0;
 }
 
 void check_has_ranges(const Options& options, bool has_data) {

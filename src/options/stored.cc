@@ -57,6 +57,7 @@ void each_shaping(auto visit) {
   visit("integer_io", &O::integer_io);
   visit("block_size", &O::block_size);
   visit("symmetric_weights", &O::symmetric_weights);
+  visit("float32_scales", &O::float32_scales);
   visit("exclude", &O::exclude);
   visit("exclude_glob", &O::exclude_glob);
   visit("exclude_regex", &O::exclude_regex);

@@ -18,7 +18,8 @@ struct Goal {
   std::optional<std::size_t> block_size;
   bool symmetric_weights = false;
   std::optional<double> max_bits;
-  bool steered = false;  ///< samples will steer the rounding, which makes larger blocks the better use of the bits
+  bool float32_scales = false;
+  bool steered = false;  ///< samples will steer the rounding
 
   bool weights_only() const { return !is_integer(usual); }
 };

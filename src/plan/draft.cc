@@ -11,6 +11,7 @@
 #include "graph/elementwise.h"
 #include "graph/operators.h"
 #include "graph/order.h"
+#include "graph/spill.h"
 #include "kernels/quantize.h"
 #include "plan/scales.h"
 #include "plan/weight_formats.h"
@@ -58,6 +59,23 @@ std::optional<Choice> obstacle(const Draft& draft, const Group& group) {
 }
 
 }  // namespace
+
+void Rounded::spill() {
+  codes = spilled(codes);
+  if (quantizer.granularity != Granularity::block || spilled_scales.defined()) return;
+  const Shape shape = {std::ssize(quantizer.scales)};
+  spilled_scales = spilled(Tensor::of(shape, std::exchange(quantizer.scales, {})));
+  spilled_zero_points = spilled(Tensor::of(shape, std::exchange(quantizer.zero_points, {})));
+}
+
+Quantizer Rounded::take_quantizer() {
+  if (spilled_scales.defined()) {
+    quantizer.scales = to_floats(std::exchange(spilled_scales, {}));
+    const Tensor points = converted(std::exchange(spilled_zero_points, {}), DataType::int32);
+    quantizer.zero_points.assign(points.values<std::int32_t>().begin(), points.values<std::int32_t>().end());
+  }
+  return std::move(quantizer);
+}
 
 void Draft::add_weight(Weight weight) {
   for (const Use reader : weight.readers) weight_indices.try_emplace(reader.node, weights.size());

@@ -21,7 +21,13 @@ struct Rounded {
   Tensor codes;                    ///< one a byte, in the shape of the first reader's constant
   std::vector<float> bias_shifts;  ///< empty for none
   std::vector<float> noise;        ///< the mean square of each output channel's error; empty if unknown
-  double weight_noise = 0;         ///< the mean square of the weights' own errors
+  float weight_noise = 0;          ///< the mean square of the weights' own errors
+  Tensor spilled_scales, spilled_zero_points;
+
+  /// Moves the codes, and the scales and zero points of blocks, to temporary files.
+  void spill();
+  /// The quantizer with its scales and zero points, wherever they were.
+  Quantizer take_quantizer();
 };
 
 /// A constant that is stored once, in few bits, for all of its readers.

@@ -90,7 +90,7 @@ class PlanMaker {
     for (const Use reader : weight.readers) site.readers.push_back({graph_.node(reader.node).name(), reader.input});
     if (!weight.factors.empty())
       plan_.equalisation.push_back({site.readers, weight_matrix(graph_, first)->transposed ? 0 : 1, weight.factors});
-    add_lone_site(std::move(site), std::move(weight.rounded->quantizer));
+    add_lone_site(std::move(site), weight.rounded->take_quantizer());
   }
 
   void add_kernel_weight(const Weight& weight) {

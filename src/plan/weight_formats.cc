@@ -13,7 +13,7 @@
 namespace octile {
 namespace {
 
-constexpr std::size_t kSmallBlock = 32, kUsualBlock = 64, kLargestBlock = 256;
+constexpr std::size_t kSmallBlock = 32, kUsualBlock = 64;
 
 /// What a target takes, beyond 8 bits for each channel.
 struct BlockRules {
@@ -21,17 +21,18 @@ struct BlockRules {
   bool wide_blocks = true;  ///< 8 bits may be in blocks too
   std::size_t least = 16;
   std::size_t most = kLargestBlock;
+  bool half_scales = true;  ///< a Cast may stand before the scales
 };
 
 BlockRules rules_of(const Target& target) {
   if (target.runtime.pads_blocks) return {.pads = true, .wide_blocks = target.weights.wide_blocks};
   // The form of explicit quantization that has no zero points is TensorRT's, with its two block sizes.
-  if (target.activations.zero_point_zero) return {.wide_blocks = false, .least = 64, .most = 128};
+  if (target.activations.zero_point_zero) return {.wide_blocks = false, .least = 64, .most = 128, .half_scales = false};
   return {};
 }
 
 std::size_t usual_block(const Target& target, const Goal& goal) {
-  return goal.block_size.value_or(std::max(goal.steered ? kUsualBlock : kSmallBlock, rules_of(target).least));
+  return goal.block_size.value_or(std::max(kSmallBlock, rules_of(target).least));
 }
 
 /// 0 if the target takes no block for such rows.
@@ -53,15 +54,16 @@ WeightFormat format_for(const Graph& graph, const Target& target, const Goal& go
     return {.granularity = *choice.granularity};
   const BlockRules rules = rules_of(target);
   const bool symmetric = goal.symmetric_weights || target.activations.zero_point_zero;
+  const bool half = rules.half_scales && !goal.float32_scales;
   if (const std::size_t block = block_for(rules, goal, matrix->width(), wanted);
       choice.precision == Precision::weights4 && block != 0)
-    return {symmetric ? DataType::int4 : DataType::uint4, Granularity::block, block};
+    return {symmetric ? DataType::int4 : DataType::uint4, Granularity::block, block, 0, half};
   // A runtime that pads blocks needs them. Elsewhere a scale for each channel is enough for 8 bits, and faster.
   const bool blocked = choice.granularity || goal.block_size || (rules.pads && plain != Granularity::tensor);
   const std::size_t block =
       block_for(rules, goal, matrix->width(), std::max(wanted, goal.block_size ? 0 : kUsualBlock));
   if (blocked && rules.wide_blocks && block != 0)
-    return {symmetric ? DataType::int8 : DataType::uint8, Granularity::block, block};
+    return {symmetric ? DataType::int8 : DataType::uint8, Granularity::block, block, 0, half};
   return {.granularity = plain};
 }
 
@@ -229,6 +231,8 @@ void add_weights(Draft& draft, const Target& target, const Goal& goal) {
   const BlockRules rules = rules_of(target);
   if (goal.symmetric_weights && target.activations.zero_point_zero)
     fail_input("--symmetric-weights has no effect: the weights of '{}' are so already. Leave it out", target.name);
+  if (goal.float32_scales && !rules.half_scales)
+    fail_input("--float32-scales has no effect: the scales of '{}' are so already. Leave it out", target.name);
   std::size_t block = usual_block(target, goal);
   if (block < rules.least || block > rules.most)
     fail_input("'{}' takes blocks of {} or {}, not --block-size {}", target.name, rules.least, rules.most, block);
@@ -246,10 +250,14 @@ void add_weights(Draft& draft, const Target& target, const Goal& goal) {
   const auto blocked = [](const Weight& weight) {
     return weight.format && weight.format->granularity == Granularity::block;
   };
-  if ((goal.block_size || goal.symmetric_weights) && std::ranges::none_of(draft.weights, blocked)) {
+  if ((goal.block_size || goal.symmetric_weights || goal.float32_scales) &&
+      std::ranges::none_of(draft.weights, blocked)) {
     fail_input(
         "{} has no effect: '{}' stores none of this model's weights in blocks. See why with --dry-run, without it",
-        goal.block_size ? "--block-size" : "--symmetric-weights", target.name);
+        goal.block_size          ? "--block-size"
+        : goal.symmetric_weights ? "--symmetric-weights"
+                                 : "--float32-scales",
+        target.name);
   }
 }
 

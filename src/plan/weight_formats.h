@@ -11,6 +11,7 @@ namespace octile {
 
 /// Rows of fewer weights than this are not stored in blocks.
 inline constexpr std::size_t kLeastBlockedWidth = 16;
+inline constexpr std::size_t kLargestBlock = 256;
 
 inline Precision precision_of(const WeightFormat& format) {
   return format.bits() == 4 ? Precision::weights4 : Precision::weights8;

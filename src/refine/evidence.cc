@@ -7,11 +7,22 @@
 #include "base/fail.h"
 #include "base/parallel.h"
 #include "base/platform/system.h"
+#include "data/tokens/decoder.h"
 #include "io/sample_shapes.h"
 #include "refine/policy.h"
 
 namespace octile {
 namespace {
+
+/// One step of a decoder shows a single token, so the check takes prompts, and makes steps of them itself.
+void put_prompts_first(const Graph& model, std::vector<KeptSample>& kept, std::size_t count) {
+  const std::optional<Decoder> decoder = Decoder::of(model);
+  const auto is_prompt = [&](const KeptSample& each) { return decoder->is_prompt(each.sample); };
+  for (auto place = kept.begin(); decoder && place != kept.end() && count-- > 0; ++place) {
+    if (const auto prompt = std::find_if(place, kept.end(), is_prompt); prompt != kept.end())
+      std::rotate(place, prompt, prompt + 1);
+  }
+}
 
 Samples split_samples(std::span<const KeptSample> kept, const Allowance& allowance, Walk walk) {
   Samples samples{.check = feeds_of(kept.first(allowance.checking)), .disjoint = kept.size() > allowance.checking};
@@ -34,11 +45,13 @@ Evidence::Evidence(Circumstances circumstances, const Graph& prepared, Statistic
       statistics(std::move(gathered)),
       prepared_(prepared),
       kept_(statistics.kept.size()) {
+  put_prompts_first(prepared, statistics.kept, 1);
   const bool unmeasured = recipe.walk == Walk::in_parts && !statistics.kept.empty();
   const Sizes sizes = unmeasured ? estimate_sizes(with_shapes_of(prepared, statistics.kept.front().sample))
                                  : measured_sizes(prepared, statistics);
   workload = workload_of(prepared, sizes, statistics.runs);
   allowance = allowance_for(workload, recipe.budget, statistics.kept.size(), resources.spare);
+  put_prompts_first(prepared, statistics.kept, allowance.checking);
   samples = split_samples(statistics.kept, allowance, recipe.walk);
   // A compiler that calibrates for itself takes them all.
   if (!target.runtime.compiles) statistics.kept.resize(allowance.checking);
@@ -49,7 +62,7 @@ bool Evidence::can_run_trials(const Draft& draft) {
     return choice && choice->precision != Precision::floating && choice->cause != Cause::inherited;
   };
   if (std::ranges::none_of(draft.choices, is_ours) && draft.float_weights.empty()) return false;
-  if (provenance == Provenance::statistics || provenance == Provenance::noise) {
+  if (provenance != Provenance::data) {
     if (!statistics.values.empty())
       monitor.note("without --data, equalisation, compensated rounding, the choice of ranges and repair were left out");
     return false;
@@ -89,8 +102,7 @@ Score Evidence::score_of_current(const Draft& draft) {
 const Survey* Evidence::survey(const Draft& draft) {
   if (std::exchange(surveyed_, true)) return survey_if_made();
   const double task_db = score_of_current(draft).task_db;
-  // Random tokens say too little about a layer to search a fair result for the sensitive ones.
-  if (task_db >= (is_invented() ? kPoorDb : kAmpleDb) && !recipe.needs.of_accuracy()) return nullptr;
+  if (task_db >= kAmpleDb && !recipe.needs.of_accuracy()) return nullptr;
   survey_ =
       survey_sensitivity(draft, *this, fewest_probe_trials(task_db, allowance.probes, recipe.needs.of_accuracy()));
   if (!survey_)

@@ -23,8 +23,15 @@ struct Samples {
   bool disjoint = false;      ///< those for the check are in neither of the others
 };
 
-/// Where the samples came from. Only `data` and `random_tokens` are enough to run trials on.
-enum class Provenance { data, statistics, random_tokens, noise };
+/// Where the samples came from. Only `data` is enough to run trials on.
+enum class Provenance { data, statistics, noise };
+
+/// Where a walk in parts saves its progress.
+struct CheckpointRequest {
+  std::filesystem::path path;  ///< empty for nowhere
+  bool resume = false;
+  std::string model;  ///< the float model's fingerprint
+};
 
 /// A draft that repair could have chosen.
 struct Alternative {
@@ -45,6 +52,7 @@ struct Circumstances {
   /// How far the user's metric falls on a quantized model. Set if they limit that.
   std::function<double(const Graph& quantized)> drop_of;
   std::optional<double> measured_speedup;  ///< of the first draft, if it was timed
+  CheckpointRequest checkpoint;
 };
 
 /// All that steps know of the data: its statistics, its samples, and what trials on them have shown.
@@ -84,7 +92,7 @@ class Evidence : public Circumstances {
     steered = true;
     samples.disjoint = false;
   }
-  bool is_invented() const { return provenance >= Provenance::random_tokens; }
+  bool is_invented() const { return provenance == Provenance::noise; }
   /// Frees the samples and the float model's answers, and hands on the statistics.
   StatisticsData release();
 

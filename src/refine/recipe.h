@@ -73,7 +73,6 @@ struct Recipe {
   Task task = Task::automatic;
   bool may_rewrite = false;       ///< the graph may take another form for speed
   bool lists_candidates = false;  ///< repair leaves the drafts that it passed over, for the report
-  bool invents_tokens = false;    ///< a language model without data is refined on random tokens
 
   bool allows(Refinement refinement) const { return refinements.contains(refinement); }
   bool runs_trials() const { return budget.work > 0; }

@@ -1,7 +1,7 @@
 #include "refine/refine.h"
 
 #include "base/fail.h"
-#include "graph/convert.h"
+#include "graph/parts.h"
 #include "refine/policy.h"
 
 namespace octile {
@@ -46,8 +46,7 @@ Outcomes try_step(const Recipe::Step& step, Draft& draft, Evidence& evidence) {
 
 void refine(Draft& draft, Evidence& evidence, Report& report) {
   // Taking the float model's answers for the check left its mapped weights in memory.
-  for (ValueId id = 0; id < static_cast<ValueId>(evidence.reference.value_limit()); ++id)
-    release_mapped(evidence.reference.value(id).constant);
+  release_weights(evidence.reference);
   for (const Recipe::Step& step : evidence.recipe.steps) {
     if (step.acceptance != Acceptance::always && !evidence.can_run_trials(draft)) continue;
     const bool judged = step.acceptance >= Acceptance::if_better;

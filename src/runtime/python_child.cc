@@ -24,6 +24,10 @@ platform::ProcessResult run_python(const PythonCall& call) {
   const TemporaryFolder folder;
   const std::filesystem::path script = folder.path() / "octile_child.py";
   write_file(script, resources().at(call.script));
+  for (const auto& [name, content] : resources()) {
+    if (!call.modules.empty() && name.starts_with(call.modules))
+      write_file(folder.path() / name.substr(call.modules.size()), content);
+  }
 
   platform::Command command{.arguments = {utf8(call.interpreter), "-u", "-X", "utf8", utf8(script)},
                             .seconds = call.seconds,

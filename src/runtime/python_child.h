@@ -21,6 +21,7 @@ struct PythonCall {
   std::vector<std::string> arguments;
   double seconds = 600;
   std::stop_token stop;
+  std::string_view modules;  ///< a folder of resources, such as "feed/python/", whose files the script may import
 };
 
 /// Throws on a stop request. Every other end is the caller's to explain.

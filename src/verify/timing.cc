@@ -30,7 +30,8 @@ bool has_enough(std::span<const Lap> laps, double allowed, int attempt) {
   return std::ssize(laps) >= 2 + attempt || (laps.size() >= 2 && laps.back().wall > 10 * allowed);
 }
 
-/// Such as "1x3x224x224". Empty inputs, such as a decoder's cache, and repeated sizes are left out.
+}  // namespace
+
 std::string sizes_of(const Graph& model, const Sample& sample) {
   constexpr std::size_t kMostSizes = 3;
   std::vector<std::string> sizes;
@@ -44,8 +45,6 @@ std::string sizes_of(const Graph& model, const Sample& sample) {
   return joined(sizes);
 }
 
-}  // namespace
-
 int threads_for_timing(double products, int allowed) {
   constexpr double kLargeModel = 3e9;
   return products > kLargeModel ? allowed : 1;
@@ -54,7 +53,7 @@ int threads_for_timing(double products, int allowed) {
 Timer::Timer(const Graph& model, Sample sample, TimingSettings settings, Monitor& monitor, Clocks clocks)
     : sample_(std::move(sample)),
       sizes_(sizes_of(model, sample_)),
-      step_(decoding_step(model, sample_)),
+      step_(step_to_time(model, sample_)),
       settings_(std::move(settings)),
       monitor_(monitor),
       clocks_(std::move(clocks)) {}

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "backends/backend.h"
+#include "data/tokens/decoder.h"
 #include "octile/report.h"
-#include "verify/decoding_step.h"
 #include "verify/laps.h"
 
 namespace octile {
@@ -22,6 +22,9 @@ struct TimingSettings {
   double seconds = 0;                  ///< for each model, beyond the runs that fidelity needs
   std::string float_type = "float32";  ///< as Backend::default_float_type
 };
+
+/// Such as "1x3x224x224". Empty inputs, such as a decoder's cache, and repeated sizes are left out.
+std::string sizes_of(const Graph& model, const Sample& sample);
 
 /// One thread times a small model most steadily. A large one would take too long so.
 int threads_for_timing(double products, int allowed);

@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/platform/system.h"
+#include "feed/decoding.h"
 
 namespace octile {
 
@@ -41,6 +42,12 @@ Verifier::Verifier(const Graph& model, std::vector<Sample> samples, VerifySettin
                        settings_.runtime.title, absence, settings_.runtime.name));
     settings_.runtime = {};
   }
+  if (settings_.in_parts) {
+    floats_in_parts_ = run_in_parts(model_, samples_, backend_for(settings_.runtime), settings_.session, monitor_);
+    reference_ = std::move(floats_in_parts_.outputs);
+    judge_.emplace(model_, settings_.task, samples_, reference_);
+    return;
+  }
   if (settings_.interleave) return;
   const Stage stage(monitor_, "Verifying");
   if (Contestant floats = run_float(); timer_) timer_->time_float(std::move(floats));
@@ -71,10 +78,28 @@ Contestant Verifier::run_float() {
   }
   samples_.resize(reference_.size());
   judge_.emplace(model_, settings_.task, samples_, reference_);
+  decoder_ = stepwise_decoder(model_, *floats.loaded, samples_.front(), reference_.front());
   return floats;
 }
 
+Verification Verifier::check_in_parts(const Graph& quantized) const {
+  const RunInParts result =
+      run_in_parts(quantized, samples_, backend_for(settings_.runtime), settings_.session, monitor_);
+  Verification verification = compare(result.outputs);
+  verification.runtime = result.runtime;
+  monitor_.note("the models were checked a part at a time, on whole prompts, and each time is the sum of the parts'");
+  if (!settings_.runtime.runs_here) return verification;
+  verification.float_ms = 1000 * floats_in_parts_.seconds;
+  verification.quantized_ms = 1000 * result.seconds;
+  Timing& timing = verification.timing.emplace(
+      Timing{.threads = settings_.session.threads, .inputs = sizes_of(model_, samples_.front()), .rounds = 1});
+  if (floats_in_parts_.step_seconds && result.step_seconds)
+    timing.decoding = {1000 * *floats_in_parts_.step_seconds, 1000 * *result.step_seconds, result.cached_tokens};
+  return verification;
+}
+
 Verification Verifier::check(const Graph& quantized, bool changed) {
+  if (settings_.in_parts) return check_in_parts(quantized);
   const Stage stage(monitor_, "Verifying");
   Contestant floats = settings_.interleave ? run_float() : Contestant();
   Contestant result = contestant(quantized);
@@ -96,8 +121,11 @@ Verification Verifier::check(const Graph& quantized, bool changed) {
   Grader grader(*judge_);
   const auto grade = [&](std::size_t i) {
     const Sample& sample = samples_[i];
+    monitor_.check();
     return grader.add(sample, reference_[i],
-                      changed ? run(Timer::kQuantized, result, sample) : result.loaded->run(sample));
+                      !changed   ? result.loaded->run(sample)
+                      : decoder_ ? Stepwise(*result.loaded, decoder_).run(sample)
+                                 : run(Timer::kQuantized, result, sample));
   };
   const double first_loss = grade(0);
   for (std::size_t i = 1; i < samples_.size(); ++i) grade(i);

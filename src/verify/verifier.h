@@ -10,6 +10,7 @@
 
 #include "backends/backend.h"
 #include "verify/grader.h"
+#include "verify/in_parts.h"
 #include "verify/timing.h"
 
 namespace octile {
@@ -29,6 +30,7 @@ struct VerifySettings {
   /// Check a result that is slow to load as it is timed, and not once more held to float32.
   bool load_once = false;
   std::uint64_t spare = std::numeric_limits<std::uint64_t>::max();  ///< bytes of memory
+  bool in_parts = false;                                            ///< neither model is ever loaded whole
 };
 
 /// Loads a result on its target's runtime, compares it with the float model and times both.
@@ -45,6 +47,7 @@ class Verifier {
  private:
   Contestant contestant(const Graph& graph) const;
   Contestant run_float();
+  Verification check_in_parts(const Graph& quantized) const;
   Outputs run(Timer::Side side, const Contestant& contestant, const Sample& sample);
 
   const Graph& model_;
@@ -53,6 +56,8 @@ class Verifier {
   Monitor& monitor_;
   std::vector<Outputs> reference_;
   std::optional<Judge> judge_;
+  std::optional<Decoder> decoder_;  // if the result is to run a token at a time
+  RunInParts floats_in_parts_;
   std::optional<Timer> timer_;  // absent where the runtime's speed says nothing about the target
 };
 

@@ -42,7 +42,8 @@ class PackedWriter {
                         packed(reinterpret_cast<const std::uint8_t*>(rows.codes.bytes().data()), rows, rows.width,
                                rows.blocks * block_bytes,
                                {signed_size(rows.rows), signed_size(rows.blocks), signed_size(block_bytes)}));
-    scales_ = rows.store(graph, site.value + "_scale", rows.scales);
+    scales_ = rows.store_scales(graph, site.value + "_scale", rows.scales);
+    wide_scales_ = as_float32(graph, kMainBlock, scales_);
     if (rows.zero_points.empty()) return;
     zero_points_ = rows.store(graph, site.value + "_zero_point",
                               packed(rows.zero_points.data(), rows, rows.blocks, zero_bytes,
@@ -51,7 +52,7 @@ class PackedWriter {
 
   void write_product(NodeId id) {
     const Node layer = replace(id);
-    std::vector<ValueId> inputs = {layer.input(0), codes_, scales_, zero_points_};
+    std::vector<ValueId> inputs = {layer.input(0), codes_, wide_scales_, zero_points_};
     std::erase(inputs, kNone);
     const ValueId bias = layer.input(2);
     const ValueId product = bias == kNone ? layer.output() : graph_.add_value(name_ + "_product", DataType::float32);
@@ -80,8 +81,9 @@ class PackedWriter {
       zero_points = unpacked(op("Gather", {zero_points_, indices}, DataType::uint8));
       zero_points = trimmed(op("Reshape", {zero_points, integers({-1, stored, 1})}), stored, rows_.blocks);
     }
+    const ValueId own_scales = op("Gather", {scales_, indices}, graph_.value(scales_).type);
     const ValueId scales =
-        op("Reshape", {op("Gather", {scales_, indices}), integers({-1, signed_size(rows_.blocks), 1})});
+        op("Reshape", {as_float32(graph_, block_, own_scales), integers({-1, signed_size(rows_.blocks), 1})});
     const std::int64_t padded = signed_size(rows_.blocks * rows_.block);
     const ValueId values =
         op("Reshape", {op("Mul", {op("Sub", {codes, zero_points}), scales}), integers({-1, padded})});
@@ -126,7 +128,7 @@ class PackedWriter {
 
   Graph& graph_;
   const CodeRows& rows_;
-  ValueId codes_ = kNone, scales_ = kNone, zero_points_ = kNone;
+  ValueId codes_ = kNone, scales_ = kNone, wide_scales_ = kNone, zero_points_ = kNone;
   std::string name_;  // of the node being replaced
   BlockId block_ = kMainBlock;
 };

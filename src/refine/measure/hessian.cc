@@ -9,14 +9,15 @@ namespace octile {
 namespace {
 
 /// Blocks of nearly one size. A channel is split only if it alone is wider than a block.
-std::vector<Hessian::Block> split(const Layer& layer, std::size_t block) {
-  block = std::clamp<std::size_t>(block, 1, layer.width());
-  const std::size_t unit = layer.kernel <= block ? layer.kernel : 1;
-  const std::size_t units = layer.width() / unit, most = block / unit, count = (units + most - 1) / most;
+std::vector<Hessian::Block> split(const Layer& layer, std::size_t block, std::size_t unit = 0) {
+  if (block >= layer.width()) return {{0, layer.width()}};
+  block = std::max<std::size_t>(block, 1);
+  if (unit == 0) unit = layer.kernel <= block ? layer.kernel : 1;
+  const std::size_t units = (layer.width() + unit - 1) / unit, most = block / unit, count = (units + most - 1) / most;
   std::vector<Hessian::Block> blocks(count);
   for (std::size_t i = 0; i < count; ++i) {
     const std::size_t first = i * units / count, last = (i + 1) * units / count;
-    blocks[i] = {first * unit, (last - first) * unit};
+    blocks[i] = {first * unit, std::min(last * unit, layer.width()) - (first * unit)};
   }
   return blocks;
 }
@@ -27,9 +28,9 @@ std::size_t widest(const std::vector<Hessian::Block>& blocks) {
 
 }  // namespace
 
-Hessian::Hessian(const Layer& layer, std::size_t block)
+Hessian::Hessian(const Layer& layer, std::size_t block, std::size_t unit)
     : layer_(layer),
-      blocks_(split(layer, block)),
+      blocks_(split(layer, block, unit)),
       starts_{0},
       origins_(layer.groups * layer.width()),
       sums_(origins_.size()) {

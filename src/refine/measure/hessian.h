@@ -24,7 +24,8 @@ class Hessian {
     std::size_t size = 0;
   };
 
-  Hessian(const Layer& layer, std::size_t block);
+  /// With a `unit`, blocks start at multiples of that in place of whole channels.
+  Hessian(const Layer& layer, std::size_t block, std::size_t unit = 0);
 
   /// Adds the patches behind at most `positions` of the layer's outputs, padding included, chosen by `seed`.
   void add(const Node& node, std::span<const float> input, std::span<const std::int64_t> shape, std::size_t positions,

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "plan/weight_formats.h"
 #include "refine/equalise/awq.h"
 
 namespace octile {
@@ -58,7 +59,7 @@ void LayerInputs::finish() {
 
 void LayerInputs::settle() {
   if (!weights_.empty()) factors_ = awq_factors(weights_, waiting_);
-  hessian_.emplace(layer_of_width(width_), kHessianBlock);
+  hessian_.emplace(layer_of_width(width_), kHessianBlock, kLargestBlock);
   add_to_hessian(waiting_);
   waiting_ = std::vector<float>();
 }

@@ -7,7 +7,9 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <limits>
 #include <numeric>
+#include <tuple>
 
 #include "base/fail.h"
 #include "kernels/matrix.h"
@@ -55,7 +57,8 @@ class FactoredBlock {
         input_noise_(std::isfinite(input_noise) ? std::max(input_noise, 0.0F) : 0),
         mean_error_(mean_error) {}
 
-  void load(std::size_t group, std::size_t block, std::size_t width) {
+  /// Runs of `together` columns stay next to each other.
+  void load(std::size_t group, std::size_t block, std::size_t width, std::size_t together) {
     const auto [first, size] = hessian_.blocks()[block];
     const float* variances = &all_variances_[(group * width) + first];
     const float* means = &all_means_[(group * width) + first];
@@ -63,7 +66,13 @@ class FactoredBlock {
     order_.resize(size);
     std::iota(order_.begin(), order_.end(), 0);
     // The liveliest inputs go last, and so are rounded first, while most others can still make up for them.
-    std::ranges::sort(order_, {}, [&](std::size_t i) { return std::pair(finite(variances[i]), i); });
+    std::vector<float> liveliness((size + together - 1) / together);
+    for (std::size_t i = 0; i < size; ++i) liveliness[i / together] += finite(variances[i]);
+    // A short run goes last too, so that all the others start at multiples of their length.
+    if (size % together != 0) liveliness.back() = std::numeric_limits<float>::infinity();
+    std::ranges::sort(order_, {}, [&](std::size_t i) {
+      return std::tuple(liveliness[i / together], i / together, finite(variances[i]), i);
+    });
     means_.resize(size);
     variances_.resize(size);
     for (std::size_t i = 0; i < size; ++i) {
@@ -133,10 +142,12 @@ class FactoredBlock {
 /// Rounds one block of up to `kPanel` rows. It holds them transposed, so that each vector lane follows one row.
 class Tile {
  public:
-  Tile(std::span<const float> rows, std::size_t width, const Grid& grid)
+  /// With `searched`, the grid has no scales yet.
+  Tile(std::span<const float> rows, std::size_t width, const Grid& grid, const BlockGrid* searched)
       : rows_(rows),
         width_(width),
         grid_(grid),
+        searched_(searched),
         span_(grid.block == 0 ? width : grid.block),
         spans_((width + span_ - 1) / span_) {}
 
@@ -163,18 +174,12 @@ class Tile {
 
   void round(Triangle factor) {
     residuals_.fill(0);
-    for (std::size_t batch = (factor.size + kBatch - 1) / kBatch; batch-- > 0;) {
-      const std::size_t top = batch * kBatch, bottom = std::min(top + kBatch, factor.size);
-      for (std::size_t from = bottom; from < factor.size; from = (from / kPanel * kPanel) + kPanel) {
-        carry(factor, top, bottom - top, from, std::min((from / kPanel * kPanel) + kPanel, factor.size));
-      }
-      for (std::size_t i = bottom; i-- > top;) {
-        if (i + 1 < bottom) carry(factor, i, 1, i + 1, bottom);
-        const std::size_t grid = span_of_[i] * stride_;
-        round_step({&errors_[i * stride_], &steps_[i * stride_], &scales_[grid], &least_[grid], &most_[grid],
-                    residuals_.data(), factor.at(i, i)},
-                   stride_);
-      }
+    const std::size_t stretch = searched_ != nullptr ? span_ : kBatch;
+    for (std::size_t index = (factor.size + stretch - 1) / stretch; index-- > 0;) {
+      const std::size_t top = index * stretch, bottom = std::min(top + stretch, factor.size);
+      carry(factor, top, bottom - top, bottom, factor.size);
+      if (searched_ != nullptr) choose_grid(factor, top, bottom);
+      round_stretch(factor, top, bottom);
     }
   }
 
@@ -185,6 +190,7 @@ class Tile {
       result.codes[((first_row_ + lane) * width_) + columns_[i]] =
           static_cast<std::int8_t>(grid_.lowest + above_lowest);
     });
+    if (searched_ != nullptr) store_grid(result.fitted);
     const auto means = column_sums(block.means().data(), 1);
     for (float& error : errors_) error *= error;
     const float one = 1;
@@ -197,6 +203,45 @@ class Tile {
   }
 
  private:
+  void round_stretch(Triangle factor, std::size_t first, std::size_t end) {
+    for (std::size_t batch = (end - first + kBatch - 1) / kBatch; batch-- > 0;) {
+      const std::size_t top = first + (batch * kBatch), bottom = std::min(top + kBatch, end);
+      carry(factor, top, bottom - top, bottom, end);
+      for (std::size_t i = bottom; i-- > top;) {
+        carry(factor, i, 1, i + 1, bottom);
+        const std::size_t grid = span_of_[i] * stride_;
+        round_step({&errors_[i * stride_], &steps_[i * stride_], &scales_[grid], &least_[grid], &most_[grid],
+                    residuals_.data(), factor.at(i, i)},
+                   stride_);
+      }
+    }
+  }
+
+  void choose_grid(Triangle factor, std::size_t top, std::size_t bottom) {
+    const std::size_t depth = bottom - top, grid = span_of_[top] * stride_;
+    std::vector<float> own(depth * depth);
+    for (std::size_t i = 0; i < depth; ++i) {
+      for (std::size_t j = i; j < depth; ++j) own[(i * depth) + j] = factor.at(top + i, top + j);
+    }
+    std::array<float, kPanel> zero_points{};
+    fit_pending_block({&errors_[top * stride_], &steps_[top * stride_], own.data(), depth, stride_}, *searched_,
+                      &scales_[grid], zero_points.data());
+    for (std::size_t lane = 0; lane < stride_; ++lane) {
+      least_[grid + lane] = searched_->lowest - zero_points[lane];
+      most_[grid + lane] = searched_->highest - zero_points[lane];
+    }
+  }
+
+  void store_grid(Scales& fitted) const {
+    for (std::size_t lane = 0; lane < count_; ++lane) {
+      for (std::size_t span = 0; span < scales_.size() / stride_; ++span) {
+        const std::size_t from = (span * stride_) + lane, to = ((first_row_ + lane) * spans_) + first_span_ + span;
+        fitted.scales[to] = scales_[from];
+        fitted.zero_points[to] = grid_.lowest - static_cast<std::int32_t>(least_[from]);
+      }
+    }
+  }
+
   /// A few rows at a time, which keeps both sides of a transposition in the cache.
   template <typename Visit>
   void in_transposed_order(const Visit& visit) const {
@@ -213,7 +258,7 @@ class Tile {
     scales_.assign(spans * stride_, 1);
     least_.assign(scales_.size(), 0);
     most_.assign(scales_.size(), 0);
-    for (std::size_t lane = 0; lane < count_; ++lane) {
+    for (std::size_t lane = 0; lane < count_ && searched_ == nullptr; ++lane) {
       for (std::size_t span = 0; span < spans; ++span) {
         const std::size_t from = ((first_row_ + lane) * spans_) + first_span_ + span, to = (span * stride_) + lane;
         const std::int32_t zero_point = grid_.zero_points.empty() ? 0 : grid_.zero_points[from];
@@ -224,10 +269,12 @@ class Tile {
     }
   }
 
-  /// Passes the errors of columns [from, to), which lie in one panel, on to `count` columns from `first`.
+  /// Passes the errors of columns [from, to) on to `count` columns from `first`.
   void carry(Triangle factor, std::size_t first, std::size_t count, std::size_t from, std::size_t to) {
-    multiply_add(&steps_[first * stride_], 1, {&factor.at(first, from), factor.stride(from / kPanel * kPanel), 1},
-                 &errors_[from * stride_], {count, stride_, to - from});
+    for (std::size_t panel = from / kPanel * kPanel; from < to; from = panel += kPanel) {
+      multiply_add(&steps_[first * stride_], 1, {&factor.at(first, from), factor.stride(panel), 1},
+                   &errors_[from * stride_], {count, stride_, std::min(panel + kPanel, to) - from});
+    }
   }
 
   std::array<float, kPanel> column_sums(const float* weights, std::size_t weight_stride) const {
@@ -239,6 +286,7 @@ class Tile {
   std::span<const float> rows_;
   std::size_t width_;
   const Grid& grid_;
+  const BlockGrid* searched_;
   std::size_t span_, spans_;  // columns that share a scale, and such runs in a row
 
   std::size_t first_row_ = 0, count_ = 0, stride_ = 0, first_span_ = 0;
@@ -248,22 +296,14 @@ class Tile {
   std::array<float, kPanel> residuals_{};
 };
 
-}  // namespace
-
-GptqResult round_by_gptq(const Layer& layer, std::span<const float> rows, const Grid& grid, const Hessian& hessian,
-                         float input_noise, const std::stop_token& stop, MeanError mean_error) {
+GptqResult round_tiles(const Layer& layer, Tile& tile, FactoredBlock& factored, const Hessian& hessian,
+                       std::size_t together, Scales fitted, const std::stop_token& stop) {
   const std::size_t width = layer.width(), outputs = layer.outputs / layer.groups;
-  Tile tile(rows, width, grid);
-  if (rows.size() != layer.outputs * width || grid.scales.size() != layer.outputs * tile.scales_in_row() ||
-      (!grid.zero_points.empty() && grid.zero_points.size() != grid.scales.size()) || !hessian.fits(layer)) {
-    fail_internal("the weights, grid or inputs given for rounding do not fit their layer");
-  }
-  GptqResult result{std::vector<std::int8_t>(rows.size()), std::vector<float>(layer.outputs),
-                    std::vector<float>(layer.outputs)};
-  FactoredBlock factored(hessian, input_noise, mean_error);
+  GptqResult result{std::vector<std::int8_t>(layer.outputs * width), std::vector<float>(layer.outputs),
+                    std::vector<float>(layer.outputs), std::move(fitted)};
   for (std::size_t group = 0; group < layer.groups; ++group) {
     for (std::size_t block = 0; block < hessian.blocks().size(); ++block) {
-      factored.load(group, block, width);
+      factored.load(group, block, width, together);
       for (std::size_t done = 0; done < outputs; done += kPanel) {
         if (stop.stop_requested()) throw Error(ErrorKind::interrupted, "interrupted");
         tile.load((group * outputs) + done, std::min(kPanel, outputs - done), hessian.blocks()[block].first,
@@ -274,6 +314,36 @@ GptqResult round_by_gptq(const Layer& layer, std::span<const float> rows, const 
     }
   }
   return result;
+}
+
+}  // namespace
+
+GptqResult round_by_gptq(const Layer& layer, std::span<const float> rows, const Grid& grid, const Hessian& hessian,
+                         float input_noise, const std::stop_token& stop, MeanError mean_error) {
+  Tile tile(rows, layer.width(), grid, nullptr);
+  if (rows.size() != layer.outputs * layer.width() || grid.scales.size() != layer.outputs * tile.scales_in_row() ||
+      (!grid.zero_points.empty() && grid.zero_points.size() != grid.scales.size()) || !hessian.fits(layer)) {
+    fail_internal("the weights, grid or inputs given for rounding do not fit their layer");
+  }
+  FactoredBlock factored(hessian, input_noise, mean_error);
+  return round_tiles(layer, tile, factored, hessian, 1, {}, stop);
+}
+
+GptqResult fit_by_gptq(const Layer& layer, std::span<const float> rows, const BlockGrid& grid, std::size_t block,
+                       const Hessian& hessian, const std::stop_token& stop) {
+  const auto is_aligned = [&](const Hessian::Block& each) { return each.first % block == 0; };
+  if (rows.size() != layer.outputs * layer.width() || !hessian.fits(layer) ||
+      !std::ranges::all_of(hessian.blocks(), is_aligned)) {
+    fail_internal("the weights, blocks or inputs given for rounding do not fit their layer");
+  }
+  const Grid unfitted{.block = block,
+                      .lowest = static_cast<std::int32_t>(grid.lowest),
+                      .highest = static_cast<std::int32_t>(grid.highest)};
+  Tile tile(rows, layer.width(), unfitted, &grid);
+  FactoredBlock factored(hessian, 0, MeanError::rounded_off);
+  const std::size_t count = layer.outputs * tile.scales_in_row();
+  return round_tiles(layer, tile, factored, hessian, block,
+                     {std::vector<float>(count), std::vector<std::int32_t>(count)}, stop);
 }
 
 }  // namespace octile

@@ -6,6 +6,7 @@
 #include <stop_token>
 #include <vector>
 
+#include "format/format.h"
 #include "format/nearest.h"
 #include "refine/measure/hessian.h"
 
@@ -15,6 +16,7 @@ struct GptqResult {
   std::vector<std::int8_t> codes;  ///< in rows; unsigned codes above 127 wrap
   std::vector<float> bias_shifts;  ///< for each row: what cancels the mean error
   std::vector<float> noise;        ///< for each row: the variance of the error that is left in its output
+  Scales fitted;                   ///< where the rounding chose them; without errors
 };
 
 enum class MeanError {
@@ -28,5 +30,10 @@ enum class MeanError {
 GptqResult round_by_gptq(const Layer& layer, std::span<const float> rows, const Grid& grid, const Hessian& hessian,
                          float input_noise, const std::stop_token& stop = {},
                          MeanError mean_error = MeanError::to_bias);
+
+/// The same for a product without a bias, which also chooses each block's scale when it comes to that block. The
+/// Hessian's own blocks must start at multiples of `block`.
+GptqResult fit_by_gptq(const Layer& layer, std::span<const float> rows, const BlockGrid& grid, std::size_t block,
+                       const Hessian& hessian, const std::stop_token& stop = {});
 
 }  // namespace octile

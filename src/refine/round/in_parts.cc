@@ -4,10 +4,13 @@
 #include "refine/round/in_parts.h"
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <map>
+#include <mutex>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "base/parallel.h"
 #include "base/platform/system.h"
@@ -15,10 +18,11 @@
 #include "emit/emit.h"
 #include "graph/convert.h"
 #include "graph/order.h"
+#include "graph/parts.h"
 #include "graph/spill.h"
 #include "refine/measure/layer_inputs.h"
 #include "refine/measure/noise_probe.h"
-#include "refine/measure/parts.h"
+#include "refine/round/part_checkpoint.h"
 #include "refine/round/stored_weights.h"
 #include "refine/steps.h"
 
@@ -52,6 +56,27 @@ struct InputGroup {
   std::optional<LayerInputs> inputs;
 };
 
+/// Progress in thousandths of the work. Each weight counts once as its samples run, and once as it is rounded.
+class WalkProgress {
+ public:
+  WalkProgress(Monitor& monitor, double weights) : stage_(monitor, "Rounding", kSteps, "step"), total_(2 * weights) {}
+
+  void add(double weights) {
+    const std::scoped_lock lock(mutex_);
+    done_ += weights;
+    const auto steps = static_cast<std::size_t>(std::lround(std::min(done_ / total_, 1.0) * kSteps));
+    if (steps > shown_) stage_.advance(steps - std::exchange(shown_, steps));
+  }
+
+ private:
+  static constexpr std::size_t kSteps = 1000;
+
+  Stage stage_;
+  double total_, done_ = 0;
+  std::size_t shown_ = 0;
+  std::mutex mutex_;
+};
+
 class PartWalker {
  public:
   PartWalker(Draft& draft, Evidence& evidence)
@@ -59,12 +84,13 @@ class PartWalker {
         graph_(draft.graph),
         evidence_(evidence),
         monitor_(evidence.monitor),
-        samples_(evidence.recipe.walk == Walk::in_parts ? std::move(evidence.samples.fit) : evidence.samples.fit),
+        state_{
+            .samples = evidence.recipe.walk == Walk::in_parts ? std::move(evidence.samples.fit) : evidence.samples.fit,
+            .gains = std::vector<float>(graph_.node_limit())},
         session_(evidence.resources.session),
         spill_(footprint_of(draft).spills(evidence.resources.spare)),
         parts_(cut_into_parts(graph_, matrix_readers(draft))),
-        group_of_(graph_.node_limit()),
-        gains_(graph_.node_limit()) {
+        group_of_(graph_.node_limit()) {
     session_.threads = 1;
     session_.provider = evidence.provider;
     std::vector<NodeId> layers;
@@ -75,22 +101,48 @@ class PartWalker {
 
   /// Returns the edits that divide the layers' inputs by their weights' factors.
   std::vector<ChannelEdit> run() && {
-    {
-      Stage stage(monitor_, "Rounding", parts_.size(), "part");
-      for (const Part& part : parts_) {
-        work_through(part);
-        platform::trim_heap();
-        stage.advance();
-      }
+    std::optional<PartCheckpoint> checkpoint = open_checkpoint();
+    progress_.emplace(monitor_, weights_in(parts_));
+    progress_->add(2 * weights_in(std::span(parts_).first(state_.parts_done)));
+    while (state_.parts_done < parts_.size()) {
+      work_through(parts_[state_.parts_done++]);
+      platform::trim_heap();
+      // The Hessian of a weight that later parts read too is not saved.
+      const auto is_open = [](const InputGroup& group) { return group.inputs.has_value(); };
+      if (checkpoint && std::ranges::none_of(groups_, is_open)) checkpoint->save_if_due(state_, draft_, monitor_);
     }
+    progress_.reset();
     round_stored_weights(draft_, evidence_);
     for (Weight& weight : draft_.weights) {
       if (weight.wider) weight.sensitivity = sensitivity_of(weight);
     }
-    return std::move(input_edits_);
+    return std::move(state_.input_edits);
   }
 
  private:
+  std::optional<PartCheckpoint> open_checkpoint() {
+    const Recipe& recipe = evidence_.recipe;
+    if (recipe.walk != Walk::in_parts || evidence_.checkpoint.path.empty()) return std::nullopt;
+    std::string settings = std::to_string(recipe.budget.probed_rows);
+    for (const Refinement refinement : recipe.refinements) settings += name_of(refinement);
+    PartCheckpoint checkpoint(evidence_.checkpoint.path, evidence_.checkpoint.model, settings, draft_, state_.samples);
+    if (evidence_.checkpoint.resume) checkpoint.restore(state_, draft_, monitor_);
+    return checkpoint;
+  }
+
+  /// The number of weights that those parts round, with a shared one in equal shares.
+  double weights_in(std::span<const Part> parts) const {
+    double count = 0;
+    for (const Part& part : parts) {
+      for (const Use reader : part.readers) {
+        if (group_of_[reader.node] == nullptr) continue;
+        const auto readers = std::ranges::count(draft_.weight_of(reader.node)->readers, 1, &Use::input);
+        count += static_cast<double>(weight_matrix(graph_, reader)->stored.size()) / static_cast<double>(readers);
+      }
+    }
+    return count;
+  }
+
   std::size_t width_of(const InputGroup& group) const { return weight_matrix(graph_, group.readers.front())->width(); }
 
   void form_groups() {
@@ -132,23 +184,11 @@ class PartWalker {
       --group->waiting;
     }
     const std::vector<Sample> probed = samples_to_probe(part);
-    input_types_.clear();
-    for (const ValueId id : part.inputs) input_types_.push_back(samples_.front().at(graph_.value(id).name()).type());
     observe(part, groups);
     std::erase_if(groups, [](const InputGroup* group) { return group->waiting > 0; });
     round(groups);
     if (!probed.empty()) probe(part, probed);
-    for (const NodeId id : part.nodes) {
-      for (const ValueId input : graph_.node(id).inputs()) {
-        if (const Tensor* constant = graph_.constant(input)) release_mapped(*constant);
-      }
-    }
-  }
-
-  Sample feed_of(const Part& part, const Sample& sample) const {
-    Sample feed;
-    for (const ValueId id : part.inputs) feed[graph_.value(id).name()] = sample.at(graph_.value(id).name());
-    return feed;
+    release_weights(graph_);
   }
 
   /// The part's outputs, and then whatever else keeps each layer's input computed.
@@ -200,17 +240,18 @@ class PartWalker {
   void observe(const Part& part, const std::vector<InputGroup*>& groups) {
     const std::vector<ValueId> outputs = outputs_to_observe(part);
     if (outputs.empty()) return;
-    Graph cut = graph_of(graph_, part, input_types_, outputs);
+    const double weights_for_each = weights_in({&part, 1}) / static_cast<double>(state_.samples.size());
+    Graph cut = graph_of(graph_, part, state_.samples.front(), outputs);
     std::vector<Tap> taps = taps_for(part, groups, cut);
     const Session session(cut, session_, std::move(taps));
     const std::uint64_t before = platform::resident_memory();
-    for (std::size_t first = 0, count = 1; first < samples_.size(); first += count) {
-      if (first > 0) count = std::min(static_cast<std::size_t>(workers_), samples_.size() - first);
+    for (std::size_t first = 0, count = 1; first < state_.samples.size(); first += count) {
+      if (first > 0) count = std::min(static_cast<std::size_t>(workers_), state_.samples.size() - first);
       std::vector<Tapped> tapped(count, Tapped(groups.size()));
       parallel_for(count, workers_, [&](std::size_t i) {
         monitor_.check();
-        Sample& sample = samples_[first + i];
-        hand_on(part, session.run(feed_of(part, sample), &tapped[i]), sample);
+        Sample& sample = state_.samples[first + i];
+        hand_on(part, session.run(feed_of(graph_, part, sample), &tapped[i]), sample);
       });
       if (first == 0) choose_workers(before);
       parallel_for(groups.size(), evidence_.resources.threads, [&](std::size_t index) {
@@ -219,6 +260,7 @@ class PartWalker {
           groups[index]->inputs->add(std::move(rows[index]));
         }
       });
+      progress_->add(weights_for_each * static_cast<double>(count));
     }
   }
 
@@ -233,8 +275,8 @@ class PartWalker {
     for (const auto& [name, tensor] : sample) release_mapped(tensor);
     for (const ValueId id : part.spent) sample.erase(graph_.value(id).name());
     for (std::size_t i = 0; i < part.outputs.size(); ++i) {
-      const bool large =
-          outputs[i].bytes().size() * samples_.size() > std::min(kMostCarriedBytes, evidence_.resources.spare / 8);
+      const bool large = outputs[i].bytes().size() * state_.samples.size() >
+                         std::min(kMostCarriedBytes, evidence_.resources.spare / 8);
       sample[graph_.value(part.outputs[i]).name()] = large ? spilled(outputs[i]) : outputs[i];
     }
   }
@@ -249,10 +291,12 @@ class PartWalker {
         weight->factors = factors;
       }
       if (factors.empty()) continue;
-      for (ChannelEdit& edit : input_edits(graph_, group->readers, factors)) input_edits_.push_back(std::move(edit));
+      for (ChannelEdit& edit : input_edits(graph_, group->readers, factors))
+        state_.input_edits.push_back(std::move(edit));
     }
     parallel_for(work.size(), workers_, [&](std::size_t i) {
-      round_stored_weight(graph_, *work[i].first, work[i].second, spill_, evidence_);
+      round_stored_weight(graph_, *work[i].first, work[i].second, spill_, evidence_,
+                          [&](std::size_t count) { progress_->add(static_cast<double>(count)); });
     });
     for (InputGroup* group : groups) group->inputs.reset();
   }
@@ -262,9 +306,9 @@ class PartWalker {
     std::vector<Sample> probed;
     if (std::ranges::none_of(part.readers, may_widen)) return probed;
     for (std::size_t i = 0, rows = 0;
-         rows < evidence_.recipe.budget.probed_rows && i < std::min(samples_.size(), kMostProbedSamples); ++i) {
+         rows < evidence_.recipe.budget.probed_rows && i < std::min(state_.samples.size(), kMostProbedSamples); ++i) {
       std::size_t most = 1;
-      for (const auto& [name, tensor] : probed.emplace_back(feed_of(part, samples_[i]))) {
+      for (const auto& [name, tensor] : probed.emplace_back(feed_of(graph_, part, state_.samples[i]))) {
         // Token ids have a row for each entry, and other inputs one for each vector.
         const bool vectors = is_float(tensor.type()) && tensor.size() > 0 && !tensor.shape().empty();
         most =
@@ -298,9 +342,9 @@ class PartWalker {
       }
     }
     if (outputs.empty()) return;
-    const std::vector<double> gains = noise_gains(graph_of(graph_, part, input_types_, outputs), probes, samples,
+    const std::vector<double> gains = noise_gains(graph_of(graph_, part, samples.front(), outputs), probes, samples,
                                                   stream, session_, workers_, monitor_);
-    for (std::size_t i = 0; i < nodes.size(); ++i) gains_[nodes[i]] = gains[i];
+    for (std::size_t i = 0; i < nodes.size(); ++i) state_.gains[nodes[i]] = static_cast<float>(gains[i]);
   }
 
   double sensitivity_of(const Weight& weight) const {
@@ -309,7 +353,7 @@ class PartWalker {
                          static_cast<double>(std::max<std::size_t>(rounded.noise.size(), 1));
     double loss = 0;
     for (const Use reader : weight.readers)
-      loss += gains_[reader.node] * (reader.input == 0 ? rounded.weight_noise : noise);
+      loss += state_.gains[reader.node] * (reader.input == 0 ? rounded.weight_noise : noise);
     return loss;
   }
 
@@ -317,19 +361,17 @@ class PartWalker {
   const Graph& graph_;
   const Evidence& evidence_;
   Monitor& monitor_;
-  std::vector<Sample> samples_;  // each holds what the parts still to come read
+  WalkState state_;
   SessionSettings session_;
   bool spill_;
   std::vector<Part> parts_;
   std::deque<InputGroup> groups_;
   // By node.
   std::vector<InputGroup*> group_of_;
-  std::vector<double> gains_;
   std::vector<bool> follows_layer_;
 
   int workers_ = 1;
-  std::vector<DataType> input_types_;  // of the current part
-  std::vector<ChannelEdit> input_edits_;
+  std::optional<WalkProgress> progress_;
 };
 
 }  // namespace

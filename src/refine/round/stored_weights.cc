@@ -11,7 +11,6 @@
 #include "format/nearest.h"
 #include "format/weight_matrix.h"
 #include "graph/convert.h"
-#include "graph/spill.h"
 #include "kernels/quantize.h"
 #include "kernels/transpose.h"
 #include "refine/round/gptq.h"
@@ -55,23 +54,52 @@ void store_rows(const WeightMatrix& matrix, const std::vector<T>& rows, T* store
   std::ranges::copy(rows, stored + (first * width));
 }
 
-/// Works through the matrix in slabs of rows.
-void round_matrix(const WeightMatrix& matrix, const Node& reader, Weight& weight, const Hessian* inputs,
-                  const Evidence& evidence) {
-  const WeightFormat& format = *weight.format;
-  const std::size_t width = matrix.width(), block = format.block_in(width), blocks = (width + block - 1) / block;
-  const bool by_gptq = inputs != nullptr && evidence.recipe.allows(Refinement::rounding);
-  const std::vector<float> importance = importance_of(inputs, width);
+/// The codes and scales of some rows, and the mean square of each one's error in the output, where that is known.
+GptqResult round_rows(std::span<const float> rows, const WeightFormat& format, std::span<const float> importance,
+                      const Hessian* inputs, const Evidence& evidence) {
   // Unless samples say otherwise, large weights matter most, and clipping them all would shrink the layer's output.
   const FitSettings settings{evidence.recipe.allows(Refinement::ranges), inputs == nullptr,
                              evidence.target.least_scale};
+  const std::size_t width = importance.size(), block = format.block_in(width);
+  const Layer layer{.kind = Layer::Kind::matmul, .outputs = rows.size() / width, .inputs = width};
+  const bool by_gptq = inputs != nullptr && evidence.recipe.allows(Refinement::rounding);
+  const std::stop_token& stop = evidence.monitor.stop_token();
+  GptqResult result;
+  if (by_gptq && format.grid(settings).search && !getenv("X_STATIC")) {
+    result = fit_by_gptq(layer, rows, format.grid(settings), block, *inputs, stop);
+  } else {
+    Scales fitted = format.fit(rows, importance, settings);
+    const Quantizer codes = format.quantizer(0);
+    const Grid grid{fitted.scales, fitted.zero_points, block, codes.lowest, codes.highest, format.type};
+    if (by_gptq) {
+      result = round_by_gptq(layer, rows, grid, *inputs, 0, stop, MeanError::rounded_off);
+    } else {
+      result.codes.resize(rows.size());
+      round_to_nearest(rows, width, grid, std::as_writable_bytes(std::span(result.codes)));
+      if (inputs != nullptr) result.noise = fitted.errors;
+    }
+    result.fitted = std::move(fitted);
+  }
+  for (std::size_t row = 0; row < result.bias_shifts.size(); ++row)
+    result.noise[row] += result.bias_shifts[row] * result.bias_shifts[row];
+  return result;
+}
+
+/// Works through the matrix in slabs of rows.
+void round_matrix(const WeightMatrix& matrix, const Node& reader, Weight& weight, const Hessian* inputs,
+                  const Evidence& evidence, const RoundedCount& count_rounded) {
+  // The scales of smaller weights would fall among float16's last few steps.
+  constexpr double kLeastMeanSquareForHalves = 0x1p-24;
+  WeightFormat& format = *weight.format;
+  const std::size_t width = matrix.width(), block = format.block_in(width), blocks = (width + block - 1) / block;
+  const std::vector<float> importance = importance_of(inputs, width);
   Rounded result{format.quantizer(matrix.transposed == (format.granularity == Granularity::block) ? 0 : 1),
                  Tensor::allocate(format.symmetric() ? DataType::int8 : DataType::uint8, matrix.stored.shape())};
   Quantizer& quantizer = result.quantizer;
   quantizer.scales.resize(matrix.rows() * blocks);
   quantizer.zero_points.resize(quantizer.scales.size());
   // Each slab factors the Hessian again, which pays off only over many rows.
-  const std::size_t slab = std::max<std::size_t>(matrix.slab(), by_gptq ? 2048 : 0);
+  const std::size_t slab = std::max<std::size_t>(matrix.slab(), inputs != nullptr ? 2048 : 0);
   double squares = 0, errors = 0, steps = 0;
   for (std::size_t first = 0; first < matrix.rows(); first += slab) {
     evidence.monitor.check();
@@ -81,28 +109,20 @@ void round_matrix(const WeightMatrix& matrix, const Node& reader, Weight& weight
       for (std::size_t i = 0; i < width; ++i) rows[(row * width) + i] *= weight.factors[i];
     }
     squares += sum_of_squares(rows, reader);
-    const Scales fitted = format.fit(rows, importance, settings);
+    if (first == 0 && squares < kLeastMeanSquareForHalves * static_cast<double>(rows.size()))
+      format.half_scales = false;
+    const GptqResult rounded = round_rows(rows, format, importance, inputs, evidence);
+    const Scales& fitted = rounded.fitted;
     errors = std::accumulate(fitted.errors.begin(), fitted.errors.end(), errors);
     for (const float scale : fitted.scales) steps += double{scale} * scale;
-    const Grid grid{fitted.scales, fitted.zero_points, block, quantizer.lowest, quantizer.highest, format.type};
-    std::vector<std::int8_t> codes;
-    if (by_gptq) {
-      const Layer layer{.kind = Layer::Kind::matmul, .outputs = count, .inputs = width};
-      GptqResult rounded =
-          round_by_gptq(layer, rows, grid, *inputs, 0, evidence.monitor.stop_token(), MeanError::rounded_off);
-      for (std::size_t row = 0; row < count; ++row)
-        result.noise.push_back(rounded.noise[row] + (rounded.bias_shifts[row] * rounded.bias_shifts[row]));
-      codes = std::move(rounded.codes);
-    } else {
-      codes.resize(rows.size());
-      round_to_nearest(rows, width, grid, std::as_writable_bytes(std::span(codes)));
-      if (inputs != nullptr) result.noise.insert(result.noise.end(), fitted.errors.begin(), fitted.errors.end());
-    }
-    store_rows(matrix, codes, reinterpret_cast<std::int8_t*>(result.codes.writable_bytes().data()), first, count);
+    result.noise.insert(result.noise.end(), rounded.noise.begin(), rounded.noise.end());
+    store_rows(matrix, rounded.codes, reinterpret_cast<std::int8_t*>(result.codes.writable_bytes().data()), first,
+               count);
     store_rows(matrix, fitted.scales, quantizer.scales.data(), first, count);
     store_rows(matrix, fitted.zero_points, quantizer.zero_points.data(), first, count);
+    if (count_rounded) count_rounded(rows.size());
   }
-  result.weight_noise = steps / 12 / static_cast<double>(quantizer.scales.size());
+  result.weight_noise = static_cast<float>(steps / 12 / static_cast<double>(quantizer.scales.size()));
   if (squares > 0 && inputs == nullptr) weight.sensitivity = errors / squares;
   weight.rounded = std::move(result);
 }
@@ -149,15 +169,15 @@ Footprint footprint_of(const Draft& draft) {
 }
 
 void round_stored_weight(const Graph& graph, Weight& weight, const Hessian* inputs, bool spill,
-                         const Evidence& evidence) {
+                         const Evidence& evidence, const RoundedCount& count_rounded) {
   const Use reader = weight.readers.front();
   const std::optional<WeightMatrix> matrix = weight_matrix(graph, reader);
   if (matrix && weight.format->granularity != Granularity::tensor) {
-    round_matrix(*matrix, graph.node(reader.node), weight, inputs, evidence);
+    round_matrix(*matrix, graph.node(reader.node), weight, inputs, evidence, count_rounded);
   } else {
     weight.rounded = round_channels(graph, reader, *weight.format, evidence.target.least_scale);
   }
-  if (spill) weight.rounded->codes = spilled(weight.rounded->codes);
+  if (spill) weight.rounded->spill();
 }
 
 void round_stored_weights(Draft& draft, const Evidence& evidence) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 
 #include "refine/evidence.h"
 #include "refine/measure/hessian.h"
@@ -22,10 +23,13 @@ struct Footprint {
 
 Footprint footprint_of(const Draft& draft);
 
+/// Is told of each slab of a matrix, by its number of weights.
+using RoundedCount = std::function<void(std::size_t)>;
+
 /// Sets the weight's codes. With nothing known of its inputs, its relative error also stands for its sensitivity.
 /// Throws if the weight is not finite.
 void round_stored_weight(const Graph& graph, Weight& weight, const Hessian* inputs, bool spill,
-                         const Evidence& evidence);
+                         const Evidence& evidence, const RoundedCount& count_rounded = {});
 
 /// The same for all that have no codes yet.
 void round_stored_weights(Draft& draft, const Evidence& evidence);

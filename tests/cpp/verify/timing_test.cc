@@ -192,7 +192,7 @@ TEST(DecodingStep, IsTheLastTokenWithTheRestInTheCache) {
                    {"position_ids", Tensor::of({2, 3}, std::vector<std::int64_t>{0, 1, 2, 0, 1, 2})},
                    {"use_cache_branch", converted(Tensor::of({1}, std::vector<float>{0}), DataType::boolean)},
                    {"past_key", Tensor::allocate(DataType::float32, {2, 2, 0, 4})}};
-  const DecodingStep step = decoding_step(decoder, prompt).value();
+  const DecodingStep step = step_to_time(decoder, prompt).value();
   EXPECT_EQ(step.cached_tokens, 2);
   EXPECT_EQ(to_floats(step.sample.at("input_ids")), (std::vector<float>{9, 6}));
   EXPECT_EQ(to_floats(step.sample.at("position_ids")), (std::vector<float>{2, 2}));
@@ -200,7 +200,7 @@ TEST(DecodingStep, IsTheLastTokenWithTheRestInTheCache) {
   EXPECT_EQ(step.sample.at("attention_mask").shape(), (Shape{2, 3}));
   EXPECT_EQ(step.sample.at("past_key").shape(), (Shape{2, 2, 2, 4}));
   prompt.erase("past_key");
-  EXPECT_FALSE(decoding_step(decoder, prompt));
+  EXPECT_FALSE(step_to_time(decoder, prompt));
 }
 
 }  // namespace

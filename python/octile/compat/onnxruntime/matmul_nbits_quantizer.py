@@ -137,6 +137,7 @@ class MatMulNBitsQuantizer:
             "mode": f"weights{settings['bits']}",
             "block_size": settings["block_size"],
             "symmetric_weights": bool(settings["is_symmetric"]),
+            "float32_scales": True,
             "samples": None if self._reader is None else "all",
         }
         if settings["quant_format"] == QuantFormat.QDQ:

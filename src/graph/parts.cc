@@ -1,9 +1,10 @@
-#include "refine/measure/parts.h"
+#include "graph/parts.h"
 
 #include <algorithm>
 #include <limits>
 #include <numeric>
 
+#include "graph/convert.h"
 #include "graph/order.h"
 
 namespace octile {
@@ -21,11 +22,33 @@ bool may_be_no_tensor(const Graph& graph, ValueId id) {
          maker->op.find("Sequence") != std::string::npos || maker->op.starts_with("Optional");
 }
 
+/// The main graph's nodes that no input affects, such as a Cast of a weight. Every part may use them.
+std::vector<bool> constant_nodes(const Graph& graph) {
+  std::vector<bool> constant(graph.node_limit());
+  const auto is_fixed = [&](ValueId id) {
+    return id == kNone || graph.value(id).is_constant() ||
+           (graph.value(id).producer() != kNone && constant[graph.value(id).producer()]);
+  };
+  const std::vector<NodeId> order = block_orders(graph)[kMainBlock];
+  for (const NodeId id : order) {
+    const Node& node = graph.node(id);
+    const auto is_output = [&](ValueId output) { return output != kNone && graph.value(output).is_output(); };
+    constant[id] = node.bodies().empty() && !node.op.starts_with("Random") &&
+                   std::ranges::all_of(node.inputs(), is_fixed) && std::ranges::none_of(node.outputs(), is_output);
+  }
+  return constant;
+}
+
+std::vector<NodeId> varying_nodes(const Graph& graph) {
+  std::vector<NodeId> order = block_orders(graph)[kMainBlock];
+  std::erase_if(order, [constant = constant_nodes(graph)](NodeId id) { return constant[id]; });
+  return order;
+}
+
 /// Places in the order of the main graph's nodes.
 class Timeline {
  public:
-  explicit Timeline(const Graph& graph)
-      : order(block_orders(graph)[kMainBlock]), graph_(graph), places_(graph.node_limit()) {
+  explicit Timeline(const Graph& graph) : order(varying_nodes(graph)), graph_(graph), places_(graph.node_limit()) {
     for (std::size_t i = 0; i < order.size(); ++i) places_[order[i]] = i;
   }
 
@@ -134,20 +157,29 @@ std::vector<Part> cut_into_parts(const Graph& graph, std::span<const Use> reader
   return parts;
 }
 
-Graph graph_of(const Graph& graph, const Part& part, std::span<const DataType> input_types,
-               std::vector<ValueId> outputs) {
+Sample feed_of(const Graph& graph, const Part& part, const Sample& carried) {
+  Sample feed;
+  for (const ValueId id : part.inputs) feed[graph.value(id).name()] = carried.at(graph.value(id).name());
+  return feed;
+}
+
+void release_weights(const Graph& graph) {
+  for (ValueId id = 0; id < static_cast<ValueId>(graph.value_limit()); ++id) release_mapped(graph.value(id).constant);
+}
+
+Graph graph_of(const Graph& graph, const Part& part, const Sample& feed, std::vector<ValueId> outputs) {
   Graph cut = graph;
-  std::vector<bool> inside(graph.node_limit());
+  std::vector<bool> inside = constant_nodes(graph);
   for (const NodeId id : part.nodes) inside[id] = true;
   cut.set_outputs(kMainBlock, std::move(outputs));
   for (NodeId id = 0; id < static_cast<NodeId>(cut.node_limit()); ++id) {
     if (cut.node(id).block() == kMainBlock && !inside[id]) cut.remove_node(id);
   }
-  for (std::size_t i = 0; i < part.inputs.size(); ++i) {
-    if (graph.value(part.inputs[i]).is_input()) continue;
-    Value& input = cut.value(part.inputs[i]);
-    input.type = input_types[i];
-    input.shape.reset();
+  for (const ValueId id : part.inputs) {
+    if (graph.value(id).is_input()) continue;
+    Value& input = cut.value(id);
+    input.type = feed.at(input.name()).type();
+    input.shape = Dimensions(feed.at(input.name()).shape().size());
     input.declaration.clear();
   }
   cut.set_inputs(kMainBlock, part.inputs);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "octile/inputs.h"
 
 namespace octile {
 
@@ -21,9 +22,14 @@ struct Part {
 /// Cuts where the fewest values cross, after every few of the `readers`: for a transformer, between its blocks.
 std::vector<Part> cut_into_parts(const Graph& graph, std::span<const Use> readers);
 
-/// The part as a model with these outputs, and the same ids. It takes inputs of any shape.
-Graph graph_of(const Graph& graph, const Part& part, std::span<const DataType> input_types,
-               std::vector<ValueId> outputs);
+/// What the part reads of the model's inputs and the earlier parts' outputs.
+Sample feed_of(const Graph& graph, const Part& part, const Sample& carried);
+
+/// The part as a model with these outputs, and the same ids. It takes inputs like `feed`, of any size.
+Graph graph_of(const Graph& graph, const Part& part, const Sample& feed, std::vector<ValueId> outputs);
+
+/// Drops the pages of the mapped weights from memory.
+void release_weights(const Graph& graph);
 
 /// The node of the main graph that is the given one, or holds it in a body.
 NodeId outermost(const Graph& graph, NodeId id);

@@ -18,7 +18,7 @@ BUILDS_ON = {
     "feed": ["data", "runtime"],
     "folder": ["feed"],
     "prepare": ["runtime", "data"],
-    "rewrite": ["prepare"],
+    "rewrite": ["prepare", "format"],
     "plan": ["targets", "format", "io"],
     "calibrate": ["plan", "rewrite"],
     "emit": ["plan"],

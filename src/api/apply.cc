@@ -82,7 +82,8 @@ Result apply(const ModelSource& model, const SavedPlan& plan, const Data& data, 
     fail_input("the plan was made for another model than '{}', or for other weights. Quantize this one anew",
                job.original.facts.label);
   }
-  check_rewrite_names(plan.plan.rewrites, "the plan");
+  if (plan.plan.rewrites != std::vector{std::string(kVocabularySplit)})
+    check_rewrite_names(plan.plan.rewrites, "the plan");
   job.rewrite(plan.plan.rewrites);
   const std::shared_ptr<ResultState> state = start_result(job);
   ResultState& result = *state;

@@ -17,7 +17,6 @@ namespace fs = std::filesystem;
 
 /// Where a folder holds several models, each message and stage says which it is about.
 Control control_for(const FolderLayout& layout, const ModelFile& file, Control control) {
-  control.files = nullptr;
   if (layout.models.size() == 1) return control;
   if (control.on_warning)
     control.on_warning = [warn = control.on_warning, name = file.label()](const std::string& message) {

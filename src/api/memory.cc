@@ -40,8 +40,9 @@ std::uint64_t rewritten_bytes(const Graph& prepared, const Graph& rewritten) {
     counted.insert(prepared.value(id).constant.bytes().data());
   std::uint64_t bytes = 0;
   for (ValueId id = 0; id < static_cast<ValueId>(rewritten.value_limit()); ++id) {
-    if (const auto held = rewritten.value(id).constant.bytes(); counted.insert(held.data()).second)
-      bytes += held.size();
+    const Tensor& constant = rewritten.value(id).constant;
+    if (constant.origin() == nullptr && counted.insert(constant.bytes().data()).second)
+      bytes += constant.bytes().size();
   }
   return bytes;
 }

@@ -13,6 +13,7 @@ namespace octile {
 
 std::vector<std::string> rewrites_for(const Options& options, const Target& target, const Recipe& recipe) {
   check_rewrite_names(target.rewrites, text("target '{}'", target.name));
+  if (recipe.splits_vocabulary) return {std::string(kVocabularySplit)};
   if (!recipe.may_rewrite || options.rewrites == std::vector<std::string>{"none"}) return {};
   return options.rewrites.empty() ? target.rewrites : options.rewrites;
 }
@@ -43,7 +44,8 @@ Draft first_draft(Job& job, const Recipe& recipe, const RangeChooser& chooser) {
   };
   const std::vector<std::string> rewrites = rewrites_for(job.options, job.target, recipe);
   Draft draft = draft_with(rewrites);
-  if (!job.options.resume || !job.options.rewrites.empty() || fits_checkpoint(draft)) return draft;
+  if (!job.options.resume || !recipe.may_rewrite || !job.options.rewrites.empty() || fits_checkpoint(draft))
+    return draft;
   draft = draft_with({});
   if (!fits_checkpoint(draft)) return draft_with(rewrites);
   job.monitor.note("the checkpoint was made without rewrites for speed, so this run makes none");
@@ -54,7 +56,8 @@ void note_rewrites(Job& job) {
   const std::vector<std::string>& made = job.rewritten().made;
   std::vector<std::string> idle = job.options.rewrites;
   std::erase_if(idle, [&](const std::string& name) { return name == "none" || std::ranges::count(made, name) > 0; });
-  if (!made.empty()) job.monitor.note(text("rewritten for speed: {}", joined(made)));
+  if (!made.empty() && made.front() != kVocabularySplit)
+    job.monitor.note(text("rewritten for speed: {}", joined(made)));
   if (!idle.empty()) job.monitor.warn(text("--rewrites found nothing to change for {}", joined(idle)));
 }
 

@@ -90,12 +90,24 @@ class Timeline {
   std::map<ValueId, std::vector<std::size_t>> handed_on_;
 };
 
+/// Whether the value is a branch that a fused norm adds to the residual stream. The two then count as one.
+bool joins_earlier_value(const Graph& graph, const Timeline& timeline, ValueId id) {
+  const NodeId reader = graph.sole_reader(id);
+  if (reader == kNone || !graph.node(reader).op.starts_with("Skip")) return false;
+  return std::ranges::any_of(graph.node(reader).inputs(), [&](ValueId other) {
+    return graph.producer(other) != nullptr &&
+           timeline.place_of(graph.value(other).producer()) < timeline.place_of(graph.value(id).producer());
+  });
+}
+
 /// For each place: how many computed values a cut just before it would cross.
 std::vector<std::int64_t> crossings(const Graph& graph, const Timeline& timeline) {
   std::vector<std::int64_t> changes(timeline.order.size() + 1);
   for (const ValueId id : timeline.values()) {
     if (graph.value(id).producer() == kNone) continue;
-    const std::int64_t weight = may_be_no_tensor(graph, id) ? kUncuttable : 1;
+    const std::int64_t weight = may_be_no_tensor(graph, id)                ? kUncuttable
+                                : joins_earlier_value(graph, timeline, id) ? 0
+                                                                           : 1;
     changes[timeline.place_of(graph.value(id).producer()) + 1] += weight;
     changes[timeline.readers_of(id).back() + 1] -= weight;
   }

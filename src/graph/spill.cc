@@ -27,18 +27,15 @@ std::shared_ptr<const TemporaryFolder> shared_folder() {
 
 class SpillFile {
  public:
-  SpillFile(const Tensor& tensor, DataType type) : folder_(shared_folder()) {
+  using Write = std::function<void(std::span<const std::byte>)>;
+
+  explicit SpillFile(const std::function<void(const Write&)>& fill) : folder_(shared_folder()) {
     static std::atomic<std::uint64_t> count = 0;
     path_ = std::filesystem::canonical(folder_->path()) / text("{}.bin", count++);
     std::ofstream stream(path_, std::ios::binary);
-    const auto write = [&](const Tensor& part) {
-      stream.write(reinterpret_cast<const char*>(part.bytes().data()), std::ssize(part.bytes()));
-    };
-    if (type == tensor.type()) write(tensor);
-    const Tensor flat = tensor.reshaped({static_cast<std::int64_t>(tensor.size())});
-    for (std::int64_t first = 0, size = flat.shape()[0]; type != tensor.type() && first < size; first += kSlabElements)
-      write(converted(flat.rows(first, std::min(kSlabElements, size - first)), type));
-    release_mapped(tensor);
+    fill([&](std::span<const std::byte> bytes) {
+      stream.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
+    });
     stream.close();
     if (!stream) fail_limit("cannot write '{}'. Free some space there, or set TMPDIR to a larger disk", utf8(path_));
     mapped_.emplace(path_);
@@ -60,12 +57,33 @@ class SpillFile {
   std::optional<MappedFile> mapped_;
 };
 
+Tensor mapped_from(DataType type, Shape shape, const std::function<void(const SpillFile::Write&)>& fill) {
+  const auto file = std::make_shared<const SpillFile>(fill);
+  return {type, std::move(shape), file->data(), file, std::make_shared<const FileSlice>(FileSlice{file->path()})};
+}
+
 }  // namespace
 
 Tensor spilled_as(const Tensor& tensor, DataType type) {
   if (tensor.bytes().size() < kLeastBytes) return converted(tensor, type);
-  const auto file = std::make_shared<const SpillFile>(tensor, type);
-  return {type, tensor.shape(), file->data(), file, std::make_shared<const FileSlice>(FileSlice{file->path()})};
+  return mapped_from(type, tensor.shape(), [&](const SpillFile::Write& write) {
+    if (type == tensor.type()) write(tensor.bytes());
+    const Tensor flat = tensor.reshaped({static_cast<std::int64_t>(tensor.size())});
+    for (std::int64_t first = 0, size = flat.shape()[0]; type != tensor.type() && first < size; first += kSlabElements)
+      write(converted(flat.rows(first, std::min(kSlabElements, size - first)), type).bytes());
+    release_mapped(tensor);
+  });
+}
+
+Tensor spilled_rows(const Shape& shape, const std::function<std::vector<float>(std::int64_t, std::int64_t)>& rows) {
+  if (element_count(shape) * sizeof(float) < kLeastBytes) return Tensor::of(shape, rows(0, shape[0]));
+  const std::int64_t slab = std::max<std::int64_t>(kSlabElements / shape[1], 1);
+  return mapped_from(DataType::float32, shape, [&](const SpillFile::Write& write) {
+    for (std::int64_t first = 0; first < shape[0]; first += slab) {
+      const std::vector<float> values = rows(first, std::min(slab, shape[0] - first));
+      write(std::as_bytes(std::span(values)));
+    }
+  });
 }
 
 Tensor spilled(const Tensor& tensor) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "octile/tensor.h"
 
 namespace octile {
@@ -9,5 +11,7 @@ namespace octile {
 Tensor spilled(const Tensor& tensor);
 /// The same, converted a slab at a time on the way.
 Tensor spilled_as(const Tensor& tensor, DataType type);
+/// A matrix of floats that goes to such a file as it is made. `rows` takes the first of a slab's rows and their count.
+Tensor spilled_rows(const Shape& shape, const std::function<std::vector<float>(std::int64_t, std::int64_t)>& rows);
 
 }  // namespace octile

@@ -88,6 +88,8 @@ void list_steps_for_weights(const Options& options, bool has_data, Recipe& recip
                       (options.max_bits || (recipe.runs_trials() && !options.quantize_all));
   recipe.walk = Walk::in_parts;
   recipe.goal.steered = has_data && recipe.runs_trials();
+  const auto is_integer_rule = [](const Override& rule) { return rule.precision >= Precision::dynamic; };
+  recipe.splits_vocabulary = spends && recipe.goal.steered && std::ranges::none_of(options.overrides, is_integer_rule);
   KeepLimits& keep = recipe.budget.keep;
   keep = {recipe.runs_trials() ? options.samples.value_or(keep.most) : keep.most, 2, 400 * kMillion};
   if (!spends) recipe.budget.probed_rows = 0;

@@ -87,9 +87,12 @@ class PlanMaker {
   void add_stored_weight(Weight& weight) {
     const Use first = weight.readers.front();
     Site site{.value = graph_.value(graph_.node(first.node).input(first.input)).name(), .codes = weight.rounded->codes};
-    for (const Use reader : weight.readers) site.readers.push_back({graph_.node(reader.node).name(), reader.input});
-    if (!weight.factors.empty())
-      plan_.equalisation.push_back({site.readers, weight_matrix(graph_, first)->transposed ? 0 : 1, weight.factors});
+    for (const Use reader : weight.readers) {
+      site.readers.push_back({graph_.node(reader.node).name(), reader.input});
+      if (!weight.factors.empty())
+        plan_.equalisation.push_back(
+            {{site.readers.back()}, weight_matrix(graph_, reader)->transposed ? 0 : 1, weight.factors});
+    }
     add_lone_site(std::move(site), weight.rounded->take_quantizer());
   }
 

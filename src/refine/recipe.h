@@ -71,8 +71,9 @@ struct Recipe {
   Budget budget;
   Needs needs;
   Task task = Task::automatic;
-  bool may_rewrite = false;       ///< the graph may take another form for speed
-  bool lists_candidates = false;  ///< repair leaves the drafts that it passed over, for the report
+  bool may_rewrite = false;        ///< the graph may take another form for speed
+  bool splits_vocabulary = false;  ///< the rows of common tokens become a weight of their own
+  bool lists_candidates = false;   ///< repair leaves the drafts that it passed over, for the report
 
   bool allows(Refinement refinement) const { return refinements.contains(refinement); }
   bool runs_trials() const { return budget.work > 0; }

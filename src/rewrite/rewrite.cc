@@ -34,6 +34,7 @@ constexpr auto kRewrites = std::to_array<NamedRewrite>({
     {"heads", rewrites::turn_heads},
     {"pointwise", rewrites::convolve_products},
     {"padding", rewrites::pad_channels},
+    {kVocabularySplit, rewrites::split_vocabulary},
 });
 
 constexpr int kRecordVersion = 1;
@@ -75,7 +76,9 @@ void record(Rewritten& result, const Graph& prepared, const std::vector<std::str
 
 std::vector<std::string> rewrite_names() {
   std::vector<std::string> names;
-  for (const NamedRewrite& each : kRewrites) names.emplace_back(each.name);
+  for (const NamedRewrite& each : kRewrites) {
+    if (each.name != kVocabularySplit) names.emplace_back(each.name);
+  }
   return names;
 }
 

@@ -20,7 +20,10 @@ struct Rewritten {
   std::vector<Lineage> lineages;  ///< each after those of its sources
 };
 
-/// In the order in which they are made.
+/// The one rewrite that is for accuracy. The recipe asks for it, and no option or target names it.
+inline constexpr std::string_view kVocabularySplit = "vocabulary";
+
+/// Those for speed, in the order in which they are made.
 std::vector<std::string> rewrite_names();
 /// Throws for a name that is none of those. `where` starts the message.
 void check_rewrite_names(std::span<const std::string> names, const std::string& where);

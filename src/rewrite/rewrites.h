@@ -32,5 +32,7 @@ bool stack_upsampling(Rewriting& model);
 bool convolve_products(Rewriting& model);
 /// Channels are padded to the multiples that the fast integer kernels need.
 bool pad_channels(Rewriting& model);
+/// A language model's head, and a table that is tied to it, become one for the common tokens and one for the rest.
+bool split_vocabulary(Rewriting& model);
 
 }  // namespace octile::rewrites

@@ -100,6 +100,12 @@ class FactorSearch {
   std::vector<std::vector<float>> rows_;
 };
 
+ChannelEdit dividing_by(std::span<const float> factors) {
+  ChannelEdit edit{.axis = -1, .factors = {factors.begin(), factors.end()}};
+  for (float& factor : edit.factors) factor = 1 / factor;
+  return edit;
+}
+
 }  // namespace
 
 float median(std::vector<float> values) {
@@ -112,9 +118,23 @@ std::vector<float> awq_factors(std::span<const ScaledMatrix> weights, std::span<
   return FactorSearch(weights, column_powers(input_rows, weights.front().matrix.width())).best();
 }
 
+bool can_scale_columns(const Graph& graph, std::span<const Use> readers) {
+  if (readers.size() != 2 || readers.front().input != 0) return readers.size() == 1;
+  const Node& lookup = graph.node(readers.front().node);
+  const Value& rows = graph.value(lookup.output());
+  return !rows.is_output() && !rows.uses().empty() &&
+         std::ranges::all_of(rows.uses(), [&](Use use) { return graph.node(use.node).block() == lookup.block(); });
+}
+
+ChannelEdit lookup_edit(const Graph& graph, NodeId lookup, std::span<const float> factors) {
+  ChannelEdit edit = dividing_by(factors);
+  for (const Use use : graph.value(graph.node(lookup).output()).uses())
+    edit.readers.push_back({graph.node(use.node).name(), use.input});
+  return edit;
+}
+
 std::vector<ChannelEdit> input_edits(const Graph& graph, std::span<const Use> readers, std::span<const float> factors) {
-  ChannelEdit edit{.axis = -1, .factors = {factors.begin(), factors.end()}};
-  for (float& factor : edit.factors) factor = 1 / factor;
+  const ChannelEdit edit = dividing_by(factors);
   const ValueId id = graph.node(readers.front().node).input(0);
   const Node* maker = graph.producer(id);
   const bool own = maker != nullptr && !maker->frozen && maker->output() == id && !graph.value(id).is_output() &&

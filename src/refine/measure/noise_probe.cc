@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
 
 #include "base/parallel.h"
+#include "graph/convert.h"
+#include "kernels/divergence.h"
 #include "kernels/quantize.h"
 
 namespace octile {
@@ -50,31 +53,61 @@ void disturb(const Activation& activation, std::span<float> out, std::span<const
   add_noise(activation.values, out, sigmas, 1, trial.probe);
 }
 
-/// A shift of a whole row counts for nothing, since norms and softmax take it out.
-double relative_error(const Tensor& expected, const Tensor& actual) {
-  if (expected.type() != DataType::float32 || expected.shape() != actual.shape() || expected.size() == 0) return 0;
-  const std::size_t width = width_of(expected.shape());
-  const std::span<const float> a = expected.values<float>(), b = actual.values<float>();
-  const std::vector<float> powers = row_powers(a, width);
-  double total = 0;
-  for (std::size_t row = 0; row < powers.size(); ++row) {
-    double sum = 0, squares = 0;
-    for (std::size_t i = row * width; i < (row + 1) * width; ++i) {
-      const double gap = a[i] - b[i];
-      sum += gap;
-      squares += gap * gap;
+/// The squared errors and the powers of the rows of some outputs that have one shape.
+struct RowSums {
+  std::vector<double> errors, powers;
+
+  /// A shift of a whole row counts for nothing, since norms and softmax take it out.
+  void add(const Tensor& expected, const Tensor& actual) {
+    const std::size_t width = width_of(expected.shape());
+    const std::span<const float> a = expected.values<float>(), b = actual.values<float>();
+    const std::vector<float> own = row_powers(a, width);
+    errors.resize(own.size());
+    powers.resize(own.size());
+    for (std::size_t row = 0; row < own.size(); ++row) {
+      double sum = 0, squares = 0;
+      for (std::size_t i = row * width; i < (row + 1) * width; ++i) {
+        const double gap = a[i] - b[i];
+        sum += gap;
+        squares += gap * gap;
+      }
+      if (width >= kLeastWidthToCentre) squares -= sum * sum / static_cast<double>(width);
+      errors[row] += squares / static_cast<double>(width);
+      powers[row] += own[row];
     }
-    if (width >= kLeastWidthToCentre) squares -= sum * sum / static_cast<double>(width);
-    const double share = squares / static_cast<double>(width) / powers[row];
-    if (std::isfinite(share)) total += std::min(share, 1.0);
   }
-  return total / static_cast<double>(powers.size());
+
+  double relative_error() const {
+    double total = 0;
+    for (std::size_t row = 0; row < errors.size(); ++row) {
+      if (const double share = errors[row] / powers[row]; std::isfinite(share)) total += std::min(share, 1.0);
+    }
+    return total / static_cast<double>(errors.size());
+  }
+};
+
+/// Outputs of one shape count together. They are a residual stream and a branch that the next part adds to it.
+double worst_error(const std::vector<Tensor>& expected, const std::vector<Tensor>& actual) {
+  std::map<Shape, RowSums> sums;
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    if (expected[i].type() == DataType::float32 && expected[i].shape() == actual[i].shape() && expected[i].size() > 0)
+      sums[expected[i].shape()].add(expected[i], actual[i]);
+  }
+  double worst = 0;
+  for (const auto& entry : sums) worst = std::max(worst, entry.second.relative_error());
+  return worst;
 }
 
-double worst_error(const std::vector<Tensor>& expected, const std::vector<Tensor>& actual) {
-  double worst = 0;
-  for (std::size_t i = 0; i < expected.size(); ++i) worst = std::max(worst, relative_error(expected[i], actual[i]));
-  return worst;
+/// The mean KL divergence between the next tokens' distributions.
+double token_error(const std::vector<Tensor>& expected, const std::vector<Tensor>& actual) {
+  const std::vector<float> a = to_floats(expected.front()), b = to_floats(actual.front());
+  const std::size_t width = width_of(expected.front().shape());
+  double nats = 0;
+  for (std::size_t at = 0; at < a.size(); at += width) {
+    const double own = softmax_divergence(std::span(a).subspan(at, width), std::span(b).subspan(at, width)).nats;
+    nats += std::isfinite(own) ? own : 0;
+  }
+  return a.empty() ? 0 : nats * static_cast<double>(width) / static_cast<double>(a.size());
 }
 
 Sample with_noise(Sample sample, std::span<const std::string> names) {
@@ -94,8 +127,9 @@ Sample with_noise(Sample sample, std::span<const std::string> names) {
 }  // namespace
 
 std::vector<double> noise_gains(const Graph& part, std::span<const Probe> probes, std::span<const Sample> samples,
-                                std::span<const std::string> stream, const SessionSettings& settings, int workers,
-                                const Monitor& monitor) {
+                                std::span<const std::string> stream, Harm harm, const SessionSettings& settings,
+                                int workers, const Monitor& monitor) {
+  const auto error_of = harm == Harm::to_tokens ? token_error : worst_error;
   std::vector<Tap> taps;
   for (std::size_t index = 0; index < probes.size(); ++index) {
     if (part.producer(probes[index].value) == nullptr) continue;
@@ -117,10 +151,10 @@ std::vector<double> noise_gains(const Graph& part, std::span<const Probe> probes
     parallel_for(probes.size(), workers, [&](std::size_t index) {
       monitor.check();
       Trial trial{index};
-      const double error = worst_error(expected, session.run(sample, &trial));
+      const double error = error_of(expected, session.run(sample, &trial));
       if (trial.variance > 0) gains[index] += error / trial.variance;
     });
-    if (!stream.empty()) exchange += worst_error(expected, session.run(with_noise(sample, stream))) / kNoiseShare;
+    if (!stream.empty()) exchange += error_of(expected, session.run(with_noise(sample, stream))) / kNoiseShare;
   }
   for (double& gain : gains) gain /= exchange > 0 ? exchange : static_cast<double>(samples.size());
   return gains;

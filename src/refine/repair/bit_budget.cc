@@ -61,7 +61,7 @@ std::vector<std::size_t> within_budget(const Draft& draft, double max_bits) {
 }  // namespace
 
 Outcomes steps::spend_bits(Draft& draft, Evidence& evidence) {
-  constexpr double kUsualBits = 5.5;
+  constexpr double kUsualBits = 5.45;
   const Recipe& recipe = evidence.recipe;
   round_stored_weights(draft, evidence);
   const std::vector<std::size_t> chosen = within_budget(draft, recipe.goal.max_bits.value_or(kUsualBits));

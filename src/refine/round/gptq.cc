@@ -67,7 +67,8 @@ class FactoredBlock {
     std::iota(order_.begin(), order_.end(), 0);
     // The liveliest inputs go last, and so are rounded first, while most others can still make up for them.
     std::vector<float> liveliness((size + together - 1) / together);
-    for (std::size_t i = 0; i < size; ++i) liveliness[i / together] += finite(variances[i]);
+    for (std::size_t i = 0; i < size; ++i)
+      liveliness[i / together] = std::max(liveliness[i / together], finite(variances[i]));
     // A short run goes last too, so that all the others start at multiples of their length.
     if (size % together != 0) liveliness.back() = std::numeric_limits<float>::infinity();
     std::ranges::sort(order_, {}, [&](std::size_t i) {

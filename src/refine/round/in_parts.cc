@@ -15,6 +15,7 @@
 #include "base/parallel.h"
 #include "base/platform/system.h"
 #include "base/text.h"
+#include "data/tokens/decoder.h"
 #include "emit/emit.h"
 #include "graph/convert.h"
 #include "graph/order.h"
@@ -169,8 +170,8 @@ class PartWalker {
     std::vector<ScaledMatrix> scaled;
     for (const Weight* weight : group.weights)
       scaled.push_back({*weight_matrix(graph_, weight->readers.front()), *weight->format});
-    const auto alone = [](const Weight* weight) { return weight->readers.size() == 1; };
-    if (!uses_awq(evidence_.recipe) || !std::ranges::all_of(group.weights, alone)) scaled.clear();
+    const auto scalable = [&](const Weight* weight) { return can_scale_columns(graph_, weight->readers); };
+    if (!uses_awq(evidence_.recipe) || !std::ranges::all_of(group.weights, scalable)) scaled.clear();
     group.inputs.emplace(graph_.node(group.readers.front().node), width_of(group), std::move(scaled));
   }
 
@@ -289,6 +290,8 @@ class PartWalker {
       for (Weight* weight : group->weights) {
         work.emplace_back(weight, group->inputs->hessian());
         weight->factors = factors;
+        if (!factors.empty() && weight->readers.front().input == 0)
+          state_.input_edits.push_back(lookup_edit(graph_, weight->readers.front().node, factors));
       }
       if (factors.empty()) continue;
       for (ChannelEdit& edit : input_edits(graph_, group->readers, factors))
@@ -342,8 +345,13 @@ class PartWalker {
       }
     }
     if (outputs.empty()) return;
-    const std::vector<double> gains = noise_gains(graph_of(graph_, part, samples.front(), outputs), probes, samples,
-                                                  stream, session_, workers_, monitor_);
+    const ValueId scores = graph_.outputs().front();
+    const bool by_tokens =
+        !stream.empty() && std::ranges::count(outputs, scores) > 0 && predicts_tokens(evidence_.reference);
+    if (by_tokens) outputs = {scores};
+    const std::vector<double> gains =
+        noise_gains(graph_of(graph_, part, samples.front(), outputs), probes, samples, stream,
+                    by_tokens ? Harm::to_tokens : Harm::to_values, session_, workers_, monitor_);
     for (std::size_t i = 0; i < nodes.size(); ++i) state_.gains[nodes[i]] = static_cast<float>(gains[i]);
   }
 

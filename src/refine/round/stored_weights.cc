@@ -65,7 +65,7 @@ GptqResult round_rows(std::span<const float> rows, const WeightFormat& format, s
   const bool by_gptq = inputs != nullptr && evidence.recipe.allows(Refinement::rounding);
   const std::stop_token& stop = evidence.monitor.stop_token();
   GptqResult result;
-  if (by_gptq && format.grid(settings).search && !getenv("X_STATIC")) {
+  if (by_gptq && format.grid(settings).search) {
     result = fit_by_gptq(layer, rows, format.grid(settings), block, *inputs, stop);
   } else {
     Scales fitted = format.fit(rows, importance, settings);

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "format/weight_matrix.h"
 #include "options/check.h"
 #include "options/fields.h"
 #include "options/recipe.h"
@@ -56,6 +57,22 @@ bool allows_mode(Options options, Mode mode, bool has_data) {
   }
 }
 
+/// The products that make keys and values of an encoder's whole output. They run once, on many rows, where an integer
+/// kernel is several times quicker than one for stored weights.
+std::vector<Override> overrides_for_encoded(const Graph& decoder, const Options& options) {
+  std::vector<Override> overrides;
+  if (!takes_input(decoder, kEncodedInput) || !options.overrides.empty()) return overrides;
+  const Target target = target_for(options);
+  const Scopes scopes = resolve_scopes(decoder, options);
+  for (const Use use : decoder.value(decoder.find_value(kEncodedInput)).uses()) {
+    const Node& node = decoder.node(use.node);
+    const OperatorRule* rule = target.rule_for(node);
+    if (weight_matrix(decoder, {use.node, 1}) && rule != nullptr && rule->dynamic && scopes.exclusion_of(node).empty())
+      overrides.push_back({node.name(), Precision::dynamic});
+  }
+  return overrides;
+}
+
 }  // namespace
 
 void check_folder_options(const FolderLayout& layout, const Options& options) {
@@ -92,7 +109,10 @@ std::string choose_mode(const ModelFile& file, const std::string& why_no_data, O
   if (options.mode != Mode::automatic) return "";
   if (file.role == ModelFile::Role::decoder && allows_mode(options, Mode::weights8, has_data)) {
     options.mode = Mode::weights8;
-    return "weights8, since a decoder spends its time reading weights. --mode weights4 makes it smaller still";
+    const std::vector<Override> dynamic = overrides_for_encoded(file.graph, options);
+    options.overrides.insert(options.overrides.end(), dynamic.begin(), dynamic.end());
+    return text("weights8, since a decoder spends its time reading weights{}. --mode weights4 makes it smaller still",
+                dynamic.empty() ? "" : ", and dynamic for the layers that read the encoder's output");
   }
   for (const Mode mode : {Mode::dynamic, Mode::weights8}) {
     if (has_data || !allows_mode(options, mode, false)) continue;

@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "format/weight_matrix.h"
+#include "format/weight_matrix.h"
 #include "graph/layers.h"
 #include "graph/order.h"
 #include "plan/structure.h"
@@ -104,7 +105,7 @@ class Chooser {
     const bool layer = counts_as_layer(graph_, node);
     const std::string reason = "set by --override " + settings.nodes;
     const bool stores =
-        goal_.weights_only() || settings.precision == Precision::weights4 || settings.granularity == Granularity::block;
+        (goal_.weights_only() && settings.precision != Precision::dynamic) || settings.precision == Precision::weights4 || settings.granularity == Granularity::block;
     if (stores && (!has_weight(graph_, id) || !target_.weights.blocks)) return false;
     bool applied = false;
     if (settings.precision == Precision::floating) {
@@ -113,7 +114,8 @@ class Chooser {
     } else if (stores) {
       return override_format(settings, id, reason, *choice);
     } else if (settings.precision && layer) {
-      applied = at(id, *settings.precision).negotiable();
+      // Beside weights that have formats of their own, only matrix products can compute in integer.
+      applied = at(id, *settings.precision).negotiable() && (!goal_.weights_only() || weight_matrix(graph_, {id, 1}));
       if (applied) choice = {at(id, *settings.precision).precision, Cause::requested, reason};
     } else if (settings.precision >= Precision::int8 && target_.rule_for(node) != nullptr) {
       applied = settings.precision == Precision::int8 || target_.activations.wide_type != DataType::undefined;
@@ -192,9 +194,9 @@ Choices first_choices(const Graph& graph, const Target& target, const Goal& goal
   for (const Scopes::Overridden& overridden : scopes.overrides) {
     const Override& settings = overridden.settings;
     if (!settings.precision && !settings.granularity) continue;
-    if (goal.weights_only() && settings.precision >= Precision::dynamic) {
+    if (goal.weights_only() && settings.precision > Precision::dynamic) {
       fail_input(
-          "--override {}: --mode {} quantizes no activations. For 4-bit weights beside integer layers, use --mode "
+          "--override {}: --mode {} fixes no ranges. For 4-bit weights beside such layers, use --mode "
           "static with an override for those weights",
           settings.nodes, name_of(goal.usual));
     }

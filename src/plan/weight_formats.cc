@@ -81,7 +81,7 @@ class FormatChooser {
           !has_weight(graph_, id))
         continue;
       const Node& node = graph_.node(id);
-      if (!goal_.weights_only() && !choice->stores_in_blocks()) {
+      if ((!goal_.weights_only() || is_integer(choice->precision)) && !choice->stores_in_blocks()) {
         add_for_kernel(id);
       } else if (node.is("Gather")) {
         tables.push_back(id);

@@ -147,12 +147,12 @@ Sizes Job::sizes_for(const Sample* sample, const Holdings& holdings) {
 void Job::fit_in_memory(const Sample* sample, const Holdings& holdings) {
   const MemoryNeeds of_model = estimate_memory(graph(), sizes_for(sample, holdings));
   needs = needs_for(of_model, holdings, target.runtime);
-  if (holdings.checks && holdings.in_parts > 0 &&
-      (of_model.weights > kLargeModelBytes || needs.least() > resources.allowed)) {
+  const bool is_large = of_model.weights > kLargeModelBytes;
+  if (holdings.checks && holdings.in_parts > 0 && (is_large || needs.least() > resources.allowed)) {
     Holdings by_parts = holdings;
     by_parts.checked_part = weights_in_largest_part(graph());
     const MemoryNeeds less = needs_for(of_model, by_parts, target.runtime);
-    checks_in_parts = less.least() < needs.least();
+    checks_in_parts = less.least() < needs.least() || (is_large && 2 * by_parts.checked_part < of_model.weights);
     if (checks_in_parts) needs = less;
   }
   try {

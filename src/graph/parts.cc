@@ -10,7 +10,9 @@
 namespace octile {
 namespace {
 
-constexpr std::size_t kLeastLayers = 6, kMostParts = 128;
+constexpr std::size_t kMostParts = 128;
+// A part has at least this many layers, and at most twice as many. Large layers come in fewer.
+constexpr std::size_t kUsualLayers = 6, kFewestLayers = 3, kWeightsOfFewest = 120'000'000;
 /// Counts as more than any number of tensors, so that no cut goes through it.
 constexpr std::int64_t kUncuttable = std::int64_t{1} << 32;
 
@@ -117,8 +119,9 @@ std::vector<std::int64_t> crossings(const Graph& graph, const Timeline& timeline
 
 /// The places at which parts start. `layers` are ascending places.
 std::vector<std::size_t> starts_of_parts(const std::vector<std::int64_t>& crossed,
-                                         const std::vector<std::size_t>& layers) {
-  const std::size_t least = std::max(kLeastLayers, layers.size() / kMostParts);
+                                         const std::vector<std::size_t>& layers, std::size_t weights) {
+  const std::size_t fitting = std::clamp(kWeightsOfFewest * layers.size() / (weights + 1), kFewestLayers, kUsualLayers);
+  const std::size_t least = std::max(fitting, layers.size() / kMostParts);
   std::vector<std::size_t> starts = {0};
   for (std::size_t done = 0; done + least < layers.size();) {
     // Between the last layer that the part must have and the last that it may have.
@@ -144,9 +147,13 @@ std::vector<Part> cut_into_parts(const Graph& graph, std::span<const Use> reader
   Timeline timeline(graph);
   timeline.note_body_outputs();
   std::vector<std::size_t> layers;
-  for (const Use reader : readers) layers.push_back(timeline.place_of(reader.node));
+  std::size_t weights = 0;
+  for (const Use reader : readers) {
+    layers.push_back(timeline.place_of(reader.node));
+    weights += graph.value(graph.node(reader.node).input(reader.input)).constant.size();
+  }
   std::ranges::sort(layers);
-  const std::vector<std::size_t> starts = starts_of_parts(crossings(graph, timeline), layers);
+  const std::vector<std::size_t> starts = starts_of_parts(crossings(graph, timeline), layers, weights);
 
   std::vector<Part> parts(starts.size());
   const auto part_at = [&](std::size_t place) {

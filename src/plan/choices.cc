@@ -4,7 +4,6 @@
 
 #include "base/fail.h"
 #include "format/weight_matrix.h"
-#include "format/weight_matrix.h"
 #include "graph/layers.h"
 #include "graph/order.h"
 #include "plan/structure.h"
@@ -104,8 +103,8 @@ class Chooser {
     const Node& node = graph_.node(id);
     const bool layer = counts_as_layer(graph_, node);
     const std::string reason = "set by --override " + settings.nodes;
-    const bool stores =
-        (goal_.weights_only() && settings.precision != Precision::dynamic) || settings.precision == Precision::weights4 || settings.granularity == Granularity::block;
+    const bool stores = (goal_.weights_only() && settings.precision != Precision::dynamic) ||
+                        settings.precision == Precision::weights4 || settings.granularity == Granularity::block;
     if (stores && (!has_weight(graph_, id) || !target_.weights.blocks)) return false;
     bool applied = false;
     if (settings.precision == Precision::floating) {

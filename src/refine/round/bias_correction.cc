@@ -135,7 +135,8 @@ void round_kernel_weights(Draft& draft, const Evidence& evidence) {
 
 Outcomes steps::round_the_rest(Draft& draft, Evidence& evidence) {
   const auto is_for_kernel = [](const Weight& weight) { return !weight.format; };
-  if (!evidence.recipe.goal.weights_only() || std::ranges::any_of(draft.weights, is_for_kernel)) round_kernel_weights(draft, evidence);
+  if (!evidence.recipe.goal.weights_only() || std::ranges::any_of(draft.weights, is_for_kernel))
+    round_kernel_weights(draft, evidence);
   round_stored_weights(draft, evidence);
   return kChangedQuietly;
 }

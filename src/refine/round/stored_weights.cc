@@ -201,8 +201,8 @@ void round_stored_weights(Draft& draft, const Evidence& evidence) {
 
 Outcomes steps::search_scales(Draft& draft, Evidence& evidence) {
   round_stored_weights(draft, evidence);
-  const auto count =
-      std::ranges::count_if(draft.weights, [](const Weight& weight) { return weight.format && weight.format->bits() == 4; });
+  const auto count = std::ranges::count_if(
+      draft.weights, [](const Weight& weight) { return weight.format && weight.format->bits() == 4; });
   return outcome(Refinement::ranges, counted(count, "weight") + " with searched scales", count > 0);
 }
 

@@ -76,7 +76,7 @@ Comparison compare(const ModelSource& float_model, const ModelSource& quantized_
   const Sample* first = feeds.current();
   if (first == nullptr) fail_input("the data holds no sample that could be read. Give --data at least one");
   // The second model is loaded beside the first.
-  const MemoryNeeds second = estimate_memory(job.graph(), first, 0);
+  const MemoryNeeds second = job.needs_for_one_run(*first);
   const std::uint64_t more = second.each_worker + (2 * saved.bytes()) + feeds.source().loading_bytes();
   job.fit_in_memory(first, {.more = more, .checks = true});
 

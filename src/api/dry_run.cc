@@ -24,11 +24,11 @@ Preview dry_run(const ModelSource& model, const Options& options, const Control&
   recipe.goal.steered = false;
   Draft draft = choose(graph, job.target, recipe.goal, job.scopes);
 
-  const MemoryNeeds needs = needs_for(estimate_memory(graph, nullptr, 0),
+  const MemoryNeeds needs = needs_for(estimate_memory(graph, estimate_sizes(graph)),
                                       {statistics_bytes(requests_for(graph, job.target, draft.choices, true, false)),
                                        !options.no_verify, memory_for_parts(draft, recipe)},
                                       job.target.runtime);
-  if (needs.shapes_known && std::ranges::count(recipe.steps, &steps::spare_slow, &Recipe::Step::apply) > 0)
+  if (has_fixed_inputs(graph) && std::ranges::count(recipe.steps, &steps::spare_slow, &Recipe::Step::apply) > 0)
     spare_slow_layers(graph, job.target, SpeedModel(graph, job.target, estimate_sizes(graph)), draft.choices,
                       job.monitor);
 
@@ -38,7 +38,7 @@ Preview dry_run(const ModelSource& model, const Options& options, const Control&
                   .layers = count_layers(decisions),
                   .memory_needed = needs.least(),
                   .memory_allowed = job.resources.allowed,
-                  .shapes_known = needs.shapes_known};
+                  .shapes_known = has_fixed_inputs(graph)};
   for (const Decision& each : decisions)
     preview.nodes.push_back({each.node, each.op, std::string(name_of(each.precision)), each.reason});
   return preview;

@@ -9,6 +9,7 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "calibrate/budget.h"
+#include "calibrate/sample_sizes.h"
 #include "feed/decoding.h"
 #include "feed/feeds.h"
 #include "io/onnx.h"
@@ -93,9 +94,10 @@ class Scoreboard {
   std::size_t rows_ = 0;
 };
 
-void require_room(const Graph& floats, const Sample& sample, std::size_t results, const Options& options) {
+void require_room(const Graph& floats, const Sample& sample, std::size_t results, const Options& options,
+                  Monitor& monitor) {
   if (!options.max_memory) return;
-  const MemoryNeeds one = estimate_memory(floats, &sample, 0);
+  const MemoryNeeds one = needs_on(floats, sample, evaluation_settings(options, monitor), *options.max_memory, monitor);
   const std::uint64_t needed = one.least() + results * (one.each_worker + floats.facts.stored_bytes);
   if (needed <= *options.max_memory) return;
   fail_limit("holding {} at once takes about {}, over --max-memory {}. Raise it, or evaluate fewer results at a time",
@@ -115,7 +117,7 @@ Evaluation evaluate_runners(const Graph& floats, const std::vector<const Runner*
                             const Options& options, Monitor& monitor) {
   const Session exact(floats, evaluation_settings(options, monitor));
   EvaluationStream stream(floats, exact, data, options, monitor);
-  require_room(floats, stream.first_sample(), results.size(), options);
+  require_room(floats, stream.first_sample(), results.size(), options, monitor);
   Graph shaped = floats;
   infer_shapes(shaped);
   Scoreboard board(floats, judge_for(shaped, stream, options, monitor), results.size(), stream, options, monitor);

@@ -5,7 +5,7 @@
 #include "base/fail.h"
 #include "base/platform/system.h"
 #include "base/text.h"
-#include "calibrate/budget.h"
+#include "calibrate/sample_sizes.h"
 #include "data/source.h"
 #include "feed/feeds.h"
 #include "feed/stored_feeds.h"
@@ -55,7 +55,8 @@ class Sharer {
  private:
   FeedContext context_for(const ModelFile& file, const Options& options) const {
     const auto admit = [&](const Sample& feed) {
-      choose_resources(estimate_memory(file.graph, &feed, 0), options, monitor_.stop_token());
+      choose_resources(needs_on(file.graph, feed, session_, allowed_memory(options), monitor_), options,
+                       monitor_.stop_token());
     };
     return {file.graph, file.path, options, session_, monitor_, admit};
   }

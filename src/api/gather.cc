@@ -1,6 +1,7 @@
 #include "api/gather.h"
 
 #include <algorithm>
+#include <map>
 
 #include "api/provider.h"
 #include "base/fail.h"
@@ -50,6 +51,26 @@ double bytes_of(const Sample& sample) {
   return bytes;
 }
 
+using InputSizes = std::map<std::string, double>;
+
+InputSizes sizes_of(const Sample& sample) {
+  InputSizes sizes;
+  for (const auto& [name, tensor] : sample) sizes[name] = static_cast<double>(tensor.bytes().size());
+  return sizes;
+}
+
+/// An input that was empty at first is a cache, and filling it adds no more than the prompt itself needed.
+double growth_from(const InputSizes& first, const Sample& sample) {
+  double before = 1, after = 1;
+  for (const auto& [name, bytes] : sizes_of(sample)) {
+    const auto found = first.find(name);
+    if (found == first.end() || found->second == 0) continue;
+    before += found->second;
+    after += bytes;
+  }
+  return after / before;
+}
+
 /// The workers were chosen for the first sample, but where shapes are open a later one may be far larger.
 bool runs_alone(const Job& job, double growth, const Item& item, const Sample& feed) {
   const auto workers = static_cast<std::uint64_t>(job.resources.workers);
@@ -79,8 +100,8 @@ void calibrate(Job& job, PeekedSource& source, std::span<const TapRequest> reque
   const Checkpoint checkpoint(job.options.checkpoint, job.graph(), source, requests, keep);
   if (job.options.resume) statistics = checkpoint.restore(std::move(statistics), job.monitor);
   if (!job.options.checkpoint.empty()) settings.checkpoint = [&] { checkpoint.save(statistics, job.monitor); };
-  settings.runs_alone = [&job, first = bytes_of(source.first())](const Item& item, const Sample& feed) {
-    return runs_alone(job, bytes_of(feed) / first, item, feed);
+  settings.runs_alone = [&job, first = sizes_of(source.first())](const Item& item, const Sample& feed) {
+    return runs_alone(job, growth_from(first, feed), item, feed);
   };
   run_pass(job.graph(), requests, source, settings, statistics, job.monitor);
   platform::trim_heap();

@@ -8,6 +8,7 @@
 #include "base/fail.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "calibrate/sample_sizes.h"
 #include "emit/emit.h"
 #include "io/mapped_weights.h"
 #include "io/onnx.h"
@@ -45,7 +46,10 @@ void measure(const ResultState& result, Monitor& monitor, Comparison& comparison
     return monitor.warn("the report has no figures for layers: they need the float model, which changed after the run");
   }
   const Options& options = result.options;
-  const MemoryNeeds needs = estimate_memory(result.prepared, &samples.front(), 2 * result.report.bytes);
+  const SessionSettings session{
+      .threads = allowed_threads(options), .op_libraries = options.op_library, .stop = monitor.stop_token()};
+  MemoryNeeds needs = needs_on(result.prepared, samples.front(), session, allowed_memory(options), monitor);
+  needs.fixed += 2 * result.report.bytes;
   if (needs.least() > allowed_memory(options)) {
     return monitor.warn(text("the report has no figures for layers: measuring them needs about {} of memory",
                              size_text(needs.least())));

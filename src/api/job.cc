@@ -9,7 +9,6 @@
 #include "data/source.h"
 #include "graph/layers.h"
 #include "io/onnx.h"
-#include "io/sample_shapes.h"
 #include "prepare/bake_preprocessing.h"
 #include "prepare/edits.h"
 #include "prepare/input_shapes.h"
@@ -113,10 +112,18 @@ Options Job::data_options() const {
   return adjusted;
 }
 
+MemoryNeeds Job::needs_for_one_run(const Sample& sample) {
+  return needs_on(graph(), sample, resources.session, resources.allowed, monitor);
+}
+
 FeedContext Job::feed_context() {
-  return {graph(), path, options, resources.session, monitor, [this](const Sample& feed) {
-            choose_resources(estimate_memory(graph(), &feed, 0), options, monitor.stop_token());
-          }};
+  return {graph(),
+          path,
+          options,
+          resources.session,
+          monitor,
+          [this](const Sample& feed) {
+            choose_resources(needs_for_one_run(feed), options, monitor.stop_token()); }};
 }
 
 Data Job::feeds(const Data& data, Steps steps) { return feeds_for(data, feed_context(), steps); }
@@ -126,26 +133,11 @@ const std::string& Job::fingerprint() {
   return fingerprint_;
 }
 
-Sizes Job::sizes_for(const Sample* sample, const Holdings& holdings) {
-  if (sample == nullptr) return estimate_sizes(graph());
-  const auto is_fixed = [&](ValueId id) { return graph().value(id).fixed_shape().has_value(); };
-  const std::optional<Graph> resized =
-      std::ranges::all_of(graph().inputs(), is_fixed) ? std::nullopt : std::optional(with_shapes_of(graph(), *sample));
-  const Graph& shaped = resized ? *resized : graph();
-  const auto least_with = [&](const Sizes& sizes) {
-    return needs_for(estimate_memory(graph(), sizes), holdings, target.runtime).least();
-  };
-  // A guess can be wrong by far, but it is worth a run of the model only where it comes near the limit.
-  Sizes guessed = estimate_sizes(shaped);
-  if (least_with(guessed) <= resources.allowed / 2 || !has_open_sizes(shaped)) return guessed;
-  Sizes least = least_sizes(shaped);
-  if (estimate_memory(graph(), least).least() > resources.allowed) return least;
-  const Stage stage(monitor, "Preparing");
-  return measure_sizes(shaped, *sample, resources.session, resources.allowed);
-}
-
 void Job::fit_in_memory(const Sample* sample, const Holdings& holdings) {
-  const MemoryNeeds of_model = estimate_memory(graph(), sizes_for(sample, holdings));
+  const auto total = [&](const MemoryNeeds& own) { return needs_for(own, holdings, target.runtime).least(); };
+  const MemoryNeeds of_model = sample == nullptr
+                                   ? estimate_memory(graph(), estimate_sizes(graph()))
+                                   : needs_on(graph(), *sample, resources.session, resources.allowed, monitor, total);
   needs = needs_for(of_model, holdings, target.runtime);
   const bool is_large = of_model.weights > kLargeModelBytes;
   if (holdings.checks && holdings.in_parts > 0 && (is_large || needs.least() > resources.allowed)) {

@@ -41,6 +41,7 @@ class Job {
   /// The data with text and sound turned into feeds for `graph()`.
   Data feeds(const Data& data, Steps steps);
   FeedContext feed_context();
+  MemoryNeeds needs_for_one_run(const Sample& sample);
 
   /// Chooses `resources`, or throws a limit error. `sample` sizes open dimensions, and may be null.
   void fit_in_memory(const Sample* sample, const Holdings& holdings);
@@ -61,8 +62,6 @@ class Job {
   bool checks_in_parts = false;
 
  private:
-  Sizes sizes_for(const Sample* sample, const Holdings& holdings);
-
   PeakWatch peak_;
   Prepared prepared_;
   std::optional<Graph> baked_;

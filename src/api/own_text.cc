@@ -44,8 +44,7 @@ Data own_text(Job& job, const ModelSource& model, Steps steps) {
           "this model cannot write text of its own to be refined on, so it was not refined. Give it some with --data");
     return {};
   }
-  const Sample example = author->example();
-  const MemoryNeeds needs = estimate_memory(job.graph(), &example, 0);
+  const MemoryNeeds needs = job.needs_for_one_run(author->example());
   const std::uint64_t each = kCacheCopies * std::max<std::uint64_t>(author->cache_bytes(), 1);
   std::size_t batch =
       std::clamp<std::uint64_t>(std::max<std::uint64_t>(needs.weights / 10, 300'000'000) / each, 1, kMostRowsAtOnce);

@@ -7,7 +7,6 @@
 #include "base/platform/system.h"
 #include "base/text.h"
 #include "graph/order.h"
-#include "io/sample_shapes.h"
 #include "plan/sizes.h"
 
 namespace octile {
@@ -31,10 +30,6 @@ constexpr double kSampleCopies = 7;
 constexpr double kSafeShare = 0.8;
 // What further workers may add, so that memory stays close to plain inference even where much is free.
 constexpr std::uint64_t kWorkerAllowance = 160 * kMegabyte;
-
-bool has_fixed_inputs(const Graph& graph) {
-  return std::ranges::all_of(graph.inputs(), [&](ValueId id) { return graph.value(id).fixed_shape().has_value(); });
-}
 
 double bytes_for_one_run(const Graph& graph, const Sizes& sizes) {
   const auto bytes = [&](ValueId id) { return sizes[id] * std::max(bits_of(graph.value(id).type), 8) / 8; };
@@ -74,20 +69,15 @@ std::uint64_t whole_bytes(double bytes) { return static_cast<std::uint64_t>(std:
 
 }  // namespace
 
+bool has_fixed_inputs(const Graph& graph) {
+  return std::ranges::all_of(graph.inputs(), [&](ValueId id) { return graph.value(id).fixed_shape().has_value(); });
+}
+
 MemoryNeeds estimate_memory(const Graph& graph, const Sizes& sizes) {
   double outputs = 0;
   for (const ValueId id : graph.outputs()) outputs += sizes[id] * std::max(bits_of(graph.value(id).type), 32) / 8;
   return {kProcessBytes + whole_bytes(bytes_for_weights_and_nodes(graph)),
           whole_bytes(bytes_for_one_run(graph, sizes)) + 1, whole_bytes(outputs), weight_bytes(graph)};
-}
-
-MemoryNeeds estimate_memory(const Graph& graph, const Sample* sample, std::uint64_t statistics_bytes) {
-  const bool fixed = has_fixed_inputs(graph);
-  MemoryNeeds needs = estimate_memory(
-      graph, fixed || sample == nullptr ? estimate_sizes(graph) : estimate_sizes(with_shapes_of(graph, *sample)));
-  needs.fixed += statistics_bytes;
-  needs.shapes_known = fixed || sample != nullptr;
-  return needs;
 }
 
 std::string needed_text(std::uint64_t bytes) {

@@ -17,15 +17,14 @@ struct MemoryNeeds {
   std::uint64_t each_worker = 0;  ///< the most that one run's tensors take at once
   std::uint64_t outputs = 0;      ///< of one run
   std::uint64_t weights = 0;      ///< one copy of them
-  bool shapes_known = true;
-  const char* purpose = "";  ///< for a refusal, where not the whole model needs this
+  const char* purpose = "";       ///< for a refusal, where not the whole model needs this
 
   std::uint64_t least() const { return fixed + each_worker; }
 };
 
-/// From the lifetimes of tensors. `sample`, if given, fills the inputs' open dimensions.
-MemoryNeeds estimate_memory(const Graph& graph, const Sample* sample, std::uint64_t statistics_bytes);
+bool has_fixed_inputs(const Graph& graph);
 
+/// From the lifetimes of tensors.
 MemoryNeeds estimate_memory(const Graph& graph, const Sizes& sizes);
 
 /// Rounded up, so that the figure can be given to --max-memory.

@@ -6,6 +6,8 @@
 #include "base/platform/system.h"
 #include "base/text.h"
 #include "graph/order.h"
+#include "io/sample_shapes.h"
+#include "plan/sizes.h"
 
 namespace octile {
 namespace {
@@ -20,10 +22,6 @@ std::vector<ValueId> open_values(const Graph& graph) {
   }
   return open;
 }
-
-}  // namespace
-
-bool has_open_sizes(const Graph& shaped) { return !open_values(shaped).empty(); }
 
 Sizes measure_sizes(const Graph& shaped, const Sample& sample, SessionSettings settings, std::uint64_t room) {
   constexpr std::size_t kLargeActivation = 1 << 18;
@@ -57,6 +55,23 @@ Sizes measure_sizes(const Graph& shaped, const Sample& sample, SessionSettings s
     if (!shaped.value(id).is_constant()) sizes[id] = std::min(sizes[id], largest);
   }
   return sizes;
+}
+
+}  // namespace
+
+bool has_open_sizes(const Graph& shaped) { return !open_values(shaped).empty(); }
+
+MemoryNeeds needs_on(const Graph& graph, const Sample& sample, const SessionSettings& session, std::uint64_t allowed,
+                     Monitor& monitor, const std::function<std::uint64_t(const MemoryNeeds&)>& total) {
+  const std::optional<Graph> resized =
+      has_fixed_inputs(graph) ? std::nullopt : std::optional(with_shapes_of(graph, sample));
+  const Graph& shaped = resized ? *resized : graph;
+  const MemoryNeeds guessed = estimate_memory(graph, estimate_sizes(shaped));
+  if (total(guessed) <= allowed / 2 || !has_open_sizes(shaped)) return guessed;
+  const MemoryNeeds least = estimate_memory(graph, least_sizes(shaped));
+  if (least.least() > allowed) return least;
+  const Stage stage(monitor, "Preparing");
+  return estimate_memory(graph, measure_sizes(shaped, sample, session, allowed));
 }
 
 }  // namespace octile

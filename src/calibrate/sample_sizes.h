@@ -1,10 +1,12 @@
 #pragma once
 
-// The sizes of a sample's activations where shape inference cannot tell them all.
+// The memory that a sample needs where shape inference cannot tell the sizes of all its activations.
 
 #include <cstdint>
+#include <functional>
 
-#include "plan/sizes.h"
+#include "base/monitor.h"
+#include "calibrate/budget.h"
 #include "runtime/session.h"
 
 namespace octile {
@@ -12,8 +14,10 @@ namespace octile {
 /// Whether some float activation's size would have to be guessed.
 bool has_open_sizes(const Graph& shaped);
 
-/// Runs the sample once, as frugally as the runtime can. Throws a limit error as soon as the process takes more than
-/// `room` bytes beyond what it holds now.
-Sizes measure_sizes(const Graph& shaped, const Sample& sample, SessionSettings settings, std::uint64_t room);
+/// A guess can be wrong by far, so where its `total` comes near `allowed`, the sample is run once, frugally, and
+/// measured. That run throws a limit error as soon as it takes more than `allowed`.
+MemoryNeeds needs_on(const Graph& graph, const Sample& sample, const SessionSettings& session, std::uint64_t allowed,
+                     Monitor& monitor,
+                     const std::function<std::uint64_t(const MemoryNeeds&)>& total = &MemoryNeeds::least);
 
 }  // namespace octile

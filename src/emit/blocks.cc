@@ -50,8 +50,8 @@ std::vector<ValueId> store_standard(Writer& writer, const Site& site, const Code
   }
   Shape shape = rows.scales.shape();
   if (turned) std::ranges::reverse(shape);
-  const ValueId scales = rows.store_scales(writer.graph, site.value + "_scale", Tensor::of(shape, quantizer.scales));
-  std::vector<ValueId> inputs = {stored, as_float32(writer.graph, kMainBlock, scales)};
+  std::vector<ValueId> inputs = {stored,
+                                 rows.store(writer.graph, site.value + "_scale", Tensor::of(shape, quantizer.scales))};
   if (!rows.zero_points.empty()) {
     inputs.push_back(
         rows.store(writer.graph, site.value + "_zero_point",

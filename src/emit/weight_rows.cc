@@ -60,17 +60,6 @@ ValueId CodeRows::store(Graph& graph, const std::string& name, const Tensor& ten
   return graph.add_constant(name, spill ? spilled(tensor) : tensor);
 }
 
-ValueId CodeRows::store_scales(Graph& graph, const std::string& name, const Tensor& values) const {
-  const Tensor narrow = converted(values, DataType::float16);
-  return store(graph, name, std::ranges::equal(to_floats(narrow), values.values<float>()) ? narrow : values);
-}
-
-ValueId as_float32(Graph& graph, BlockId block, ValueId value) {
-  if (graph.value(value).type == DataType::float32) return value;
-  return graph.add_op(block, graph.value(value).name() + "_Cast", "Cast", {value}, DataType::float32,
-                      {{"to", static_cast<std::int64_t>(DataType::float32)}});
-}
-
 CodeRows code_rows(const Writer& writer, const Site& site) {
   const Quantizer& quantizer = writer.quantizer_of(site);
   const WeightMatrix matrix = checked_matrix(writer.graph, site);

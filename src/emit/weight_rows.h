@@ -21,12 +21,7 @@ struct CodeRows {
 
   /// Adds a constant that was made of these.
   ValueId store(Graph& graph, const std::string& name, const Tensor& tensor) const;
-  /// Adds scales, in float16 if that holds them all exactly.
-  ValueId store_scales(Graph& graph, const std::string& name, const Tensor& values) const;
 };
-
-/// The value itself if it is float32, and otherwise a Cast of it, which runtimes fold where it is constant.
-ValueId as_float32(Graph& graph, BlockId block, ValueId value);
 
 /// Takes the nearest codes if the site has none. Throws if the plan does not fit the weight.
 CodeRows code_rows(const Writer& writer, const Site& site);

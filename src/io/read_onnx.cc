@@ -304,6 +304,12 @@ class Reader {
 }  // namespace
 
 Graph read_onnx(const ModelSource& source, Monitor& monitor) {
+  if (std::error_code absent; std::filesystem::is_directory(source.path, absent)) {
+    fail_input(
+        "'{}' is a folder. Name its .onnx file. The commands quantize, evaluate, compare and inspect take folders, "
+        "as do the functions that end in _folder",
+        utf8(source.path));
+  }
   ModelFiles files(source, *monitor.files());
   refuse_other_formats(files.model().bytes, files.label());
   try {

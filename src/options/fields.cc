@@ -190,7 +190,7 @@ void add_goals(Table& t) {
   t.add<&O::block_size>("block_size",
                         {"N", "set by the target", "Weights that share a scale: 16, 32, 64, 128 or 256."});
   t.add<&O::symmetric_weights>("symmetric_weights", {.help = "Store no zero points for the blocks."});
-  t.add<&O::float32_scales>("float32_scales", {.help = "Store the scales of blocks in 32 bits, not 16."});
+  t.add<&O::float32_scales>("float32_scales", {.help = "Store the scales of MatMulNBits in 32 bits, not 16."});
   t.add<&O::max_bits>("max_bits", {"BITS", "",
                                    "The size budget of --mode weights4, as average bits for a weight, scales included. "
                                    "The most sensitive layers get 8 bits within it."});

@@ -21,13 +21,13 @@ struct BlockRules {
   bool wide_blocks = true;  ///< 8 bits may be in blocks too
   std::size_t least = 16;
   std::size_t most = kLargestBlock;
-  bool half_scales = true;  ///< a Cast may stand before the scales
+  bool half_scales = false;  ///< a Cast may stand before the scales
 };
 
 BlockRules rules_of(const Target& target) {
-  if (target.runtime.pads_blocks) return {.pads = true, .wide_blocks = target.weights.wide_blocks};
+  if (target.runtime.pads_blocks) return {.pads = true, .wide_blocks = target.weights.wide_blocks, .half_scales = true};
   // The form of explicit quantization that has no zero points is TensorRT's, with its two block sizes.
-  if (target.activations.zero_point_zero) return {.wide_blocks = false, .least = 64, .most = 128, .half_scales = false};
+  if (target.activations.zero_point_zero) return {.wide_blocks = false, .least = 64, .most = 128};
   return {};
 }
 

@@ -35,22 +35,22 @@ def feed_forward(builder, x, index, scale):
     return builder.node("Add", x, product(builder, hidden, 192, WIDTH, f"down{index}", scale))
 
 
-def tied_model(blocks=6, head="copy", loud=None):
+def tied_model(blocks=6, head="copy", loud=None, size=VOCABULARY):
     """Feed-forward blocks. The head reads a transposed `copy` of the table, a `transpose` of it, or its `own` weight.
     The block numbered `loud` adds far more to the stream than the others."""
     builder = builders.Builder()
-    table, name, x = embedding(builder)
+    table, name, x = embedding(builder, size)
     for index in range(blocks):
         x = feed_forward(builder, x, index, 3.0 if index == loud else 0.4)
     weight = {
         "copy": lambda: builder.constant(table.T.copy()),
         "transpose": lambda: builder.node("Transpose", name),
-        "own": lambda: builder.weight(WIDTH, VOCABULARY),
+        "own": lambda: builder.weight(WIDTH, size),
     }[head]()
     return builder.model(builder.node("MatMul", norm(builder, x), weight, name="head"))
 
 
-def fused_decoder(blocks=2):
+def fused_decoder(blocks=2, head_size=WIDTH // HEADS):
     """With a key-value cache, and ONNX Runtime's own attention and norm operators."""
     builder = builders.Builder()
     table, _, x = embedding(builder, 8192)
@@ -63,7 +63,7 @@ def fused_decoder(blocks=2):
     for index in range(blocks):
         normed = builder.node("SimplifiedLayerNormalization", x, builder.weight(WIDTH), axis=-1)
         inputs = [product(builder, normed, WIDTH, WIDTH, f"{role}{index}") for role in "qkv"]
-        shape = ["batch", HEADS, "past_sequence", WIDTH // HEADS]
+        shape = ["batch", HEADS, "past_sequence", head_size]
         inputs += [builder.input(f"past_key_values.{index}.{role}", shape) for role in ("key", "value")]
         outputs = [f"attended{index}", f"present.{index}.key", f"present.{index}.value"]
         heads = {"num_heads": HEADS, "kv_num_heads": HEADS}

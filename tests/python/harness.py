@@ -1,7 +1,9 @@
 """The repository's root, and a way to run the command."""
 
 import json
+import signal
 import subprocess
+import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -30,6 +32,17 @@ class Command:
     def error(self, *words, code=2, **popen):
         """The message of a run that must fail."""
         return self(*words, code=code, **popen).stderr.partition("octile: error: ")[2]
+
+    def kill_once_written(self, checkpoint, *words):
+        """Checkpoints go by the clock, so the run is held up most of the time."""
+        with self.start(*words, "--quiet", "--threads", 1) as process:
+            while not (self.folder / checkpoint).exists():
+                assert process.poll() is None, "it ended before its first checkpoint"
+                process.send_signal(signal.SIGSTOP)
+                time.sleep(0.06)
+                process.send_signal(signal.SIGCONT)
+                time.sleep(0.002)
+            process.kill()
 
     def start(self, *words, **popen):
         defaults = {"cwd": self.folder, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}

@@ -2,7 +2,6 @@
 
 import shutil
 import signal
-import time
 
 import builders
 import mobile_nets
@@ -19,15 +18,7 @@ pytestmark = pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="needs PO
 def kill_after_a_checkpoint(command, model, *more_words):
     builders.save(model, command.folder / "net.onnx")
     np.save(command.folder / "stack.npy", np.random.default_rng(0).standard_normal((COUNT, 3, 32, 32), np.float32))
-    with command.start(*WORDS, *more_words, "--quiet", "--threads", 1) as process:
-        # Checkpoints go by the clock, so the run is held up most of the time.
-        while not (command.folder / "net.int8.onnx.checkpoint").exists():
-            assert process.poll() is None, "it ended before its first checkpoint"
-            process.send_signal(signal.SIGSTOP)
-            time.sleep(0.06)
-            process.send_signal(signal.SIGCONT)
-            time.sleep(0.002)
-        process.kill()
+    command.kill_once_written("net.int8.onnx.checkpoint", *WORDS, *more_words)
 
 
 @pytest.fixture(scope="module")

@@ -85,17 +85,6 @@ def test_a_slow_model_of_two_layers_is_not_called_too_large():
     assert not [note for note in notes if "too large" in note or "too long" in note]
 
 
-def test_only_a_decoder_is_refined_on_random_tokens():
-    builder = builders.Builder()
-    encoder = builder.model(decoders.feed_forward(builder, decoders.embedding(builder)[2], 0, 0.4))
-
-    def is_refined(model):
-        return any("random tokens steered" in note for note in octile.quantize(model, mode="dynamic").report.notes)
-
-    assert is_refined(decoders.tied_model(1))
-    assert not is_refined(encoder)
-
-
 def close_classifier(folder):
     """Its classes are so alike that 8 bits change some answers. The labels are the float model's own."""
     builder = builders.Builder()

@@ -76,6 +76,8 @@ def test_samples_are_spread_over_a_file(tokenizer, tmp_path):
         ({"image": ([1, 3],)}, "1", {}, "no token ids"),
         ({"input_ids": IDS, "style": ([1, 3],)}, "1", {}, "'style' should hold"),
         ({"input_ids": IDS}, " ", {}, "no tokens"),
+        ({"input_ids": IDS}, "corpus.txt", {}, "a path where a text is expected"),
+        ({"input_ids": IDS}, [__file__], {}, "a path where a text is expected"),
         ({"input_ids": IDS}, [1], {}, "must be a str"),
         ({"input_ids": IDS}, "1", {"inputs": {"other": 1}}, "does not take"),
         ({"input_ids": ([1, 8], np.int64)}, "1", {"length": 4}, "exactly 8"),

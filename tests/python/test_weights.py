@@ -7,6 +7,7 @@ import sys
 import time
 
 import builders
+import checks
 import decoders
 import numpy as np
 import onnx
@@ -49,6 +50,7 @@ def products(model):
 
 def average_bits(model):
     sizes = {tensor.name: len(tensor.raw_data) for tensor in model.graph.initializer}
+    sizes |= {node.output[0]: sizes[node.input[0]] for node in model.graph.node if node.op_type in ("Cast", "Identity")}
     nodes = products(model).values()
     stored = sum(sizes[name] for node in nodes for name in node.input[1:])
     return 8 * stored / sum(attributes(node)["K"] * attributes(node)["N"] for node in nodes)
@@ -67,6 +69,55 @@ def test_every_target_loads_a_close_result(model, tmp_path, target, mode, least)
     assert result.report.verification.sqnr_db > least
     assert result.report.layers.weights_only == 14
     onnx.checker.check_model(loaded(result, tmp_path), full_check=True)
+
+
+@pytest.mark.parametrize("mode", ["weights4", "weights8"])
+def test_scales_take_16_bits_and_hold_without_graph_optimisation(model, mode):
+    narrow, wide = (compress(model, mode=mode, effort="quick", float32_scales=each) for each in (False, True))
+    kinds = [
+        {each.data_type for each in result.to_onnx().graph.initializer if "_scale" in each.name}
+        for result in (narrow, wide)
+    ]
+    assert kinds == [{onnx.TensorProto.FLOAT16}, {onnx.TensorProto.FLOAT}]
+    assert narrow.report.bytes < wide.report.bytes
+    usual = builders.sqnr(model, wide.to_onnx(), UNSEEN)
+    assert checks.worst_db(model, narrow.to_onnx(), UNSEEN, literal=True) > usual - 1
+
+
+def test_tiny_weights_keep_their_scales_in_32_bits():
+    tiny = one_product(np.random.default_rng(0).normal(0, 1e-7, (128, 128)).astype(np.float32))
+    assert builders.sqnr(tiny, compress(tiny, mode="weights8").to_onnx(), builders.samples(tiny, 2)) > 40
+
+
+@pytest.mark.parametrize("head", ["copy", "transpose", "own"])
+def test_the_rows_of_common_tokens_get_8_bits(tmp_path, head):
+    tied = decoders.tied_model(blocks=2, head=head, size=12288)
+    result = compress(tied, CALIBRATION, max_bits=5.1, without=["equalisation"] if head == "own" else [])
+    precisions = {each.node: each.precision for each in result.plan.decisions}
+    # Only where they are the table's rows too do these rows matter more than the others.
+    assert (precisions["head_common"], precisions["head"]) == ("weights4" if head == "own" else "weights8", "weights4")
+    edges = [{"input_ids": np.array([[0, 1023, 1024, 1025, 12287]])}]
+    assert builders.sqnr(tied, result.to_onnx(), UNSEEN + edges) > 18
+    result.save_plan(tmp_path / "plan.json")
+    assert octile.apply(tied, tmp_path / "plan.json", no_verify=True).to_bytes() == result.to_bytes()
+
+
+def test_a_layer_can_compute_dynamically_beside_stored_weights(model, tmp_path):
+    result = compress(model, CALIBRATION, mode="weights8", overrides=[octile.Override("up0", precision="dynamic")])
+    assert (result.report.layers.integer, result.report.layers.weights_only) == (1, 13)
+    assert builders.sqnr(model, result.to_onnx(), UNSEEN) > 33
+    result.save_plan(tmp_path / "plan.json")
+    plan = octile.load_plan(tmp_path / "plan.json")
+    assert octile.apply(model, plan, no_verify=True).to_bytes() == result.to_bytes()
+    edited = (
+        (tmp_path / "plan.json")
+        .read_text()
+        .replace('"down0": {"precision": "weights8"', '"down0": {"precision": "float"')
+    )
+    (tmp_path / "plan.json").write_text(edited)
+    applied = octile.apply(model, tmp_path / "plan.json", no_verify=True)
+    assert (applied.report.layers.integer, applied.report.layers.weights_only) == (1, 12)
+    assert builders.sqnr(model, applied.to_onnx(), UNSEEN) > 33
 
 
 def test_each_refinement_helps(model, tmp_path):
@@ -192,11 +243,11 @@ def test_zero_and_tiny_weights(tmp_path):
 @pytest.mark.parametrize(
     ("options", "error", "words"),
     [
-        ({"max_bits": 4.1, "block_size": 32}, octile.LimitError, "take 5.13 bits"),
+        ({"max_bits": 4.1, "block_size": 32}, octile.LimitError, "take 4.63 bits"),
         ({"max_memory": "10MB"}, octile.LimitError, "largest layers"),
         ({"target": "tensorrt", "block_size": 32}, octile.InputError, "64 or 128"),
         ({"without": ["rounding"]}, octile.InputError, "no data"),
-        ({"overrides": [octile.Override("up0", precision="int8")]}, octile.InputError, "no activations"),
+        ({"overrides": [octile.Override("up0", precision="int8")]}, octile.InputError, "fixes no ranges"),
         ({"overrides": [octile.Override("add0", precision="weights8")]}, octile.InputError, "no effect"),
     ],
 )

@@ -7,6 +7,7 @@
 #include "backends/onnxruntime/backend.h"
 #include "emit/lookup.h"
 #include "emit/weight_rows.h"
+#include "graph/convert.h"
 
 namespace octile {
 namespace {
@@ -34,6 +35,19 @@ Tensor packed(const std::uint8_t* codes, const CodeRows& rows, std::size_t width
   return result;
 }
 
+/// In float16, if that holds them all exactly.
+Tensor narrowest(const Tensor& scales) {
+  const Tensor narrow = converted(scales, DataType::float16);
+  return std::ranges::equal(to_floats(narrow), scales.values<float>()) ? narrow : scales;
+}
+
+/// The value itself if it is float32, and otherwise a Cast of it, which the runtime folds where it is constant.
+ValueId as_float32(Graph& graph, BlockId block, ValueId value) {
+  if (graph.value(value).type == DataType::float32) return value;
+  return graph.add_op(block, graph.value(value).name() + "_Cast", "Cast", {value}, DataType::float32,
+                      {{"to", static_cast<std::int64_t>(DataType::float32)}});
+}
+
 class PackedWriter {
  public:
   PackedWriter(Graph& graph, const Site& site, const CodeRows& rows) : graph_(graph), rows_(rows) {
@@ -42,8 +56,13 @@ class PackedWriter {
                         packed(reinterpret_cast<const std::uint8_t*>(rows.codes.bytes().data()), rows, rows.width,
                                rows.blocks * block_bytes,
                                {signed_size(rows.rows), signed_size(rows.blocks), signed_size(block_bytes)}));
-    scales_ = rows.store_scales(graph, site.value + "_scale", rows.scales);
+    scales_ = rows.store(graph, site.value + "_scale", narrowest(rows.scales));
     wide_scales_ = as_float32(graph, kMainBlock, scales_);
+    // With graph optimisation off, the runtime would pack constant codes without their scales, and give wrong answers.
+    // Behind an Identity, the codes are constant just when the scales are.
+    product_codes_ = wide_scales_ == scales_
+                         ? codes_
+                         : graph.add_op(kMainBlock, site.value + "_Identity", "Identity", {codes_}, DataType::uint8);
     if (rows.zero_points.empty()) return;
     zero_points_ = rows.store(graph, site.value + "_zero_point",
                               packed(rows.zero_points.data(), rows, rows.blocks, zero_bytes,
@@ -52,7 +71,7 @@ class PackedWriter {
 
   void write_product(NodeId id) {
     const Node layer = replace(id);
-    std::vector<ValueId> inputs = {layer.input(0), codes_, wide_scales_, zero_points_};
+    std::vector<ValueId> inputs = {layer.input(0), product_codes_, wide_scales_, zero_points_};
     std::erase(inputs, kNone);
     const ValueId bias = layer.input(2);
     const ValueId product = bias == kNone ? layer.output() : graph_.add_value(name_ + "_product", DataType::float32);
@@ -128,7 +147,8 @@ class PackedWriter {
 
   Graph& graph_;
   const CodeRows& rows_;
-  ValueId codes_ = kNone, scales_ = kNone, wide_scales_ = kNone, zero_points_ = kNone;
+  ValueId codes_ = kNone, scales_ = kNone, zero_points_ = kNone;
+  ValueId product_codes_ = kNone, wide_scales_ = kNone;
   std::string name_;  // of the node being replaced
   BlockId block_ = kMainBlock;
 };

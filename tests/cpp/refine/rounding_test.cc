@@ -7,6 +7,7 @@
 #include <numeric>
 #include <random>
 
+#include "graph/convert.h"
 #include "refine/round/gptq.h"
 #include "support/errors.h"
 
@@ -112,6 +113,28 @@ struct Problem {
 
 double mean_of(const Floats& values) {
   return std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
+}
+
+TEST(Gptq, ScalesChosenOnTheWayBeatThoseChosenBefore) {
+  // The width leaves a short last block, and the Hessian has two blocks of its own.
+  constexpr std::size_t kWidth = 500, kBlock = 32;
+  const Floats inputs = correlated(3000, kWidth, 2), unseen = correlated(100, kWidth, 3);
+  Problem problem(kWidth, 70, kBlock, 0, 15);
+  Hessian hessian(problem.layer, 300, 256);
+  hessian.add(Node(), inputs, Shape{3000, kWidth}, kAll, 0);
+  const WeightFormat format{DataType::uint4, Granularity::block, kBlock, 0, true};
+  const auto take = [&](const Scales& fitted) {
+    std::ranges::copy(fitted.scales, problem.scales.begin());
+    std::ranges::copy(fitted.zero_points, problem.zero_points.begin());
+  };
+  take(format.fit(problem.weights, Floats(kWidth, 1), {.search = true}));
+  const double before = problem.error(problem.round(hessian, MeanError::rounded_off).codes, unseen);
+
+  const GptqResult result = fit_by_gptq(problem.layer, problem.weights, format.grid({.search = true}), kBlock, hessian);
+  take(result.fitted);
+  EXPECT_LT(problem.error(result.codes, unseen), 0.9 * before);
+  const Tensor scales = Tensor::of({std::ssize(result.fitted.scales)}, result.fitted.scales);
+  EXPECT_EQ(to_floats(converted(scales, DataType::float16)), result.fitted.scales);
 }
 
 TEST(Hessian, MatchesPlainCovariancesDespiteALargeMean) {

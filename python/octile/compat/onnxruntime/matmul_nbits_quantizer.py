@@ -137,7 +137,7 @@ class MatMulNBitsQuantizer:
             "mode": f"weights{settings['bits']}",
             "block_size": settings["block_size"],
             "symmetric_weights": bool(settings["is_symmetric"]),
-            "float32_scales": True,
+            "float32_scales": settings["quant_format"] != QuantFormat.QDQ,
             "samples": None if self._reader is None else "all",
         }
         if settings["quant_format"] == QuantFormat.QDQ:

@@ -97,7 +97,12 @@ TranscriptCheck check_transcripts(const FolderLayout& floats, const std::filesys
     check.errors += edit_distance(words[2 * i], words[(2 * i) + 1]);
   }
   constexpr std::size_t kWordsForEachError = 10;
-  if (check.errors * kWordsForEachError > check.length && check.errors > 1) {
+  if (check.errors * kWordsForEachError <= check.length || check.errors <= 1) return check;
+  // Sound or a picture brings a decoder back after a slip. Freely written text has nothing to come back to.
+  if (floats.encoder->graph.value(floats.encoder->graph.inputs().front()).type == DataType::int64) {
+    monitor.note(
+        "written texts part ways at their first different token, so judge by the decoder's top-token agreement");
+  } else {
     monitor.warn(
         text("POOR RESULT: {} differ from the float models' {}. See which file loses most, and give it more bits",
              counted(check.errors, check.unit), check.length));

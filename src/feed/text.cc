@@ -90,17 +90,18 @@ void require_predictable(const Tokens& sample, const TokenInputs& inputs, const 
       width < static_cast<std::size_t>(inputs.vocabulary().value_or(0)))
     return;
   const std::vector<float> scores = to_floats(logits);
-  double surprise = 0;
+  // A masked model scores the token that is there, and a decoder the next.
+  double at_this = 0, at_next = 0;
   for (std::size_t at = 0; at + 1 < ids.size(); ++at) {
     const std::span<const float> row = std::span(scores).subspan(at * width, width);
     const float top = std::ranges::max(row);
     double sum = 0;
     for (const float score : row) sum += std::exp(score - top);
-    // A masked model scores the token that is there, and a decoder the next.
-    surprise += std::log(sum) + top - std::max(row[ids[at]], row[ids[at + 1]]);
+    at_this += std::log(sum) + top - row[ids[at]];
+    at_next += std::log(sum) + top - row[ids[at + 1]];
   }
-  if (const double perplexity = std::exp(surprise / static_cast<double>(ids.size() - 1));
-      perplexity > static_cast<double>(width) / 16) {
+  if (const double perplexity = std::exp(std::min(at_this, at_next) / static_cast<double>(ids.size() - 1));
+      perplexity > static_cast<double>(width) / 32) {
     fail_input(
         "the tokenizer '{}' does not fit '{}': the model's perplexity on the text is {:.0f}. Name the model's own",
         context.options.tokenizer, model.facts.label, perplexity);
@@ -166,7 +167,9 @@ std::vector<Sample> prompts_from_text(const fs::path& data, const std::vector<fs
   std::vector<Sample> prompts;
   for (const nlohmann::json& sample : answer.at("samples")) {
     const Tokens tokens{sample.at("ids"), sample.at("types")};
-    if (prompts.empty() && decoder && !options.tokenizer.empty()) require_predictable(tokens, inputs, context);
+    // A file often starts with a title or a table of contents, which is not like its text.
+    if (prompts.size() == answer.at("samples").size() / 2 && decoder && !options.tokenizer.empty())
+      require_predictable(tokens, inputs, context);
     all.add_constants(prompts.emplace_back(inputs.prompt({tokens})));
   }
   const Value& score = context.model.value(context.model.outputs().front());

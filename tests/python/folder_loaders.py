@@ -33,6 +33,15 @@ def causal(folder):
     return tokenizer.decode(ORTModelForCausalLM.from_pretrained(folder).generate(**prompt, max_new_tokens=6)[0])
 
 
+def translate(folder):
+    from optimum.onnxruntime import ORTModelForSeq2SeqLM
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    prompt = tokenizer("translate English to German: The house is wonderful.", return_tensors="pt")
+    return tokenizer.decode(ORTModelForSeq2SeqLM.from_pretrained(folder).generate(**prompt, max_new_tokens=12)[0])
+
+
 def reranker(folder):
     from optimum.onnxruntime import ORTModelForSequenceClassification
     from transformers import AutoTokenizer

@@ -77,7 +77,7 @@ def test_a_chat_model_from_genai(command, tmp_path):
 @needs_exporters
 def test_a_decoder_from_optimum(command, tmp_path):
     optimum("distilbert/distilgpt2", "text-generation-with-past", tmp_path / "gpt")
-    command("quantize", "gpt", "--data", ROOT / "LICENSE", "--samples", 4)
+    command("quantize", "gpt", "--data", ROOT / "LICENSE", "--samples", 4, "--tokenizer", "gpt")
     assert "Thursday" in loaded("causal", tmp_path / "gpt-int8")
     # Guessed from its open shapes, one run would take 97 GB.
     command("quantize", "gpt", "--data", ROOT / "LICENSE", "--samples", 2, "--mode", "static", "--effort", "quick")
@@ -95,6 +95,16 @@ def test_a_reranker_from_optimum(command, tmp_path):
     assert loaded("reranker", tmp_path / "reranker-int8") == pytest.approx(
         loaded("reranker", tmp_path / "reranker"), abs=0.5
     )
+
+
+@needs_exporters
+def test_text_to_text_from_optimum(command, tmp_path):
+    optimum("google-t5/t5-small", "text2text-generation-with-past", tmp_path / "t5")
+    for name in ("decoder_model.onnx", "decoder_with_past_model.onnx"):
+        (tmp_path / "t5" / name).unlink()
+    run = command("quantize", "t5", "--data", ROOT / "LICENSE", "--mode", "weights4", "--effort", "quick")
+    assert "part ways" in run.stdout and "words differ" not in run.stdout
+    assert "Haus" in loaded("translate", tmp_path / "t5-int4")
 
 
 @needs_exporters

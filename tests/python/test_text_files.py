@@ -34,6 +34,8 @@ FORMS = {
     "no header.csv": table(",", None).encode(),
     "other names.csv": table(", ", ("a", "b", "c")).encode(),
     "excel.csv": ("sep=;\r\n" + table(";", (" Query", "PASSAGE", "x"), end="\r\n") + ";;\r\n").encode("utf-8-sig"),
+    "titled.csv": ("# Exported today\nSearch log,,\n\n" + table(",")).encode(),
+    "misnamed.jsonl": json.dumps(RECORDS, indent=2).encode(),
     "semicolons.csv": table(";").encode(),
     "unquoted.tsv": table("\t", cell=str).encode(),
     "unicode.tsv": table("\t", end="\r\n").encode("utf-16"),

@@ -28,6 +28,7 @@ _PAIRS = (
     ("premise", "hypothesis"),
 )
 _ROWS_STUDIED = 200
+_MOST_TITLE_LINES = 10
 _FILE_NAME = re.compile(r"\S.{0,200}\.(txt|md|jsonl?|csv|tsv|wav|flac|jpe?g|png)", re.IGNORECASE)
 
 
@@ -83,17 +84,32 @@ def _json_entries(content: str, name: str, asked: list[str]) -> Iterator[Entry]:
             raise Refusal(f"'{name}' is nested too deeply to hold texts") from error
         records.append(record)
         at = gap.match(content, at).end()
-    if len(records) == 1 and isinstance(records[0], list) and not name.lower().endswith(("l", "ndjson")):
-        records = records[0]
+    if len(records) == 1 and isinstance(only := records[0], list):
+        # In JSON Lines, a list of strings is one pair and a list of messages is one conversation.
+        is_one = all(isinstance(each, str) or (isinstance(each, dict) and "role" in each) for each in only)
+        records = records if is_one and name.lower().endswith(("l", "ndjson")) else only
     for number, record in enumerate(records, 1):
         yield _entry_of_record(record, f"record {number} of '{name}'", asked)
 
 
-def _rows(content: str, name: str) -> list[list[str]]:
+def _from_header(content: str, name: str, asked: list[str]) -> str:
+    """Without a title or remarks above the line that names the columns."""
+    lines = content.split("\n", _MOST_TITLE_LINES + 1)
+    for above, line in enumerate(lines[: _MOST_TITLE_LINES + 1]):
+        cells = [cell.strip(' "') for cell in re.split("[,;\t|]", line)]
+        is_named = not "".join(asked).isdigit() and set(asked) <= set(cells) if asked else _named_keys(cells)
+        if is_named and all(len(cell.split()) <= 3 for cell in cells):
+            if any(each.strip() for each in lines[:above]):
+                notes.append(f"left out {counted(above, 'line')} above the header of '{name}'")
+            return "\n".join(lines[above:])
+    return content
+
+
+def _rows(content: str, name: str, asked: list[str]) -> list[list[str]]:
     """Split by the separator that gives the most rows the first one's number of cells."""
     csv.field_size_limit(min(sys.maxsize, 2**31 - 1))
     stated = re.match(r"sep=(.)\n", content)
-    content = content[stated.end() :] if stated else content
+    content = _from_header(content[stated.end() :] if stated else content, name, asked)
     readings = []
     for separator in stated[1] if stated else "\t" if name.lower().endswith(".tsv") else ",;\t|":
         # Many TSV files quote nothing, and their texts may start with a quotation mark.
@@ -145,7 +161,7 @@ def _text_columns(rows: list[list[str]], name: str, asked: list[str]) -> tuple[t
 
 
 def _table_entries(content: str, name: str, asked: list[str]) -> Iterator[Entry]:
-    if not (rows := _rows(content, name)):
+    if not (rows := _rows(content, name, asked)):
         return
     columns, has_header = _text_columns(rows, name, asked)
     if len(rows[0]) > len(columns) and not asked:

@@ -49,7 +49,7 @@ def chat_model(folder, blocks=2):
     return folder
 
 
-def reranker(folder):
+def reranker(folder, scores=1):
     builder = builders.Builder()
     x = decoders.embedding(builder)[2]
     kinds = builder.node(
@@ -59,7 +59,7 @@ def reranker(folder):
         "ReduceMean", decoders.feed_forward(builder, builder.node("Add", x, kinds), 0, 0.4), axes=[1], keepdims=0
     )
     save_tokenizer(folder, decoders.VOCABULARY, special=True)
-    builders.save(builder.model(builder.dense(pooled, decoders.WIDTH, 1)), folder / "model.onnx")
+    builders.save(builder.model(builder.dense(pooled, decoders.WIDTH, scores)), folder / "model.onnx")
     return folder
 
 

@@ -86,6 +86,16 @@ def test_columns_are_named_or_numbered(reranker, tmp_path):
         assert ranges(reranker, tmp_path / "table.csv", text_columns=column) == ranges(reranker, tmp_path / "lines.txt")
 
 
+def test_a_table_is_both_the_texts_and_their_labels(command, tmp_path):
+    model = folders.reranker(tmp_path / "classifier", scores=2) / "model.onnx"
+    tops = []
+    for label in (0, 1):
+        (tmp_path / "t.csv").write_text("text,label\n" + "".join(f"w3 w4 w5 w{n},{label}\n" for n in range(6, 16)))
+        words = ["--data", "t.csv", "--labels", "t.csv", "--task", "classify"]
+        tops.append(command.json("evaluate", model, model, *words)["results"][0]["quantized"])
+    assert sum(tops) == pytest.approx(100)
+
+
 def test_messages_go_through_the_template(chat, tmp_path):
     messages = [{"role": "user", "content": "w5 w6"}, {"role": "assistant", "content": "w7"}]
     (tmp_path / "chat.jsonl").write_text(json.dumps({"messages": messages}))

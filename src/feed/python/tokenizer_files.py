@@ -44,7 +44,9 @@ class TokenizerFiles:
             if name != "tokenizer.json":
                 return Path(self._source, name)
             cause = str(error).strip().splitlines()[0]
-            raise Refusal(f"--tokenizer '{self._source}' is no file, and the Hub did not give it: {cause}") from error
+            raise Refusal(
+                f"--tokenizer '{self._source}' is no file, and the Hub gave no tokenizer.json for that name: {cause}"
+            ) from error
 
     def _load_template(self) -> Any:
         settings = read_settings(self._file("tokenizer_config.json"))

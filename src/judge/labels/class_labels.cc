@@ -130,9 +130,9 @@ class ClassTable {
     }
     drop_all_but_samples();
     classes_ = class_column();
-    // Beside a class, a column of words or under a heading holds names without their endings.
+    // Beside a class, a column of words holds names without their endings. Sentences are the samples themselves.
     for (std::size_t column = 0; column < width() && !files_; ++column) {
-      if (column != classes_ && !counts_rows(column)) files_ = column;
+      if (column != classes_ && !counts_rows(column) && share_of_cells(column, is_sentence) < 0.5) files_ = column;
     }
   }
 
@@ -149,6 +149,7 @@ class ClassTable {
 
  private:
   static bool is_number(const std::string& cell) { return number_in(cell).has_value(); }
+  static bool is_sentence(const std::string& cell) { return std::ranges::count(cell, ' ') > 2; }
 
   std::size_t width() const {
     std::size_t most = 0;

@@ -141,7 +141,7 @@ def write_kv_scales(
     progress: ProgressChoice = None,
     **options: Unpack[DataOptions],
 ) -> None:
-    """Measures a decoder's cache, and writes the scales that onnxruntime-genai's builder takes as `kv_cache_scale_file`."""
+    """Measures a decoder's cache, and writes the scales for onnxruntime-genai's `kv_cache_scale_file`."""
     source, settings = model_argument(model), options_argument(options)
     with Observer(progress) as observer:
         path = path_argument(output, "the output")

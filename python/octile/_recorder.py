@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 import random
 import threading
 import warnings
@@ -30,10 +29,10 @@ class Recorder:
     """
 
     def __init__(self, session: Any, folder: PathLike, samples: int = 128) -> None:
-        self._session: Any = session if hasattr(session, "run") else getattr(session, "session", None)
+        self._session: Any = session if hasattr(session, "run") else getattr(session, "session", session)
         if not hasattr(self._session, "run"):
             raise InputError(f"a Recorder needs an onnxruntime.InferenceSession, not a {type(session).__name__}")
-        if isinstance(samples, bool) or not isinstance(samples, numbers.Integral) or samples < 1:
+        if isinstance(samples, bool) or not isinstance(samples, int | np.integer) or samples < 1:
             raise InputError(f"samples must be a whole number of at least 1, not {samples!r}")
         self.folder = Path(path_argument(folder, "the folder"))
         if self.folder.exists() and (self.folder.is_file() or any(self.folder.iterdir())):

@@ -46,6 +46,10 @@ Target target_here(const Options& options) {
   return target;
 }
 
+bool stays_in_parts(const Graph& graph, const Options& options) {
+  return options.mode > Mode::dynamic && weight_bytes(graph) > kLargeModelBytes;
+}
+
 }  // namespace
 
 Job::Job(const ModelSource& model, Options checked, const Control& control, bool fuse, bool exposes)
@@ -113,7 +117,8 @@ Options Job::data_options() const {
 }
 
 MemoryNeeds Job::needs_for_one_run(const Sample& sample) {
-  return needs_on(graph(), sample, resources.session, resources.allowed, monitor);
+  return needs_on(graph(), sample, resources.session, resources.allowed, monitor,
+                  {.may_load = !stays_in_parts(graph(), options)});
 }
 
 FeedContext Job::feed_context() {
@@ -135,9 +140,9 @@ const std::string& Job::fingerprint() {
 
 void Job::fit_in_memory(const Sample* sample, const Holdings& holdings) {
   const auto total = [&](const MemoryNeeds& own) { return needs_for(own, holdings, target.runtime).least(); };
-  const MemoryNeeds of_model = sample == nullptr
-                                   ? estimate_memory(graph(), estimate_sizes(graph()))
-                                   : needs_on(graph(), *sample, resources.session, resources.allowed, monitor, total);
+  const MemoryNeeds of_model = sample == nullptr ? estimate_memory(graph(), estimate_sizes(graph()))
+                                                 : needs_on(graph(), *sample, resources.session, resources.allowed,
+                                                            monitor, {total, !stays_in_parts(graph(), options)});
   needs = needs_for(of_model, holdings, target.runtime);
   const bool is_large = of_model.weights > kLargeModelBytes;
   if (holdings.checks && holdings.in_parts > 0 && (is_large || needs.least() > resources.allowed)) {

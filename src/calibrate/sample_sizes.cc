@@ -62,13 +62,14 @@ Sizes measure_sizes(const Graph& shaped, const Sample& sample, SessionSettings s
 bool has_open_sizes(const Graph& shaped) { return !open_values(shaped).empty(); }
 
 MemoryNeeds needs_on(const Graph& graph, const Sample& sample, const SessionSettings& session, std::uint64_t allowed,
-                     Monitor& monitor, const std::function<std::uint64_t(const MemoryNeeds&)>& total) {
+                     Monitor& monitor, const Purpose& purpose) {
   const std::optional<Graph> resized =
       has_fixed_inputs(graph) ? std::nullopt : std::optional(with_shapes_of(graph, sample));
   const Graph& shaped = resized ? *resized : graph;
   const MemoryNeeds guessed = estimate_memory(graph, estimate_sizes(shaped));
-  if (total(guessed) <= allowed / 2 || !has_open_sizes(shaped)) return guessed;
+  if (purpose.total(guessed) <= allowed / 2 || !has_open_sizes(shaped)) return guessed;
   const MemoryNeeds least = estimate_memory(graph, least_sizes(shaped));
+  if (!purpose.may_load) return guessed.each_worker <= guessed.weights / 4 ? guessed : least;
   if (least.least() > allowed) return least;
   const Stage stage(monitor, "Preparing");
   return estimate_memory(graph, measure_sizes(shaped, sample, session, allowed));

@@ -176,7 +176,7 @@ def test_the_scales_of_a_cache_cover_it(command, chat):
     _, keys, values, *_ = builders.run(chat / "model.onnx", samples[0])
     for cache, kind in ((keys, "k_scales"), (values, "v_scales")):
         codes = abs(cache).max((0, 2)).ravel() / scales["scales"][kind][0]
-        assert 40 < codes.min() and codes.max() == pytest.approx(127)
+        assert codes.min() > 40 and codes.max() == pytest.approx(127)
     octile.write_kv_scales(chat, command.folder / "corpus.txt", command.folder / "one.json", per_tensor=True, samples=3)
     assert json.loads((command.folder / "one.json").read_text())["scales"]["k_scales"][0] == [
         max(scales["scales"]["k_scales"][0])

@@ -2,7 +2,6 @@
 
 import builders
 import checks
-import decoders
 import numpy as np
 import pytest
 from test_refinements import REFINEMENTS, one_harmful_layer, uneven_convs

@@ -1,6 +1,6 @@
 """Peak memory and time for 4-bit weights with data, on a float16 decoder with a 7B model's widths and random weights.
 
-usage: large_decoder.py [--depths 2 4] [--samples 16]
+usage: large_decoder.py [--depths 2 6] [--samples 16]
 """
 
 import argparse
@@ -106,7 +106,7 @@ def _measure(depth: int, samples: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--depths", type=int, nargs=2, default=[2, 4])
+    parser.add_argument("--depths", type=int, nargs=2, default=[2, 6])
     parser.add_argument("--samples", type=int, default=16)
     arguments = parser.parse_args()
     (shallow, deep), reports = arguments.depths, []

@@ -129,7 +129,8 @@ class PendingSearch {
     const int count = static_cast<int>(std::clamp<std::size_t>(kWork / block_.depth, 2 * kAtOnce, kMostScales));
     Fit best{storable(grid_, covering), hn::Zero(d), hn::Inf(d)};
     for (int first = 0; first < count; first += kAtOnce) {
-      Fit fits[kAtOnce];
+      // GCC would build a default constructor for another target than this code's.
+      Fit fits[kAtOnce] = {best, best, best, best};
       for (int at = 0; at < kAtOnce; ++at) {
         const float share = kWidest - (kSpan * static_cast<float>(first + at) / static_cast<float>(count - 1));
         const Vector scale = storable(grid_, hn::Mul(covering, hn::Set(d, share)));

@@ -157,7 +157,8 @@ std::optional<DecodingStep> Decoder::step_to_time(const Sample& feed) const {
   DecodingStep step{slice(feed, tokens - 1, 1), static_cast<int>(before)};
   for (const std::string& name : caches_) {
     const auto found = step.sample.find(name);
-    const auto axis = found != step.sample.end() ? growing_axis(name, found->second) : std::nullopt;
+    if (found == step.sample.end()) return std::nullopt;
+    const auto axis = growing_axis(name, found->second);
     if (!axis) continue;
     Shape shape = found->second.shape();
     shape[*axis] = is_of_encoder(name) ? std::max(encoded, shape[*axis]) : before;

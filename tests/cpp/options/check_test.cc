@@ -38,7 +38,7 @@ TEST(OptionsCheck, RefusesWhatConflictsOrHasNoEffect) {
       {R"("no_verify": true, "min_speedup": 2)", "--min-speedup needs the check"},
       {R"("effort": "quick", "without": "rounding")", "already skips"},
       {R"("resume": true)", "needs --checkpoint"},
-      {R"("mode": "weights4", "checkpoint": "a")", "no calibration pass to save"},
+      {R"("mode": "weights4", "effort": "quick", "checkpoint": "a")", "calibrates nothing"},
       {R"("mode": "static", "block_size": 32, "overrides": "a,precision=weights8")", "--block-size has no effect"},
       {R"("symmetric_weights": true, "overrides": "a,precision=weights8")", "--symmetric-weights has no effect"},
       {R"("mode": "weights4", "max_bits": 5, "without": "repair")", "the budget of repair"},

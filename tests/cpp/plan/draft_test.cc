@@ -116,10 +116,10 @@ TEST(WeightFormats, TieATableToItsHeadAndSpareNarrowLayers) {
   const Draft draft = first_draft(decoder(), load_target("onnxruntime"), {.usual = Precision::weights4});
   const Weight* table = draft.weight_of(draft.graph.find_node("embed"));
   EXPECT_EQ(table, draft.weight_of(draft.graph.find_node("head")));
-  EXPECT_EQ(table->format, (WeightFormat{DataType::uint4, Granularity::block, 32}));
-  EXPECT_EQ(table->wider, (WeightFormat{DataType::uint8, Granularity::block, 64}));
+  EXPECT_EQ(table->format, (WeightFormat{DataType::uint4, Granularity::block, 32, 0, true}));
+  EXPECT_EQ(table->wider, (WeightFormat{DataType::uint8, Granularity::block, 64, 0, true}));
   EXPECT_EQ(choice_of(draft, "narrow").cause, Cause::structure);
-  EXPECT_DOUBLE_EQ(average_bits(draft), 4 + (32.0 + 4) / 32);
+  EXPECT_DOUBLE_EQ(average_bits(draft), 4 + (16.0 + 4) / 32);
 }
 
 TEST(WeightFormats, GrowTheBlocksToMeetTheBudget) {

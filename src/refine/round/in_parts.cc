@@ -275,9 +275,12 @@ class PartWalker {
   void hand_on(const Part& part, const std::vector<Tensor>& outputs, Sample& sample) const {
     for (const auto& [name, tensor] : sample) release_mapped(tensor);
     for (const ValueId id : part.spent) sample.erase(graph_.value(id).name());
+    // What earlier parts left counts too, since caches that wait for the last part pile up with the depth.
+    std::size_t carried = 0;
+    for (const auto& [name, tensor] : sample) carried += tensor.bytes().size();
     for (std::size_t i = 0; i < part.outputs.size(); ++i) {
-      const bool large = outputs[i].bytes().size() * state_.samples.size() >
-                         std::min(kMostCarriedBytes, evidence_.resources.spare / 8);
+      carried += outputs[i].bytes().size();
+      const bool large = carried * state_.samples.size() > std::min(kMostCarriedBytes, evidence_.resources.spare / 8);
       sample[graph_.value(part.outputs[i]).name()] = large ? spilled(outputs[i]) : outputs[i];
     }
   }

@@ -1,10 +1,10 @@
 #include "data/model_inputs.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 #include "base/fail.h"
+#include "base/number.h"
 #include "base/text.h"
 #include "base/words.h"
 #include "data/values.h"
@@ -19,12 +19,10 @@ double parse_number(std::string_view word, const std::string& setting) {
   while (word.ends_with(' ')) word.remove_suffix(1);
   if (lower_case(word) == "true") return 1;
   if (lower_case(word) == "false") return 0;
-  double number = 0;
-  const auto [end, failure] = std::from_chars(word.data(), word.data() + word.size(), number);
-  if (failure != std::errc() || end != word.data() + word.size() || !std::isfinite(number)) {
+  const std::optional<double> number = finite_number(word);
+  if (!number)
     fail_input("--input {}: '{}' is not a finite number. Write NAME=VALUE or NAME=VALUE,VALUE", setting, word);
-  }
-  return number;
+  return *number;
 }
 
 Tensor parse_numbers(std::string_view words, const std::string& setting) {

@@ -40,7 +40,7 @@ std::optional<std::int64_t> ir_version_of_type(DataType type) {
 
 std::optional<std::int64_t> ir_version_of_opset(std::int64_t opset) {
   constexpr std::array<std::int64_t, 10> kLastOpsets = {9, 10, 11, 14, 18, 20, 22, 23, 24, 26};  // of IR 4 and up
-  const auto* found = std::ranges::lower_bound(kLastOpsets, opset);
+  const auto found = std::ranges::lower_bound(kLastOpsets, opset);
   return found == kLastOpsets.end() ? std::nullopt : std::optional(4 + (found - kLastOpsets.begin()));
 }
 

@@ -59,7 +59,7 @@ std::string preset_names() {
 
 Preset preset_of(const Options& options) {
   if (options.preprocess.empty()) return {};
-  const auto* found = std::ranges::find(kPresets, lower_case(options.preprocess), &Preset::name);
+  const auto found = std::ranges::find(kPresets, lower_case(options.preprocess), &Preset::name);
   if (found == std::end(kPresets))
     fail_input("--preprocess {} is unknown. Choose from {}", options.preprocess, preset_names());
   return *found;

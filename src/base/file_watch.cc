@@ -39,7 +39,7 @@ Mappings& all_mappings() {
 
 FileWatch::FileWatch(const std::filesystem::path& path) {
   std::error_code failure;
-  path_ = std::filesystem::canonical(path, failure);
+  path_ = platform::real_path(path, failure);
   if (failure) path_ = path;
   stamp_ = platform::stamp_of(path_);
   is_temporary_ = has_scratch_name(path_.parent_path());

@@ -1,5 +1,6 @@
 #include "base/files.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 
@@ -25,13 +26,25 @@ MappedFile::~MappedFile() {
 std::filesystem::path destination_of(const std::filesystem::path& path) {
   constexpr int kMostLinks = 40;
   std::error_code failure;
-  std::filesystem::path place = std::filesystem::absolute(path, failure);
+  std::filesystem::path place = platform::full_path(path);
   for (int links = 0; std::filesystem::is_symlink(place, failure); ++links) {
     if (links == kMostLinks) fail_input("cannot write '{}': its links form a loop. Name another file", utf8(path));
     place = place.parent_path() / std::filesystem::read_symlink(place, failure);
   }
-  const std::filesystem::path folder = std::filesystem::canonical(place.parent_path(), failure);
+  const std::filesystem::path folder = platform::real_path(place.parent_path(), failure);
   return failure ? place : folder / place.filename();
+}
+
+bool lead_to_one_file(const std::filesystem::path& first, const std::filesystem::path& second) {
+  if (first == second) return true;
+  if (first.parent_path() != second.parent_path()) return false;
+  const std::string one = lower_case(utf8(first.filename())), other = lower_case(utf8(second.filename()));
+  const auto is_ascii = [](unsigned char letter) { return letter < 0x80; };
+  if (one != other && std::ranges::all_of(one + other, is_ascii)) return false;
+  // Which spellings count as one is each file system's own affair, so it is asked.
+  const std::unique_ptr<Scratch> trial = Scratch::create(Scratch::Kind::folder, first.parent_path());
+  return trial && std::ofstream(trial->path() / first.filename()) &&
+         platform::stamp_of(trial->path() / second.filename());
 }
 
 AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)) {

@@ -55,6 +55,8 @@ class AtomicFile {
 
 /// Where writing to `path` leads: an absolute path with its links followed, even if the last names no file yet.
 std::filesystem::path destination_of(const std::filesystem::path& path);
+/// Whether writing to two such destinations would make one file, as with "a.onnx" and "A.onnx" on Windows and macOS.
+bool lead_to_one_file(const std::filesystem::path& first, const std::filesystem::path& second);
 
 void write_file(const std::filesystem::path& path, std::string_view content);
 

@@ -19,12 +19,6 @@ Identity identity_of(const std::filesystem::path& path) {
   return stamp ? Identity(stamp->identity) : std::nullopt;
 }
 
-/// The working folder may change before a result is saved.
-std::filesystem::path pinned(const std::filesystem::path& path) {
-  std::error_code ignored;
-  return std::filesystem::absolute(path, ignored);
-}
-
 }  // namespace
 
 /// A path that the run reads. It may stand for many files, as a folder of samples does.
@@ -82,7 +76,8 @@ void RunFiles::add_input(const std::string& role, const Path& path) { add_inputs
 void RunFiles::add_inputs(const std::string& role, const Path& path,
                           std::function<std::vector<Path>(const Path&)> list) {
   if (path.empty()) return;
-  RecordedInput input{role, pinned(path), std::move(list)};
+  // The working folder may change before a result is saved.
+  RecordedInput input{role, platform::full_path(path), std::move(list)};
   const std::lock_guard lock(state_->mutex);
   const auto is_same = [&](const RecordedInput& other) { return other.role == role && other.path == input.path; };
   if (input.list && std::ranges::any_of(state_->inputs, is_same)) return;  // so that a folder is listed once
@@ -110,7 +105,8 @@ void RunFiles::add_possible_output(const std::string& option, const Path& path) 
   const std::lock_guard lock(state_->mutex);
   for (const RecordedOutput& other : state_->outputs) {
     if (other.option == option && other.typed == path) return;
-    if (other.destination == output.destination || (existing && identity_of(other.destination) == existing)) {
+    if (lead_to_one_file(other.destination, output.destination) ||
+        (existing && identity_of(other.destination) == existing)) {
       fail_input("{} names the output file '{}', which {} also writes, so one would be lost. Name another file", option,
                  utf8(path), other.option);
     }

@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/home.h"
+#include "base/platform/file_system.h"
 #include "base/text.h"
 #include "base/text_file.h"
 #include "data/arrays/onnx_tensor.h"
@@ -44,7 +45,7 @@ class FolderWalk {
 
   void enter(const fs::path& folder, int depth) {
     std::error_code ignored;
-    if (!entered_.insert(fs::canonical(folder, ignored)).second) return;  // links may form a loop
+    if (!entered_.insert(platform::real_path(folder, ignored)).second) return;  // links may form a loop
     if (depth > kMostFolderDepth) fail_input("'{}' lies more than {} folders deep", utf8(folder), kMostFolderDepth);
     for (const fs::directory_entry& entry : visible_entries(folder)) {
       monitor_.check();
@@ -83,7 +84,8 @@ Listing list_onnx_tensors(const std::vector<fs::path>& files, std::size_t inputs
   const bool numbered = std::ranges::any_of(files, [](const fs::path& file) { return onnx_input_number(file) == 0U; });
   for (const fs::path& file : files) {
     if (numbered && !onnx_input_number(file)) continue;
-    const bool is_set = inputs > 1 || utf8(fs::absolute(file).parent_path().filename()).starts_with("test_data_set");
+    const bool is_set =
+        inputs > 1 || utf8(platform::full_path(file).parent_path().filename()).starts_with("test_data_set");
     if (!numbered || !is_set || listing.files.empty() || listing.files.back().parent_path() != file.parent_path()) {
       listing.files.push_back(file);
       listing.groups.emplace_back();

@@ -109,7 +109,7 @@ class Inference::State {
       write_type(value, type);
     } else if (const auto found = containers_.find(id); found != containers_.end()) {
       type = found->second;
-    } else if (!type.ParseFromString(wire::find(value.declaration, field::value_info::kType).bytes)) {
+    } else if (!type.ParseFromString(std::string(wire::find(value.declaration, field::value_info::kType).bytes))) {
       type.Clear();
     }
     return type;

@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "base/file_watch.h"
 #include "base/files.h"
+#include "base/platform/file_system.h"
 #include "base/platform/system.h"
 #include "base/text.h"
 
@@ -15,7 +16,7 @@ namespace fs = std::filesystem;
 
 fs::path real_path(const fs::path& path) {
   std::error_code failure;
-  fs::path real = fs::canonical(path, failure);
+  fs::path real = platform::real_path(path, failure);
   if (failure) fail_input("cannot open '{}': {}", utf8(path), failure.message());
   return real;
 }
@@ -38,7 +39,7 @@ ModelFiles::ModelFiles(const ModelSource& source, RunFiles& record) : record_(re
   }
   label_ = utf8(source.path.filename());
   model_ = map(source.path, RunFiles::kModel);
-  folder_ = real_path(fs::absolute(source.path).parent_path());
+  folder_ = real_path(platform::full_path(source.path).parent_path());
 }
 
 Storage ModelFiles::map(const fs::path& path, const std::string& role) {
@@ -62,7 +63,7 @@ fs::path ModelFiles::resolve(std::string_view location) const {
     refuse();
   }
   std::error_code failure;
-  fs::path file = fs::canonical(folder_ / relative, failure);
+  fs::path file = platform::real_path(folder_ / relative, failure);
   if (failure) {
     fail_input("'{}' keeps weights in '{}', which cannot be opened: {}. Put that file beside the model", label_,
                location, failure.message());

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <system_error>
 
 namespace octile::platform {
 
@@ -25,6 +26,10 @@ struct FileStamp {
 
 /// Follows symbolic links. Nothing if there is no such file. Safe in a signal handler.
 std::optional<FileStamp> stamp_of(const std::filesystem::path& path) noexcept;
+
+// std::filesystem's absolute and canonical. MinGW's follow no links, and misread a path that starts with two slashes.
+std::filesystem::path full_path(const std::filesystem::path& path);
+std::filesystem::path real_path(const std::filesystem::path& path, std::error_code& failure);
 
 /// Gives `to` the permissions and owner of `from`, as far as that is allowed. Does nothing if `from` is no file.
 void copy_permissions(const std::filesystem::path& from, const std::filesystem::path& to) noexcept;

@@ -78,6 +78,15 @@ std::optional<FileStamp> stamp_of(const std::filesystem::path& path) noexcept {
                    .links = status.st_nlink};
 }
 
+std::filesystem::path full_path(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::absolute(path, ignored);
+}
+
+std::filesystem::path real_path(const std::filesystem::path& path, std::error_code& failure) {
+  return std::filesystem::canonical(path, failure);
+}
+
 void copy_permissions(const std::filesystem::path& from, const std::filesystem::path& to) noexcept {
   struct stat status {};
   if (::stat(from.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return;

@@ -35,6 +35,28 @@ std::optional<FileStamp> stamp_of(const std::filesystem::path& path) noexcept {
       .links = status.nNumberOfLinks};
 }
 
+std::filesystem::path full_path(const std::filesystem::path& path) {
+  std::wstring name(::GetFullPathNameW(path.c_str(), 0, nullptr, nullptr), L'\0');
+  const DWORD length = ::GetFullPathNameW(path.c_str(), static_cast<DWORD>(name.size()), name.data(), nullptr);
+  return length > 0 && length < name.size() ? std::filesystem::path(name.substr(0, length)) : path;
+}
+
+std::filesystem::path real_path(const std::filesystem::path& path, std::error_code& failure) {
+  const Handle file = open_existing(path, FILE_READ_ATTRIBUTES);
+  if (!file) {
+    failure.assign(static_cast<int>(::GetLastError()), std::system_category());
+    return {};
+  }
+  failure.clear();
+  std::wstring name(::GetFinalPathNameByHandleW(file.get(), nullptr, 0, 0), L'\0');
+  const DWORD length = ::GetFinalPathNameByHandleW(file.get(), name.data(), static_cast<DWORD>(name.size()), 0);
+  // Some drives, such as RAM disks, do not tell.
+  if (length == 0 || length >= name.size()) return full_path(path);
+  name.resize(length);
+  if (name.starts_with(LR"(\\?\UNC\)")) return unlimited(name.replace(0, 7, L"\\"));
+  return unlimited(name.substr(4));
+}
+
 void copy_permissions(const std::filesystem::path& from, const std::filesystem::path& to) noexcept {
   const std::wstring source = unlimited(from);
   DWORD size = 0;

@@ -17,6 +17,7 @@ void unmap_file(std::span<const std::byte> bytes) noexcept;
 void release_pages(std::span<const std::byte> bytes) noexcept;
 
 /// Flushes `from` to disk and moves it over `to` in one step. Refuses to replace anything but a regular file.
+/// On Windows, a file that is mapped takes two steps, and has the name `from` until it is unmapped.
 void replace_file(const std::filesystem::path& from, const std::filesystem::path& to);
 
 /// Loads a shared library for good, with its symbols kept local. Null and `error` on failure.

@@ -9,6 +9,8 @@
 #include <array>
 #include <bit>
 #include <cstdlib>
+#include <mutex>
+#include <vector>
 
 #include "base/fail.h"
 #include "base/platform/system.h"
@@ -50,6 +52,45 @@ DWORD move_over(const std::filesystem::path& from, const std::filesystem::path& 
     if (pause_ms > 500 || (cause != ERROR_SHARING_VIOLATION && cause != ERROR_ACCESS_DENIED)) return cause;
     ::Sleep(pause_ms);
   }
+}
+
+/// Files that were replaced while they were mapped. They can be deleted only once they are not.
+class ReplacedFiles {
+ public:
+  void add(std::wstring path) {
+    const std::lock_guard lock(mutex_);
+    paths_.push_back(std::move(path));
+  }
+
+  void delete_unmapped() noexcept {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(paths_, [](const std::wstring& path) {
+      return ::DeleteFileW(path.c_str()) || ::GetLastError() == ERROR_FILE_NOT_FOUND;
+    });
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::wstring> paths_;
+};
+
+ReplacedFiles& replaced_files() {
+  static auto* const files = new ReplacedFiles;  // never destroyed, since Python frees results after static destruction
+  return *files;
+}
+
+/// A mapped file cannot be replaced, but it can be renamed. A result maps its model, and may be saved over it.
+bool swap_with_mapped(const std::filesystem::path& from, const std::filesystem::path& to) {
+  const std::wstring source = unlimited(from), target = unlimited(to);
+  // Until the new file is in place, the old one has a name that no clearing of litter takes.
+  const std::wstring aside = unlimited(std::filesystem::path(to).concat(".replaced"));
+  if (!::MoveFileW(target.c_str(), aside.c_str())) return false;
+  if (!::MoveFileW(source.c_str(), target.c_str())) {
+    ::MoveFileW(aside.c_str(), target.c_str());
+    return false;
+  }
+  replaced_files().add(::MoveFileW(aside.c_str(), source.c_str()) ? source : aside);
+  return true;
 }
 
 PROCESS_MEMORY_COUNTERS process_memory() {
@@ -109,6 +150,7 @@ std::span<const std::byte> map_file(const std::filesystem::path& path) {
 
 void unmap_file(std::span<const std::byte> bytes) noexcept {
   if (!bytes.empty()) ::UnmapViewOfFile(bytes.data());
+  replaced_files().delete_unmapped();
 }
 
 void release_pages(std::span<const std::byte> bytes) noexcept {
@@ -121,8 +163,12 @@ void replace_file(const std::filesystem::path& from, const std::filesystem::path
   if (existing != INVALID_FILE_ATTRIBUTES && (existing & FILE_ATTRIBUTE_DIRECTORY) != 0) {
     fail_input("cannot write '{}': it is not a regular file. Name a file", utf8(to));
   }
+  if (existing != INVALID_FILE_ATTRIBUTES && (existing & FILE_ATTRIBUTE_READONLY) != 0) {
+    fail_input("cannot write '{}': it is read-only. Allow writing, or name another file", utf8(to));
+  }
   DWORD cause = flush_to_disk(from);
   if (cause == 0) cause = move_over(from, to);
+  if ((cause == ERROR_ACCESS_DENIED || cause == ERROR_USER_MAPPED_FILE) && swap_with_mapped(from, to)) return;
   if (cause == ERROR_DISK_FULL || cause == ERROR_HANDLE_DISK_FULL) {
     fail_limit("cannot write '{}': {}. Free some space or choose another place", utf8(to), describe(cause));
   }
@@ -131,9 +177,8 @@ void replace_file(const std::filesystem::path& from, const std::filesystem::path
 
 void* load_library(const std::filesystem::path& path, std::string& error) {
   // Given a folder, the library's own dependencies are looked for there. That needs a full path with backslashes.
-  std::error_code ignored;
   const bool placed = path.has_parent_path();
-  const std::filesystem::path name = placed ? std::filesystem::absolute(path, ignored).make_preferred() : path;
+  const std::filesystem::path name = placed ? full_path(path) : path;
   HMODULE library = ::LoadLibraryExW(name.c_str(), nullptr, placed ? LOAD_WITH_ALTERED_SEARCH_PATH : 0);
   if (library == nullptr) {
     const DWORD cause = ::GetLastError();

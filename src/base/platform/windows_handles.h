@@ -13,6 +13,8 @@
 #include <memory>
 #include <string>
 
+#include "base/platform/file_system.h"
+
 namespace octile::platform {
 
 struct CloseHandleOf {
@@ -24,9 +26,8 @@ inline Handle owned(HANDLE handle) { return Handle(handle == INVALID_HANDLE_VALU
 
 /// The spelling of a path that is not held to 260 characters.
 inline std::wstring unlimited(const std::filesystem::path& path) {
-  std::error_code failure;
-  const std::wstring full = std::filesystem::absolute(path, failure).lexically_normal().make_preferred().native();
-  if (failure || full.size() < MAX_PATH || path.native().starts_with(LR"(\\?\)")) return path.native();
+  const std::wstring full = full_path(path).native();
+  if (full.size() < MAX_PATH || path.native().starts_with(LR"(\\?\)")) return path.native();
   return full.starts_with(LR"(\\)") ? LR"(\\?\UNC)" + full.substr(1) : LR"(\\?\)" + full;
 }
 

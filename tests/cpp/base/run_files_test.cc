@@ -1,5 +1,7 @@
 #include "octile/run_files.h"
 
+#include <map>
+
 #include "base/file_watch.h"
 #include "base/files.h"
 #include "support/errors.h"
@@ -28,6 +30,26 @@ TEST_F(UsersFile, CollidesInEitherOrder) {
   EXPECT_THAT(error_of([&] { input_first.add_output("-o", folder / "." / "model"); }), HasSubstr("would be lost"));
   output_first.add_output("-o", path);
   EXPECT_THAT(error_of([&] { output_first.add_input("the model", path); }), HasSubstr("would be lost"));
+}
+
+TEST_F(UsersFile, CollidesWithANewNameInOtherCaseOnlyWhereThatIsOneFile) {
+  const bool ignores_case = std::filesystem::exists(folder / "MODEL");
+  for (const auto& [name, capitals] : std::map<std::u8string, std::u8string>{{u8"new", u8"NEW"}, {u8"été", u8"ÉTÉ"}}) {
+    EXPECT_EQ(lead_to_one_file(folder / name, folder / capitals), ignores_case);
+    EXPECT_FALSE(lead_to_one_file(folder / name, folder / u8"ünlike"));
+  }
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder), {}), 1);
+}
+
+TEST_F(UsersFile, IsReplacedWhileItIsMapped) {
+  {
+    const MappedFile mapped(path);
+    write_file(path, "new");
+    EXPECT_TRUE(mapped.text() == std::string(kBytes, 'x'));
+    EXPECT_TRUE(mapped.watch()->changed());
+  }
+  EXPECT_EQ(MappedFile(path).text(), "new");
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder), {}), 1);
 }
 
 TEST_F(UsersFile, IsListedOnceAndOnlyIfAnOutputExists) {

@@ -23,4 +23,7 @@ int terminal_width(Stream stream);
 /// Calls `handler` on another thread for each Ctrl-C or request to terminate, until the process ends.
 void on_interrupt(std::function<void()> handler);
 
+/// Ends the process at once, whatever its other threads are doing, and undoes what `prepare` did to the terminal.
+[[noreturn]] void end_process(int exit_code);
+
 }  // namespace octile::cli::console

@@ -77,4 +77,6 @@ void on_interrupt(std::function<void()> handler) {
   if (!is_ignored(SIGHUP)) handle(SIGHUP, wake);  // nohup ignores it
 }
 
+void end_process(int exit_code) { std::_Exit(exit_code); }
+
 }  // namespace octile::cli::console

@@ -4,9 +4,12 @@
 #define NOMINMAX
 #endif
 #include <windows.h>
-// shellapi.h needs windows.h first.
+// These need windows.h first.
+#include <fcntl.h>
+#include <io.h>
 #include <shellapi.h>
 
+#include <cstdio>
 #include <cstdlib>
 
 #include "console.h"
@@ -33,13 +36,22 @@ std::string utf8_of(const wchar_t* word) {
   return result;
 }
 
+/// The console outlives the command, and the next program expects its own code page.
+void restore_code_page() {
+  if (code_page_before != 0) SetConsoleOutputCP(code_page_before);
+}
+
 }  // namespace
 
 void prepare() {
-  code_page_before = GetConsoleOutputCP();
-  if (code_page_before != 0 && SetConsoleOutputCP(CP_UTF8) != 0) {
-    std::atexit([] { SetConsoleOutputCP(code_page_before); });
+  std::setvbuf(stderr, nullptr, _IONBF, 0);  // in a pipe or a file it is buffered here, and progress would come late
+  std::setvbuf(stdout, nullptr, _IOFBF, 1 << 16);  // a console would get single bytes, which split UTF-8's letters
+  // In text mode, a C runtime may convert what goes to a console by its own code page.
+  for (FILE* stream : {stdout, stderr}) {
+    if (_isatty(_fileno(stream)) != 0) _setmode(_fileno(stream), _O_BINARY);
   }
+  code_page_before = GetConsoleOutputCP();
+  if (code_page_before != 0 && SetConsoleOutputCP(CP_UTF8) != 0) std::atexit(restore_code_page);
 }
 
 std::vector<std::string> arguments(int argc, char** argv) {
@@ -61,6 +73,13 @@ int terminal_width(Stream stream) {
 void on_interrupt(std::function<void()> handler) {
   interrupt_handler = new std::function<void()>(std::move(handler));
   SetConsoleCtrlHandler(on_console_event, TRUE);
+}
+
+void end_process(int exit_code) {
+  restore_code_page();
+  // _Exit would still run each library's clean-up, which may wait for a lock that a working thread holds.
+  TerminateProcess(GetCurrentProcess(), static_cast<UINT>(exit_code));
+  std::_Exit(exit_code);
 }
 
 }  // namespace octile::cli::console

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <chrono>
 #include <cstdio>
-#include <cstdlib>
 #include <thread>
 
 #include "console.h"
@@ -22,7 +21,7 @@ std::atomic<bool> waits_for_work = false;
 
 [[noreturn]] void exit_now(bool json) {
   if (console::terminal_width(console::Stream::error) > 0) std::fputs("\n", stderr);
-  std::_Exit(report_failure(ErrorKind::interrupted, "interrupted", json));
+  console::end_process(report_failure(ErrorKind::interrupted, "interrupted", json));
 }
 
 }  // namespace

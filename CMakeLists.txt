@@ -5,6 +5,7 @@ option(OCTILE_TESTS "Build the tests" OFF)
 option(OCTILE_PYTHON "Build the Python module" OFF)
 option(OCTILE_BENCHMARKS "Build the micro-benchmarks" OFF)
 option(OCTILE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(OCTILE_BUNDLE_LIBSTDCXX "Install private copies of the compiler's libstdc++ and libgcc, for older Linux" OFF)
 option(OCTILE_UNITY "Compile several files at a time: quicker from nothing, slower after a small change" ON)
 
 include(cmake/compiler.cmake)
@@ -34,6 +35,8 @@ target_include_directories(octile PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}
 target_link_libraries(octile PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,octile_core>)
 target_compile_features(octile PUBLIC cxx_std_20)
 add_library(octile::octile ALIAS octile)
+# Windows looks for a DLL beside the command.
+set_target_properties(octile PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 if(APPLE)
   target_compile_options(octile INTERFACE -fexperimental-library)
 elseif(NOT WIN32)

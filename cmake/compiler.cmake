@@ -24,6 +24,9 @@ else()
   # The hot loops are vectorised by hand, so -O3 would mostly lengthen the build.
   string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 endif()
+if(MINGW)
+  add_compile_options(-Wa,-mbig-obj)
+endif()
 if(APPLE)
   # Apple's libc++ keeps std::jthread and std::stop_token behind this flag.
   add_compile_options(-fexperimental-library)

@@ -30,12 +30,27 @@ if(SKBUILD AND TARGET _core)
   install(TARGETS _core LIBRARY DESTINATION .)
 endif()
 
-if(NOT APPLE)
-  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+if(WIN32)
+  set(dll_folders "${OCTILE_DEPS_ROOT}/bin" ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES})  # the latter for MinGW's runtime
   install(CODE "
     set(library [[$<TARGET_FILE:octile>]])
-    set(dependencies [[${OCTILE_DEPS_ROOT}]])
-    set(python [[${Python_EXECUTABLE}]])
-    set(compiler [[${CMAKE_CXX_COMPILER}]])")
-  install(SCRIPT cmake/bundle.cmake)
+    set(dll_folders [[${dll_folders}]])
+    set(objdump [[$<$<BOOL:${MINGW}>:${CMAKE_OBJDUMP}>]])")
+  install(SCRIPT cmake/bundle_dlls.cmake)
+elseif(NOT APPLE)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
+  # Once libstdc++ has a private name, the command and the module must call it by that name too.
+  set(sharing_libstdcxx "")
+  if(OCTILE_BUNDLE_LIBSTDCXX)
+    cmake_path(GET CMAKE_CXX_COMPILER PARENT_PATH compiler_folder)
+    install(DIRECTORY "${compiler_folder}/../share/licenses/libstdc++" DESTINATION share/octile/licenses OPTIONAL)
+    set(sharing_libstdcxx "--private-runtime [[$<TARGET_FILE:octile_cli>=bin]]")
+    if(SKBUILD AND TARGET _core)
+      string(APPEND sharing_libstdcxx " [[$<TARGET_FILE:_core>=.]]")
+    endif()
+  endif()
+  install(CODE "
+    execute_process(COMMAND [[${Python_EXECUTABLE}]] [[${CMAKE_CURRENT_LIST_DIR}/bundle.py]] [[$<TARGET_FILE:octile>]]
+      [[${OCTILE_DEPS_ROOT}/lib]] \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\" [[${CMAKE_CXX_COMPILER}]]
+      ${sharing_libstdcxx} COMMAND_ERROR_IS_FATAL ANY)")
 endif()

@@ -1,4 +1,7 @@
-"""Installs the packages of an environment.yml into a folder. Usage: make_prefix.py ENVIRONMENT_YML PREFIX"""
+"""Installs the packages of an environment.yml into a folder. Usage: make_prefix.py ENVIRONMENT_YML PREFIX
+
+The packages are for this machine, unless the file names another platform as its `subdir`.
+"""
 
 import asyncio
 import os
@@ -18,17 +21,33 @@ except ImportError as error:
 NEWEST_BUILD = datetime(2026, 12, 25, tzinfo=timezone.utc)
 # The system's own are used, in the build as in the installed product, unless environment.yml names them.
 COMPILER_RUNTIME = {"libgcc", "libgcc-ng", "libgomp", "libstdcxx", "libstdcxx-ng", "_openmp_mutex"}
+# What the packages for another platform may assume of it.
+OTHER_SYSTEMS = {"win-64": {"__win": "10"}, "linux-aarch64": {"__unix": "0", "__linux": "4.18", "__glibc": "2.28"}}
+
+
+def system_of(subdir: str | None) -> list[rattler.VirtualPackage] | list[rattler.GenericVirtualPackage]:
+    if subdir is None:
+        return rattler.VirtualPackage.detect()
+    return [
+        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
+        for name, version in OTHER_SYSTEMS[subdir].items()
+    ]
 
 
 async def make_prefix(environment_file: Path, prefix: Path, downloads: Path) -> None:
     environment = yaml.safe_load(environment_file.read_text())
-    wanted = environment["dependencies"]
+    wanted, subdir = environment["dependencies"], environment.get("subdir")
+    platform = rattler.Platform(subdir) if subdir else rattler.Platform.current()
     solution = await rattler.solve(
-        environment["channels"], wanted, virtual_packages=rattler.VirtualPackage.detect(), exclude_newer=NEWEST_BUILD
+        environment["channels"],
+        wanted,
+        platforms=[platform, "noarch"],
+        virtual_packages=system_of(subdir),
+        exclude_newer=NEWEST_BUILD,
     )
-    skipped = COMPILER_RUNTIME.difference(wanted)
+    skipped = COMPILER_RUNTIME.difference(spec.split()[0] for spec in wanted)
     records = [record for record in solution if record.name.normalized not in skipped]
-    await rattler.install(records, prefix, cache_dir=downloads, show_progress=False)
+    await rattler.install(records, prefix, cache_dir=downloads, platform=platform, show_progress=False)
     for licenses in downloads.glob("*/info/licenses"):
         shutil.copytree(licenses, prefix / "licenses" / licenses.parents[1].name, dirs_exist_ok=True)
 

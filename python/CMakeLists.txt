@@ -1,11 +1,18 @@
 # The native half of the Python package. Each file of src/ but the shared ones registers one submodule of octile._core.
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS src/*.cc)
-nanobind_add_module(_core NB_STATIC NB_SUPPRESS_WARNINGS NB_DOMAIN octile ${binding_sources})
+# A wheel for the stable ABI takes nanobind's own code from the package nanobind-backend, and so serves every Python.
+# Other builds link that code in, since the package suits only each platform's usual compiler.
+if(SKBUILD_SABI_COMPONENT)
+  set(backend BACKEND_MODULE nanobind_backend)
+else()
+  set(backend NB_STATIC)
+endif()
+nanobind_add_module(_core ${backend} NB_SUPPRESS_WARNINGS NB_DOMAIN octile ${binding_sources})
 octile_unity(_core)
 target_link_libraries(_core PRIVATE octile Threads::Threads)
 

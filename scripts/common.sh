@@ -23,22 +23,25 @@ step() {
   echo "== $title: $((SECONDS - start)) s"
 }
 
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
 # Installs those of the named Debian packages that are missing.
 system_packages() {
   if ! command -v apt-get >/dev/null; then
     echo "note: there is no apt here, so these are taken to be installed: $*" >&2
     return
   fi
-  local package missing=() as_root=(env DEBIAN_FRONTEND=noninteractive)
+  local package missing=()
   for package in "$@"; do
     [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
       missing+=("$package")
   done
   ((${#missing[@]} > 0)) || return 0
-  ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
   echo "Installing ${missing[*]}"
-  "${as_root[@]}" apt-get -qq update || true # one unreachable source must not stop the others from serving
-  "${as_root[@]}" apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
+  as_root apt-get -qq update || true # one unreachable source must not stop the others from serving
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
 }
 
 make_venv() {
@@ -69,6 +72,16 @@ build_tools() {
   python -m pip install --quiet --requirement .venv/build-requires.txt
   compiler
   system_packages ccache libgtest-dev libgmock-dev libbenchmark-dev
+}
+
+# conda_prefix FOLDER: makes it, once, from the environment.yml on standard input.
+conda_prefix() {
+  local list
+  list=$(cat)
+  [[ ! -e $1/complete || $(<"$1/complete") != "$list" ]] || return 0
+  rm -rf "$1"
+  python cmake/make_prefix.py <(echo "$list") "$1"
+  echo "$list" >"$1/complete"
 }
 
 # The files that git tracks or would track, among those that match the patterns.

@@ -1,5 +1,7 @@
 #include "convert.h"
 
+#include <nanobind/ndarray.h>
+
 #include <memory>
 
 #include "octile/error.h"
@@ -17,17 +19,7 @@ nb::str decoded(std::string_view text, const char* on_error) {
       checked(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), on_error)));
 }
 
-/// The last owner may be any thread.
-std::shared_ptr<const Py_buffer> buffer_of(nb::handle array) {
-  auto buffer = std::make_unique<Py_buffer>();
-  if (PyObject_GetBuffer(array.ptr(), buffer.get(), PyBUF_SIMPLE) != 0) throw nb::python_error();
-  return {buffer.release(), [](Py_buffer* released) {
-            const std::unique_ptr<Py_buffer> owned(released);
-            if (!nb::is_alive()) return;
-            const nb::gil_scoped_acquire gil;
-            PyBuffer_Release(released);
-          }};
-}
+using ByteArray = nb::ndarray<const std::uint8_t, nb::c_contig, nb::device::cpu>;
 
 Tensor to_tensor(const std::string& type_name, nb::handle dimensions, nb::handle array) {
   const std::optional<DataType> type = data_type_named(type_name);
@@ -36,9 +28,10 @@ Tensor to_tensor(const std::string& type_name, nb::handle dimensions, nb::handle
   }
   Shape shape;
   for (const nb::handle size : dimensions) shape.push_back(nb::cast<std::int64_t>(size));
-  const std::shared_ptr<const Py_buffer> buffer = buffer_of(array);
-  Tensor tensor(*type, std::move(shape), buffer->buf, buffer);
-  if (tensor.bytes().size() != static_cast<std::size_t>(buffer->len)) {
+  // Its last owner may be any thread, and may outlive the interpreter. nanobind allows both.
+  const auto buffer = std::make_shared<const ByteArray>(nb::cast<ByteArray>(array, false));
+  Tensor tensor(*type, std::move(shape), buffer->data(), buffer);
+  if (tensor.bytes().size() != buffer->size()) {
     throw Error(ErrorKind::internal, "an array's bytes do not match its shape");
   }
   return tensor;

@@ -24,6 +24,18 @@ for name in os.listdir("photos"):
     PIL.Image.open("photos/" + name).load()
 """
 
+CATCH_AND_COUNT = """
+#include <octile/quantize.h>
+#include <cstdio>
+int main() {
+  try {
+    octile::set_runtime_folder("no such runtime", "");
+  } catch (const std::exception&) {
+    std::printf("caught, %d in flight", std::uncaught_exceptions());
+  }
+}
+"""
+
 
 def symbols(run, *libraries, which="--defined-only"):
     rows = (line.split() for line in run("nm", "--dynamic", "--portability", which, *libraries).splitlines())
@@ -58,6 +70,8 @@ def test_nothing_else_is_loaded_but_the_systems_runtime(installed, run):
 
 
 def test_the_dependencies_need_no_newer_libstdcxx_than_gcc_12s(installed, run):
+    if (installed / "lib/octile-deps/libstdc++-octile.so").exists():
+        pytest.skip("this wheel brings its own libstdc++")
     versions = run("readelf", "--version-info", "--wide", *installed.glob("lib/octile-deps/*"))
     assert max(map(int, re.findall(r"GLIBCXX_3\.4\.(\d+)", versions))) <= 30
     assert max(map(int, re.findall(r"CXXABI_1\.3\.(\d+)", versions))) <= 13
@@ -67,7 +81,18 @@ def test_auditwheel_finds_a_manylinux_tag(run):
     if "OCTILE_WHEEL" not in os.environ:
         pytest.skip("needs OCTILE_WHEEL to name the wheel: run scripts/test")
     verdict = " ".join(run(sys.executable, "-m", "auditwheel", "show", os.environ["OCTILE_WHEEL"]).split())
-    assert 'is consistent with the following platform tag: "manylinux_' in verdict
+    needed = re.search(r'is consistent with the following platform tag: "manylinux_2_(\d+)', verdict)
+    assert needed, verdict
+    if claimed := re.search(r"manylinux_2_(\d+)", Path(os.environ["OCTILE_WHEEL"]).name):
+        assert int(needed[1]) <= int(claimed[1])
+
+
+def test_an_error_caught_by_a_program_is_no_longer_in_flight(installed, run, tmp_path):
+    """The library may throw it with another libstdc++ than the program catches it with."""
+    (tmp_path / "catch.cc").write_text(CATCH_AND_COUNT)
+    folders = [f"-I{installed}/include", f"-L{installed}/lib", f"-Wl,-rpath,{installed}/lib"]
+    run("c++", "-std=c++20", "catch.cc", *folders, "-loctile", "-o", "catch")
+    assert run("./catch") == "caught, 0 in flight"
 
 
 @pytest.mark.parametrize("scope", ["local", "global"])

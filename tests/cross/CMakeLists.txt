@@ -1,11 +1,11 @@
-# The parts of octile that differ between platforms, without the dependencies that have no cross build.
+# The parts of octile that differ between platforms, without the dependencies that take minutes to cross-build.
 # scripts/test-cross drives this.
 cmake_minimum_required(VERSION 3.25)
 project(octile_cross LANGUAGES CXX)
 
 cmake_path(SET root NORMALIZE "${PROJECT_SOURCE_DIR}/../..")
 set(GOOGLETEST_SOURCE /usr/src/googletest CACHE PATH "GoogleTest's sources")
-set(HIGHWAY_SOURCE "" CACHE PATH "Highway's sources")
+set(SOURCES "" CACHE PATH "The folder that holds highway/, with its sources")
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 add_link_options(-static)
@@ -14,14 +14,11 @@ enable_testing()
 
 # Of the host's prefix, only the headers of fmt and Highway may be seen.
 include("${root}/cmake/prefix.cmake")
-file(COPY "${OCTILE_DEPS_PREFIX}/include/fmt" "${OCTILE_DEPS_PREFIX}/include/hwy" DESTINATION include)
+file(COPY "${OCTILE_DEPS_PREFIX}/include/fmt" DESTINATION include)
+include(highway.cmake)
 
 set(gtest "${GOOGLETEST_SOURCE}/googletest")
 set(gmock "${GOOGLETEST_SOURCE}/googlemock")
-# Highway's code is in the headers that every build uses. Only CPU detection and the like come from these sources.
-set(highway abort aligned_allocator per_target targets)
-list(TRANSFORM highway REPLACE ".+" "${HIGHWAY_SOURCE}/hwy/\\0.cc")
-file(COPY "${HIGHWAY_SOURCE}/hwy/per_target.cc" DESTINATION include/hwy)  # it includes itself
 add_library(third_party STATIC "${gtest}/src/gtest-all.cc" "${gtest}/src/gtest_main.cc" "${gmock}/src/gmock-all.cc"
   ${highway})
 target_include_directories(third_party PRIVATE "${gtest}" "${gmock}")

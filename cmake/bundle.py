@@ -17,7 +17,7 @@ from pathlib import Path
 FOLDER = "octile-deps"
 CXX_RUNTIME = ("libgcc_s.so.1", "libstdc++.so.6")
 SYSTEM_LIBRARIES = ("libc.so.6", "libm.so.6", *CXX_RUNTIME)
-# Exceptions cross into other code, so even a private C++ runtime leaves their unwinding and their count to the system's.
+# Exceptions cross into other code, so a private C++ runtime leaves their unwinding and counting to the system's.
 EXCEPTION_HANDLING = re.compile(r"_Unwind_|__(de)?register_frame|__gcc_personality|__cxa_get_globals")
 # Versions that a private C++ runtime supplies. Under their usual names, they read as demands on the system's.
 PRIVATE_VERSIONS = {

@@ -60,10 +60,14 @@ def test_the_result_is_as_good(job, inputs, crops, tmp_path):
     if "OCTILE_TEST_OTHER_PYTHON" not in os.environ:
         pytest.skip("needs another platform's Python: run scripts/test-windows")
     pythons = {"here": [sys.executable], "there": os.environ["OCTILE_TEST_OTHER_PYTHON"].splitlines()}
+    # Importing octile has named this Python for child processes.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("OCTILE_")}
     found = {}
     for place, python in pythons.items():
         folder = shutil.copytree(inputs, tmp_path / f"{place} ü 测试")
-        done = subprocess.run([*python, jobs.__file__, job], cwd=folder, input=b"", capture_output=True, timeout=1800)
+        done = subprocess.run(
+            [*python, jobs.__file__, job], cwd=folder, env=environment, input=b"", capture_output=True, timeout=1800
+        )
         assert done.returncode == 0, (done.stdout + done.stderr).decode(errors="replace")
         found[place] = decibels(folder, job, crops[PHOTO_COUNT:])
     print(f"\n{job}: {found['here']:.2f} dB here, {found['there']:.2f} dB there")

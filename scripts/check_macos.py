@@ -22,6 +22,7 @@ SYSTEM_HEADERS = ["libcxx/include", "libcxxabi/include", "include", "libc/includ
 AS_ON_MACOS = [
     "--target=arm64-apple-macos14.0",
     "-fexperimental-library",
+    "-Werror=unguarded-availability-new",
     "-nostdinc",
     *(f"-isystem{ZIG / 'lib' / folder}" for folder in SYSTEM_HEADERS),
     # What libc++'s own build would have written into a header.

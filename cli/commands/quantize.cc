@@ -13,6 +13,7 @@ namespace octile::cli {
 namespace {
 
 std::string type_in_name(const Options& options) {
+  if (options.weights != Weights::automatic) return std::string(name_of(options.weights));
   return std::string(options.mode == Mode::weights4 ? "int4" : name_of(options.activations));
 }
 
@@ -46,7 +47,7 @@ std::string save_side_outputs(const Job& job, const Result& result, const std::s
 
 void run_quantize_folder(Job& job) {
   const std::filesystem::path folder = job.path("MODEL");
-  Options options = job.options();
+  Options options = with_mode_settled(job.options());
   std::filesystem::path output = job.output();
   if (output.empty()) output = std::filesystem::canonical(folder).filename().concat("-" + type_in_name(options));
   if (!output.has_filename()) output = output.parent_path();
@@ -72,7 +73,7 @@ void run_quantize_folder(Job& job) {
 void run_quantize(Job& job) {
   if (job.names_folder("MODEL")) return run_quantize_folder(job);
   const ModelSource model = job.path("MODEL");
-  Options options = job.options();
+  Options options = with_mode_settled(job.options());
   const std::filesystem::path output = job.output().empty() ? default_output(model.path, options) : job.output();
   const std::size_t shown = html_samples(job);
   const Checkpoint checkpoint(options, job.data(), output);

@@ -9,7 +9,7 @@ namespace {
 TableOutput output_of(const Job& job) {
   TableOutput output{.path = job.output(), .header = job.word("--header")};
   if (job.has("--format")) output.format = job.word("--format");
-  if (output.path.empty()) output.path = "calibration.cache";
+  if (output.path.empty()) output.path = output.format == "aimet" ? "calibration.encodings" : "calibration.cache";
   return output;
 }
 
@@ -35,17 +35,18 @@ void run_table(Job& job) {
 
 Subcommand describe_table() {
   return {.name = "table",
-          .summary = "Write a calibration table for TensorRT or ONNX Runtime.",
+          .summary = "Write a calibration table for TensorRT, ONNX Runtime or AIMET.",
           .example = "table model.onnx --stats all.stats --format tensorrt -o calibration.cache",
           .rank = 12,
           .options = Command::table,
           .parameters = {{"MODEL", "", "The float ONNX model."},
                          data_parameter(),
                          {"--format", "FORMAT",
-                          "tensorrt for TensorRT's own cache, or onnxruntime for ONNX Runtime's .flatbuffers, .json "
+                          "tensorrt for TensorRT's own cache, aimet for AIMET's encodings, or onnxruntime for ONNX "
+                          "Runtime's .flatbuffers, .json "
                           "and .cache. Default: tensorrt."},
                          output_parameter("The file; for onnxruntime, a folder or the name of one of the three. "
-                                          "Default: calibration.cache."),
+                                          "Default: calibration.cache, or calibration.encodings."),
                          {"--header", "LINE",
                           "The first line of TensorRT's cache, which must fit its version and calibrator. Default: "
                           "TRT-100300-EntropyCalibration2."}},

@@ -19,6 +19,8 @@ enum class Mode { automatic, fixed, dynamic, weights8, weights4 };
 enum class Effort { quick, standard, thorough };
 enum class Method { automatic, minmax, percentile, mse, entropy, no_clip, l2, kld_m0, kld_m1, kld_m2, cdf };
 enum class Activations { int8, int16, fp8 };
+/// `int4` goes with integer activations. The FP4 formats store weights only, as `Mode::weights4` does.
+enum class Weights { automatic, int4, nvfp4, mxfp4 };
 enum class Format { qdq, qoperator };
 enum class Layout { nchw, nhwc };
 /// The type of what stays float in a result. `automatic` is the model's own.
@@ -33,6 +35,7 @@ OCTILE_API std::string_view name_of(Mode mode);
 OCTILE_API std::string_view name_of(Effort effort);
 OCTILE_API std::string_view name_of(Method method);
 OCTILE_API std::string_view name_of(Activations activations);
+OCTILE_API std::string_view name_of(Weights weights);
 OCTILE_API std::string_view name_of(Format format);
 OCTILE_API std::string_view name_of(Layout layout);
 OCTILE_API std::string_view name_of(FloatType type);
@@ -130,7 +133,7 @@ struct Options {
   std::optional<std::uint64_t> max_memory;  ///< bytes
   std::optional<int> threads;
   std::vector<std::filesystem::path> op_library;
-  std::string provider;              ///< an ONNX Runtime execution provider for calibration
+  std::string provider;              ///< ONNX Runtime's, for calibration: NAME[,KEY=VALUE...], best first
   std::filesystem::path checkpoint;  ///< where a long calibration saves its progress
   bool resume = false;
   std::filesystem::path nncase_python;
@@ -154,6 +157,15 @@ struct Options {
   std::vector<std::string> text_columns;  ///< the one or two columns or keys that hold the texts
   std::optional<int> sample_length;       ///< in tokens, or in samples of sound
   std::optional<int> sample_rate;         ///< of the sound that the model takes, in Hz
+
+  // Accelerators
+  Weights weights = Weights::automatic;
+  std::optional<double> max_lifted;       ///< the share of multiply-adds in 16 bits or float, from 0 to 1
+  std::string chip;                       ///< that the vendor's compiler builds for, such as "v73" or "rk3576"
+  std::filesystem::path compiler_python;  ///< the interpreter that has that compiler
 };
+
+/// The same with the mode that `weights` or the target implies, if none was chosen.
+OCTILE_API Options with_mode_settled(Options options);
 
 }  // namespace octile

@@ -83,6 +83,24 @@ struct RuntimeNeed {
   std::string reason;   ///< what in the result needs it; empty if octile knows no older version
 };
 
+/// The multiply-adds that one kind of kernel computes.
+struct WidthShare {
+  std::string width;    ///< "int8", "fp8", "int16" or "float"
+  int weight_bits = 0;  ///< of integer or FP8 weights; 0 in float, however the weights are stored
+  double share = 0;     ///< from 0 to 1
+};
+
+/// What the vendor's own compiler made of a result. No device is involved.
+struct Compilation {
+  std::string compiler;  ///< with its version
+  std::string chip;
+  std::string refusal;                 ///< in the compiler's words; empty if it built the result
+  std::vector<std::string> on_cpu;     ///< the nodes that it left to the CPU
+  std::size_t samples = 0;             ///< that its simulator ran
+  std::optional<double> simulated_db;  ///< of the worst output there
+  std::optional<double> expected_db;   ///< the same in octile's own check, on the same samples
+};
+
 struct Report {
   std::string model;
   std::string target;
@@ -103,8 +121,10 @@ struct Report {
   double seconds = 0;
   std::uint64_t peak_memory = 0;  ///< bytes, of the whole process
   std::vector<Candidate> candidates;
-  std::vector<WeightGroup> weights;  ///< where the result's bytes go, most first; empty for a compiled model
-  std::optional<RuntimeNeed> needs;  ///< absent where octile does not know the runtime's versions
+  std::vector<WeightGroup> weights;        ///< where the result's bytes go, most first; empty for a compiled model
+  std::optional<RuntimeNeed> needs;        ///< absent where octile does not know the runtime's versions
+  std::vector<WidthShare> widths;          ///< most first; empty for a model with no multiply-adds
+  std::optional<Compilation> compilation;  ///< absent unless the target has a compiler and that is installed
 };
 
 OCTILE_API std::string to_text(const Report& report);

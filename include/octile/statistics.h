@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -95,7 +96,8 @@ struct CalibrationTable {
   Method method = Method::minmax;
   std::size_t samples = 0;
   std::vector<std::string> notes;
-  std::shared_ptr<const RunFiles> files;  ///< what making it read, which `save_table` does not replace; may be null
+  std::shared_ptr<const RunFiles> files;   ///< what making it read, which `save_table` does not replace; may be null
+  std::function<std::string()> encodings;  ///< AIMET's file, made on demand; only `make_table` sets it
 };
 
 OCTILE_API std::string to_text(const CalibrationTable& table);
@@ -106,8 +108,8 @@ OCTILE_API CalibrationTable make_table(const ModelSource& model, const Data& dat
                                        const Control& control = {});
 
 struct TableOutput {
-  /// "tensorrt" writes one file. "onnxruntime" writes calibration.flatbuffers, .json and .cache into the folder
-  /// `path`; or, if `path` has one of those endings, three files of its name.
+  /// "tensorrt" and "aimet" write one file. "onnxruntime" writes calibration.flatbuffers, .json and .cache into the
+  /// folder `path`; or, if `path` has one of those endings, three files of its name.
   std::string format = "tensorrt";
   std::filesystem::path path;
   std::string header;  ///< TensorRT's first line, such as TRT-8601-MinMaxCalibration
@@ -121,7 +123,7 @@ OCTILE_API std::vector<std::filesystem::path> save_table(const CalibrationTable&
 /// Declares that the process may hold another copy of ONNX Runtime, as Python does. The copies would corrupt each
 /// other's execution providers, so calibrating on any but the CPU is then refused.
 OCTILE_API void set_runtime_is_shared(bool shared);
-/// Whether ONNX Runtime has this execution provider, and it is not the CPU's.
+/// Whether ONNX Runtime has one of these execution providers, as `Options::provider` lists them, before the CPU's.
 OCTILE_API bool is_accelerator(const std::string& provider);
 
 }  // namespace octile

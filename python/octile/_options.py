@@ -70,6 +70,7 @@ class Options(RangeOptions, total=False):
     mode: Literal["auto", "static", "dynamic", "weights8", "weights4"] | None
     effort: Literal["quick", "standard", "thorough"] | None
     activations: Literal["int8", "int16", "fp8"] | None
+    weights: Literal["auto", "int4", "nvfp4", "mxfp4"] | None
     format: Literal["qdq", "qoperator"] | None
     quantize_all: bool | None
     full_range_weights: bool | None
@@ -110,10 +111,13 @@ class Options(RangeOptions, total=False):
     labels: PathLike | None
     min_sqnr: float | None
     min_speedup: float | None
+    max_lifted: float | str | None
     metric: Callable[[str], float] | None
     max_drop: float | None
     without: _Refinement | Iterable[_Refinement] | None
     no_verify: bool | None
 
+    chip: str | None
+    compiler_python: PathLike | None
     nncase_python: PathLike | None
     compile_timeout: float | None

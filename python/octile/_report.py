@@ -211,6 +211,28 @@ class RuntimeNeed:
 
 
 @dataclass(frozen=True)
+class WidthShare:
+    """The share of the multiply-adds in "int8", "fp8", "int16" or "float". `weight_bits` is 0 in float."""
+
+    width: str
+    weight_bits: int
+    share: float
+
+
+@dataclass(frozen=True)
+class Compilation:
+    """What the vendor's compiler made of the result. The two figures are of its simulator and of octile's own check."""
+
+    compiler: str
+    chip: str
+    refusal: str
+    on_cpu: list[str]
+    samples: int
+    simulated_db: float | None
+    expected_db: float | None
+
+
+@dataclass(frozen=True)
 class StageTime:
     stage: str
     seconds: float
@@ -246,6 +268,8 @@ class Report(Summary):
     candidates: list[Candidate] = field(default_factory=list)
     weights: list[WeightGroup] = field(default_factory=list)
     needs: RuntimeNeed | None = None
+    widths: list[WidthShare] = field(default_factory=list)
+    compilation: Compilation | None = None
 
 
 @dataclass(frozen=True)

@@ -114,7 +114,11 @@ class Table:
     _read = RunFiles()  # what making it read, which `save` does not replace
 
     def save(
-        self, path: PathLike, format: Literal["tensorrt", "onnxruntime"] = "tensorrt", *, header: str | None = None
+        self,
+        path: PathLike,
+        format: Literal["tensorrt", "onnxruntime", "aimet"] = "tensorrt",
+        *,
+        header: str | None = None,
     ) -> list[Path]:
         """Writes all of the format's files or none, as `octile table` does, and returns their paths."""
         ranges = {name: (float(low), float(high)) for name, (low, high) in self.ranges.items()}

@@ -84,12 +84,13 @@ nb::tuple run_table(nb::handle model, nb::handle data, nb::handle options, nb::h
   const CalibrationTable table =
       call.run([&](const Control& control) { return make_table(source, samples, settings, control); });
   return nb::make_tuple(from_ranges(table.ranges), to_str(name_of(table.method)), table.samples,
-                        to_list(table.notes, to_message), call.files());
+                        to_list(table.notes, to_message), SharedFiles{call.files().files, table.encodings});
 }
 
 nb::list run_save_table(const nb::dict& ranges, nb::handle options, nb::handle format, nb::handle path,
                         nb::handle header, const SharedFiles& read) {
-  CalibrationTable table{.method = Call(nb::none()).options(options).method, .files = read.files};
+  CalibrationTable table{
+      .method = Call(nb::none()).options(options).method, .files = read.files, .encodings = read.encodings};
   for (const auto [name, ends] : ranges)
     table.ranges[to_string(name)] = {nb::cast<float>(ends[0]), nb::cast<float>(ends[1])};
   const TableOutput output{to_string(format), to_path(path), to_string(header)};

@@ -115,9 +115,11 @@ class Replanner {
         const NodeId id = id_of(reader.node);
         if (quantizer.kind != QuantizerKind::weight || !draft_.choices[id] || !has_weight(draft_.graph, id)) continue;
         draft_.choices[id]->granularity = quantizer.granularity;
+        draft_.choices[id]->narrow_weights = quantizer.type == DataType::int4;
         const auto shifts = saved_.plan.bias_shifts.find(reader.node);
         draft_.add_weight(
             {.readers = {{id, reader.input}},
+             .narrow_scales = quantizer.scales,
              .rounded = Rounded{quantizer, site.codes,
                                 shifts == saved_.plan.bias_shifts.end() ? std::vector<float>() : shifts->second}});
       }
@@ -172,7 +174,7 @@ class Replanner {
                      draft_.graph.node(id).op);
         }
         std::optional<Choice>& choice = draft_.choices[id];
-        choice = Choice{precision, Cause::requested, kReason, choice ? choice->granularity : std::nullopt};
+        choice = choice.value_or(Choice()).changed_to(precision, Cause::requested, kReason);
         draft_.graph.node(id).frozen = precision == Precision::floating;
         if (precision != Precision::floating && has_weight(draft_.graph, id) && draft_.weight_of(id) == nullptr)
           draft_.add_weight({{{id, draft_.graph.node(id).is("Gather") ? 0 : 1}}});

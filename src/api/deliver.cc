@@ -3,10 +3,24 @@
 #include <algorithm>
 
 #include "api/tune.h"
+#include "api/vendor_check.h"
 #include "emit/emit.h"
 #include "io/onnx.h"
+#include "plan/widths.h"
 
 namespace octile {
+namespace {
+
+std::map<std::string, double> shares_by_name(const Graph& graph, const StatisticsData& statistics) {
+  const std::vector<double> shares = product_shares(graph, measured_sizes(graph, statistics));
+  std::map<std::string, double> named;
+  for (NodeId id = 0; id < std::ssize(shares); ++id) {
+    if (shares[id] > 0) named[graph.node(id).name()] = shares[id];
+  }
+  return named;
+}
+
+}  // namespace
 
 std::shared_ptr<ResultState> start_result(Job& job) {
   return std::make_shared<ResultState>(ResultState{.sources = sources_of(job.options, job.monitor),
@@ -37,7 +51,9 @@ void Delivery::finish(Graph equalised, ResultState& result, CheckedOn checked_on
   const Build build{job_.target,       job_.options,           job_.scopes,
                     result.statistics, job_.resources.session, job_.resources.threads,
                     job_.monitor};
+  const std::map<std::string, double> shares = shares_by_name(equalised, result.statistics);
   result.artifact = job_.backend->finish(std::move(equalised), result.plan, build);
+  result.report.widths = widths_of(result.plan, shares);
   if (!job_.options.no_verify) {
     const bool changed =
         !result.plan.sites.empty() || std::ranges::any_of(result.plan.decisions, [](const Decision& each) {
@@ -50,7 +66,10 @@ void Delivery::finish(Graph equalised, ResultState& result, CheckedOn checked_on
     checked.held_out = checked_on.held_out && !result.artifact.compiled;
     checked.synthetic = checked_on.synthetic;
     if (expected_speedup_) suggest_tuning(*expected_speedup_, checked, job_.monitor);
+    result.report.compilation =
+        check_with_compiler(job_, with_float_ends(result.artifact.graph), samples_, products_, build);
   }
+  check_gpu_kernels(job_, result.artifact.graph);
   give_verdict(job_, result);
 }
 

@@ -17,7 +17,7 @@ Preview dry_run(const ModelSource& model, const Options& options, const Control&
   check_options(options, Command::quantize);
   if (options.tune) fail_input("--tune has no effect with --dry-run, which times nothing; keep one");
   Job job(model, options, control);
-  Recipe recipe = recipe_for(options, job.target, true);
+  Recipe recipe = recipe_for(job.options, job.target, true);
   recipe.splits_vocabulary = false;
   job.rewrite(rewrites_for(options, job.target, recipe));
   const Graph& graph = job.rewritten().graph;

@@ -45,6 +45,13 @@ void choose_float_type(Job& job, const StatisticsData& statistics, Draft& draft)
   } else if (draft.float_type == DataType::float32 && halves.type != DataType::undefined) {
     job.monitor.note("the model's 16-bit floats are computed in float32; its inputs and outputs keep their types");
   }
+  if (job.target.half_quantizers && draft.float_type == DataType::float32 &&
+      job.options.float_type == FloatType::automatic) {
+    job.monitor.note(
+        text("{} computes what stays float in the file's type, here float32. --float-type float16 lets it use its "
+             "faster kernels, and fuse attention",
+             job.target.name));
+  }
   if (draft.float_type != DataType::float16) return;
 
   const Graph& graph = draft.graph;

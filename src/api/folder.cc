@@ -114,8 +114,9 @@ FolderReport measure_folders(const fs::path& floats, const std::vector<fs::path>
 
 }  // namespace
 
-FolderReport quantize_folder(const fs::path& folder, const Data& data, const fs::path& output, const Options& options,
+FolderReport quantize_folder(const fs::path& folder, const Data& data, const fs::path& output, const Options& given,
                              const Control& control, const ResultObserver& observe) {
+  const Options options = with_mode_settled(given);
   check_options(options, Command::quantize);
   check_options_for_data(options, !data.empty());
   Monitor monitor(control);
@@ -155,7 +156,8 @@ FolderReport quantize_folder(const fs::path& folder, const Data& data, const fs:
   return finished(std::move(report), monitor);
 }
 
-FolderReport dry_run_folder(const fs::path& folder, bool has_data, const Options& options, const Control& control) {
+FolderReport dry_run_folder(const fs::path& folder, bool has_data, const Options& given, const Control& control) {
+  const Options options = with_mode_settled(given);
   check_options(options, Command::quantize);
   Monitor monitor(control);
   const FolderLayout layout(folder, Variants::left_out, monitor);

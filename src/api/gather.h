@@ -12,7 +12,7 @@ struct Gathered {
   StatisticsData statistics;
   std::optional<std::size_t> available;  ///< samples in the data
   bool synthetic = false;                ///< there was no data, so the one kept sample is random
-  std::string provider;                  ///< that passes over the data run on; empty for the CPU
+  Provider provider;                     ///< that passes over the data run on
 };
 
 /// Statistics from `options.stats` if given, else from a pass over the data, which checkpoints and resumes as the

@@ -54,7 +54,7 @@ bool stays_in_parts(const Graph& graph, const Options& options) {
 
 Job::Job(const ModelSource& model, Options checked, const Control& control, bool fuse, bool exposes)
     : path(model.path),
-      options(std::move(checked)),
+      options(with_mode_settled(std::move(checked))),
       monitor(control),
       target(target_here(options)),
       exposes_layers(exposes) {
@@ -68,7 +68,8 @@ Job::Job(const ModelSource& model, Options checked, const Control& control, bool
   scopes = resolve_scopes(original, options);
   freeze_excluded(original, scopes);
   prepared_ = prepare(with_input_shapes(original, parse_input_shapes(original, options.input_shape)),
-                      {.least_opset = least_opset(options),
+                      {.least_opset = std::max(least_opset(options), target.least_opset),
+                       .most_opset = target.most_opset,
                        .fuse = fuse,
                        .exposes_layers = exposes,
                        .restores_weights = options.mode <= Mode::dynamic && !target.runtime.compiles,

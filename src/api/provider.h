@@ -3,10 +3,11 @@
 #include <string>
 
 #include "base/monitor.h"
+#include "runtime/providers.h"
 
 namespace octile {
 
-/// ONNX Runtime's name for the provider asked for, or empty for the CPU. A missing one gives a warning and the CPU.
-std::string usable_provider(const std::string& asked, Monitor& monitor);
+/// The first in the list of --provider that loads, or else the CPU. Warns of each that it passes over.
+Provider usable_provider(const std::string& asked, Monitor& monitor);
 
 }  // namespace octile

@@ -3,12 +3,14 @@
 #include <algorithm>
 
 #include "api/deliver.h"
+#include "api/fixed_shapes.h"
 #include "api/float_type.h"
 #include "api/gather.h"
 #include "api/metric.h"
 #include "api/own_text.h"
 #include "api/rewrites.h"
 #include "api/tune.h"
+#include "backends/compiler.h"
 #include "base/fail.h"
 #include "base/text.h"
 #include "calibrate/derive.h"
@@ -64,8 +66,17 @@ std::pair<Gathered, Provenance> gather_for(Job& job, const Data& data, const Rec
 Result quantize(const ModelSource& model, const Data& data, const Options& options, const Control& control) {
   check_options(options, Command::quantize);
   check_options_for_data(options, !data.empty());
-  check_has_ranges(options, !data.empty());
-  Job job(model, options.tune ? for_this_processor(options) : options, control);
+  check_has_ranges(with_mode_settled(options), !data.empty());
+  const Options chosen = options.tune ? for_this_processor(options) : options;
+  std::optional<Job> open(std::in_place, model, chosen, control);
+  if (std::optional<FixedShapes> fixed = shapes_from_data(*open, model, data)) {
+    Options with_shapes = chosen;
+    with_shapes.input_shape = fixed->shapes;
+    Job& job = open.emplace(model, with_shapes, control);
+    if (!fixed->note.empty()) job.monitor.note(fixed->note);
+    return quantize_job(job, fixed->are_feeds ? fixed->data : job.feeds(fixed->data, Steps::some));
+  }
+  Job& job = *open;
   if (job.options.full_range_weights != options.full_range_weights) {
     job.monitor.note(
         "this processor cannot saturate, so the weights use all 8 bits. On an x86 processor without VNNI the result "
@@ -81,6 +92,7 @@ Result quantize_job(Job& job, const Data& data) {
   RangeChooser chooser = range_chooser(job, recipe);
   Draft draft = first_draft(job, recipe, chooser);
   job.backend->check(job.graph(), job.target, job.options, job.monitor);
+  check_compiler_options(job.target, job.options, job.monitor);
 
   auto [gathered, origin] = gather_for(job, data, recipe, draft, chooser, result->report);
   const std::optional<double> speedup =

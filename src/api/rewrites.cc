@@ -14,8 +14,11 @@ namespace octile {
 std::vector<std::string> rewrites_for(const Options& options, const Target& target, const Recipe& recipe) {
   check_rewrite_names(target.rewrites, text("target '{}'", target.name));
   if (recipe.splits_vocabulary) return {std::string(kVocabularySplit)};
-  if (!recipe.may_rewrite || options.rewrites == std::vector<std::string>{"none"}) return {};
-  return options.rewrites.empty() ? target.rewrites : options.rewrites;
+  check_rewrite_names(target.required_rewrites, text("target '{}'", target.name));
+  std::vector<std::string> names = options.rewrites.empty() ? target.rewrites : options.rewrites;
+  if (!recipe.may_rewrite || names == std::vector<std::string>{"none"}) names.clear();
+  names.insert(names.end(), target.required_rewrites.begin(), target.required_rewrites.end());
+  return names;
 }
 
 Taps taps_for(const Job& job, const Recipe& recipe, const Draft& draft, const RangeChooser& chooser) {

@@ -13,7 +13,10 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "calibrate/ranges.h"
+#include "emit/tables/aimet.h"
 #include "options/check.h"
+#include "plan/draft.h"
+#include "plan/structure.h"
 
 namespace octile {
 namespace {
@@ -39,6 +42,19 @@ Statistics from_data(const ModelSource& model, const Data& data, Options options
   options.method = Method::automatic;
   options.percentile.reset();
   return calibrate_for_table(model, data, scope, options, control);
+}
+
+/// The quantizers that the qnn target would give the model as it stands, with nothing folded or refined.
+std::string encodings_for(const ModelSource& model, const Options& options, const Statistics& statistics,
+                          Method method) {
+  statistics.state().files->require_unchanged();
+  Job job(model, {.target = "qnn", .threads = options.threads, .op_library = options.op_library}, {}, false);
+  Draft draft = choose(job.graph(), job.target, {}, job.scopes);
+  draft.ranges = statistics.ranges({method, options.percentile, false});
+  complete_ranges(draft.graph, draft.ranges);
+  spare_unlike_ranges(draft.graph, draft.ranges, draft.choices);
+  measure_weights(draft, job.resources.threads, job.monitor);
+  return aimet_encodings(make_plan(std::move(draft), job.target).plan, job.original);
 }
 
 void warn_of_unreached(const Statistics& statistics, const CalibrationTable& table, const Control& control) {
@@ -73,8 +89,13 @@ class Destination {
       files = {output.path};
       return;
     }
-    if (output.format != "onnxruntime") fail_input("--format must be tensorrt or onnxruntime, not '{}'", output.format);
-    if (!output.header.empty()) fail_input("--header has no effect with --format onnxruntime; leave it out");
+    if (output.format != "onnxruntime" && output.format != "aimet")
+      fail_input("--format must be tensorrt, onnxruntime or aimet, not '{}'", output.format);
+    if (!output.header.empty()) fail_input("--header has no effect with --format {}; leave it out", output.format);
+    if (output.format == "aimet") {
+      files = {output.path};
+      return;
+    }
     std::error_code failure;
     const bool names_file =
         !fs::is_directory(output.path, failure) && std::ranges::count(kTrioEndings, utf8(output.path.extension())) > 0;
@@ -99,6 +120,10 @@ class Destination {
 
 std::vector<std::string> contents_of(const CalibrationTable& table, const TableOutput& output) {
   if (output.format == "tensorrt") return {tensorrt_cache(table.ranges, header_of(output.header))};
+  if (output.format == "aimet") {
+    if (!table.encodings) fail_input("AIMET's encodings need the model's weights. Make the table from the model");
+    return {table.encodings()};
+  }
   return {onnxruntime_flatbuffers(table.ranges), onnxruntime_json(table.ranges, table.method),
           onnxruntime_text(table.ranges)};
 }
@@ -123,6 +148,7 @@ CalibrationTable make_table(const ModelSource& model, const Data& data, const Op
   if (const std::optional<std::size_t> available = statistics.state().available;
       !data.reader && available > table.samples)
     table.notes.push_back(text("the data holds {}", counted(*available, "sample")));
+  table.encodings = [=, method = table.method] { return encodings_for(model, options, statistics, method); };
   warn_of_unreached(statistics, table, control);
   return table;
 }

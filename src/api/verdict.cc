@@ -69,9 +69,12 @@ void warn_of_what_stayed_float(Job& job, const ResultState& result) {
     if (decision.precision == Precision::floating && !chosen)
       names.push_back(text("{} ({})", decision.node, decision.op));
   }
-  if (!names.empty())
-    job.monitor.warn(text("{} must stay float: {}. 'octile inspect' gives each reason",
-                          counted(names.size(), "operator"), listed(names, 8)));
+  if (names.empty()) return;
+  const std::string count = counted(names.size(), "operator");
+  if (job.target.half_floats)
+    return job.monitor.note(
+        text("{} will run in float16: {}. 'octile inspect' gives each reason", count, listed(names)));
+  job.monitor.warn(text("{} must stay float: {}. 'octile inspect' gives each reason", count, listed(names, 8)));
 }
 
 void warn_of_broken_rules(Job& job, const Graph& quantized) {

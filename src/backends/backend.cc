@@ -41,7 +41,11 @@ Graph Backend::emit(Graph equalised, const Plan& plan, const Target& target, Mon
   write_hard_sigmoids(writer);
   write_constant_sites(writer, [&](const Site& site) { return write_own_weights(writer, site); });
   // Any target file may say that its runtime rewrites graphs as ONNX Runtime does.
-  if (target.rewrites_eagerly) guard_against_rewrites(writer);
+  if (target.rewrites_eagerly) {
+    guard_against_rewrites(writer);
+  } else if (target.fully_integer) {
+    guard_float_layers(writer);
+  }
   remove_unused(equalised);
   store_decisions(equalised, plan);
   store_runtime(equalised, target);
@@ -51,7 +55,7 @@ Graph Backend::emit(Graph equalised, const Plan& plan, const Target& target, Mon
 Graph Backend::emit_in_format(Graph equalised, const Plan& plan, const Target& target, const Options& options,
                               Monitor& monitor) const {
   Graph quantized = in_format(emit(std::move(equalised), plan, target, monitor), options);
-  narrow_floats(quantized, plan);
+  narrow_floats(quantized, plan, target);
   if (plan.exposes_layers) share_equal_constants(quantized);
   const std::optional<Release> release = Release::from(options.runtime_version);
   if (!release) return quantized;

@@ -85,11 +85,24 @@ BlockId block_for(const Writer& writer, const Site& site, ValueId from, const La
   return for_readers ? block : graph.block_of(from);
 }
 
+/// Rockchip's compiler gives each tensor one type, so integer nodes must not share a DequantizeLinear with float ones.
+void separate_float_readers(Writer& writer, ValueId dequantized) {
+  Graph& graph = writer.graph;
+  std::vector<Use> integer = graph.value(dequantized).uses();
+  const std::size_t floats =
+      std::erase_if(integer, [&](Use use) { return !is_integer(writer.precision_of(graph.node(use.node))); });
+  if (integer.empty() || (floats == 0 && !graph.value(dequantized).is_output())) return;
+  const Node& shared = *graph.producer(dequantized);
+  const ValueId own = graph.add_value_like(dequantized, graph.value(dequantized).name() + "_dq");
+  graph.add_node(shared.block(), shared.name(), shared.op, shared.inputs(), {own});
+  for (const Use use : integer) graph.set_input(use.node, use.input, own);
+}
+
 void write_pair(Writer& writer, const Site& site, const LastSites& last_sites) {
   Graph& graph = writer.graph;
   ValueId from = source_of(graph, site);
   if (writer.target.absorbs_clips) absorb_clips(writer, site, from);
-  if (writer.target.rewrites_eagerly) round_before_clips(writer, site, from);
+  if (writer.target.rewrites_eagerly || writer.target.fully_integer) round_before_clips(writer, site, from);
   const BlockId block = block_for(writer, site, from, last_sites);
   if (is_there_already(writer, site, from, block)) return;
   ValueId to = from;
@@ -100,6 +113,7 @@ void write_pair(Writer& writer, const Site& site, const LastSites& last_sites) {
     for (const Reader& reader : site.readers) redirect(graph, reader, to);
   }
   add_pair(writer, site, block, from, to);
+  if (writer.target.fully_integer) separate_float_readers(writer, to);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "emit/lookup.h"
 #include "emit/weight_rows.h"
 #include "format/nearest.h"
+#include "format/standard.h"
 #include "format/weight_matrix.h"
 #include "graph/convert.h"
 #include "kernels/transpose.h"
@@ -38,6 +39,17 @@ bool reads_transposed(const Graph& graph, const Reader& reader) {
   return matrix && matrix->transposed;
 }
 
+ValueId store_scales(Writer& writer, const Site& site, const CodeRows& rows, const Tensor& scales) {
+  Graph& graph = writer.graph;
+  const StandardFormat* standard = standard_format(writer.quantizer_of(site).type, rows.block);
+  const StoredScales stored =
+      standard != nullptr ? standard->store(scales, writer.target.weights.e8m0_scales) : StoredScales{scales};
+  const ValueId entries = rows.store(graph, site.value + "_scale", stored.entries);
+  if (!stored.factor) return entries;
+  const ValueId factor = graph.add_constant(site.value + "_factor", Tensor::scalar(*stored.factor));
+  return graph.add_op(kMainBlock, site.value + "_scale_DQ", "DequantizeLinear", {entries, factor}, DataType::float32);
+}
+
 /// The inputs of a DequantizeLinear, laid out as the first reader has the weight.
 std::vector<ValueId> store_standard(Writer& writer, const Site& site, const CodeRows& rows, bool turned) {
   const Quantizer& quantizer = writer.quantizer_of(site);
@@ -50,8 +62,7 @@ std::vector<ValueId> store_standard(Writer& writer, const Site& site, const Code
   }
   Shape shape = rows.scales.shape();
   if (turned) std::ranges::reverse(shape);
-  std::vector<ValueId> inputs = {stored,
-                                 rows.store(writer.graph, site.value + "_scale", Tensor::of(shape, quantizer.scales))};
+  std::vector<ValueId> inputs = {stored, store_scales(writer, site, rows, Tensor::of(shape, quantizer.scales))};
   if (!rows.zero_points.empty()) {
     inputs.push_back(
         rows.store(writer.graph, site.value + "_zero_point",
@@ -68,6 +79,8 @@ void write_standard_rows(Writer& writer, const Site& site, const CodeRows& rows)
   const std::vector<ValueId> inputs = store_standard(writer, site, rows, turned);
   Attributes attributes = {{"axis", std::int64_t{quantizer.axis}}};
   if (quantizer.granularity == Granularity::block) attributes["block_size"] = std::int64_t{quantizer.block_size};
+  if (graph.value(inputs[1]).type != DataType::float32)
+    attributes["output_dtype"] = static_cast<std::int64_t>(DataType::float32);
   for (const Reader& reader : site.readers) {
     const BlockId block = graph.node(node_named(graph, reader.node)).block();
     ValueId weight = graph.add_op(block, site.value + "_DQ", "DequantizeLinear", inputs, DataType::float32, attributes);

@@ -3,14 +3,24 @@
 #include "emit/lookup.h"
 #include "emit/writer.h"
 #include "format/nearest.h"
+#include "graph/convert.h"
 #include "graph/layers.h"
 
 namespace octile {
 namespace {
 
 constexpr DataType kFloat = DataType::float32;
+constexpr std::uint8_t kMiddle = 128;
 
 Attributes cast_to_float() { return {{"to", static_cast<std::int64_t>(kFloat)}}; }
+
+Tensor stored_codes(const Site& site, Quantizer quantizer, const Tensor& floats) {
+  const bool packs = quantizer.type == DataType::int4;
+  if (packs) quantizer.type = DataType::int8;
+  Tensor codes = site.codes.defined() ? site.codes.reshaped(floats.shape()) : nearest_codes(floats, quantizer);
+  return packs ? from_integers(DataType::int4, codes.shape(), converted(codes, DataType::int32).values<std::int32_t>())
+               : codes;
+}
 
 class ConstantWriter {
  public:
@@ -20,19 +30,19 @@ class ConstantWriter {
     const Tensor* floats = graph_.constant(value_read(graph_, site.readers.front()));
     if (floats == nullptr) fail_input("the plan takes '{}' for a constant, which it is not", site.value);
     const Quantizer& quantizer = writer_.quantizer_of(site);
-    const ValueId codes =
-        graph_.add_constant(site.value + "_q", site.codes.defined() ? site.codes.reshaped(floats->shape())
-                                                                    : nearest_codes(*floats, quantizer));
+    const ValueId codes = graph_.add_constant(site.value + "_q", stored_codes(site, quantizer, *floats));
     for (const Reader& reader : site.readers) {
       const NodeId id = node_named(graph_, reader.node);
       const Precision precision = writer_.precision_of(graph_.node(id));
       // Such a runtime does not fold DequantizeLinear, and would run it over the whole weight on every call.
       // Any compiler folds Cast and Mul, so they also serve the nodes that no target has a rule for.
+      const Target& target = writer_.target;
       const bool by_hand =
-          precision == Precision::floating || (precision == Precision::weights8 && writer_.target.rewrites_eagerly);
+          precision == Precision::floating ||
+          (precision == Precision::weights8 && (target.rewrites_eagerly || !target.weights.dequantizes_int8));
       if (precision == Precision::dynamic) {
         write_dynamic_layer(site, id, codes);
-      } else if (by_hand && is_embedding(graph_, graph_.node(id))) {
+      } else if (by_hand && target.weights.gathers_codes && is_embedding(graph_, graph_.node(id))) {
         write_table_lookup(site, id, codes);
       } else {
         const BlockId block = graph_.node(id).block();
@@ -62,8 +72,27 @@ class ConstantWriter {
     return graph_.add_constant(site.value + "_scale", Tensor::of(shape, quantizer.scales));
   }
 
+  /// TensorRT lets nothing but a DequantizeLinear read int8, so there the codes are stored 128 higher, as uint8.
+  ValueId for_casting(ValueId codes) {
+    if (!writer_.target.activations.zero_point_zero || graph_.value(codes).type != DataType::int8) return codes;
+    const auto [found, fresh] = unsigned_codes_.try_emplace(codes, kNone);
+    if (!fresh) return found->second;
+    const Tensor& stored = *graph_.constant(codes);
+    Tensor raised = Tensor::allocate(DataType::uint8, stored.shape());
+    std::ranges::transform(stored.bytes(), raised.writable_bytes().begin(),
+                           [](std::byte code) { return code ^ std::byte{kMiddle}; });
+    return found->second = graph_.add_constant(graph_.value(codes).name(), raised);
+  }
+
+  ValueId to_float(BlockId block, const std::string& name, ValueId codes) {
+    const ValueId cast = graph_.add_op(block, name + "_Cast", "Cast", {codes}, kFloat, cast_to_float());
+    if (!writer_.target.activations.zero_point_zero || graph_.value(codes).type != DataType::uint8) return cast;
+    return graph_.add_op(block, name + "_Sub", "Sub",
+                         {cast, graph_.add_constant(name + "_zero_point", Tensor::scalar<float>(kMiddle))}, kFloat);
+  }
+
   ValueId cast_and_scale(const Site& site, BlockId block, ValueId codes) {
-    const ValueId cast = graph_.add_op(block, site.value + "_Cast", "Cast", {codes}, kFloat, cast_to_float());
+    const ValueId cast = to_float(block, site.value, for_casting(codes));
     return graph_.add_op(block, site.value + "_DQ", "Mul", {cast, broadcast_scales(site, codes)}, kFloat);
   }
 
@@ -72,14 +101,14 @@ class ConstantWriter {
     const Node& gather = graph_.node(id);
     const ValueId result = gather.output();
     const ValueId rows = graph_.detach_producer(result, gather.name() + "_codes");
+    codes = for_casting(codes);
     graph_.value(rows).type = graph_.value(codes).type;
     graph_.set_input(id, 0, codes);
     const ValueId scales = writer_.quantizer_of(site).granularity == Granularity::tensor
                                ? writer_.parameters_of(site).scale
                                : graph_.add_op(gather.block(), gather.name() + "_scales", "Gather",
                                                {broadcast_scales(site, codes), gather.input(1)}, kFloat);
-    const ValueId cast =
-        graph_.add_op(gather.block(), gather.name() + "_Cast", "Cast", {rows}, kFloat, cast_to_float());
+    const ValueId cast = to_float(gather.block(), gather.name(), rows);
     graph_.add_node(gather.block(), gather.name() + "_DQ", "Mul", {cast, scales}, {result});
   }
 
@@ -118,6 +147,7 @@ class ConstantWriter {
   Writer& writer_;
   Graph& graph_;
   std::map<std::pair<ValueId, BlockId>, NodeId> dynamic_quantizers_;
+  std::map<ValueId, ValueId> unsigned_codes_;
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "emit/writer.h"
 #include "format/element.h"
+#include "format/standard.h"
 #include "graph/convert.h"
 
 namespace octile {
@@ -25,7 +26,8 @@ Writer::Parameters Writer::parameters_of(const Site& site) {
   const Quantizer& quantizer = quantizer_of(site);
   const Shape shape = quantizer.granularity == Granularity::tensor ? Shape{} : Shape{std::ssize(quantizer.scales)};
   made.scale = graph.add_constant(site.value + "_scale", Tensor::of(shape, quantizer.scales));
-  if (quantizer.type != DataType::int32) {
+  // ONNX lets a bias leave its zero point out, but Rockchip's compiler crashes on that.
+  if (quantizer.type != DataType::int32 || !target.runtime.takes_any_model) {
     made.zero_point =
         graph.add_constant(site.value + "_zero_point", from_integers(quantizer.type, shape, quantizer.zero_points));
   }
@@ -33,7 +35,8 @@ Writer::Parameters Writer::parameters_of(const Site& site) {
 }
 
 std::int64_t opset_for(const Plan& plan, const Target& target) {
-  std::int64_t opset = 13;
+  // Quantizers take float16 from opset 19 on.
+  std::int64_t opset = target.half_quantizers && plan.float_type == DataType::float16 ? 19 : 13;
   for (const Quantizer& quantizer : plan.quantizers) {
     // Those are read by a Cast.
     if (quantizer.kind == QuantizerKind::weight && quantizer.type == DataType::int16 &&
@@ -42,7 +45,10 @@ std::int64_t opset_for(const Plan& plan, const Target& target) {
     const bool blocked = quantizer.granularity == Granularity::block;
     // A runtime that pads blocks has an operator of its own for them.
     if (blocked && target.runtime.pads_blocks) continue;
-    opset = std::max(opset, blocked ? 21 : element_of(quantizer.type).least_opset);
+    opset = std::max<std::int64_t>({opset, blocked ? 21 : 0, element_of(quantizer.type).least_opset});
+    const StandardFormat* standard = standard_format(quantizer.type, quantizer.block_size);
+    if (standard != nullptr && standard->scales.fraction_bits == 0 && target.weights.e8m0_scales)
+      opset = std::max<std::int64_t>(opset, 24);
   }
   return opset;
 }

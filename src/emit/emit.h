@@ -18,7 +18,7 @@ void shift_biases(Graph& graph, const Plan& plan);
 std::int64_t opset_for(const Plan& plan, const Target& target);
 
 /// Gives the nodes that stayed float, and their constants, the plan's float type.
-void narrow_floats(Graph& graph, const Plan& plan);
+void narrow_floats(Graph& graph, const Plan& plan, const Target& target);
 
 /// Stores large constants once that are equal, or each other's transpose.
 void share_equal_constants(Graph& graph);

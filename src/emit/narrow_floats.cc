@@ -1,5 +1,5 @@
 // Quantizing works in float32. This gives what stayed float its 16-bit type. Integer layers keep float32 around them,
-// since runtimes fuse no other.
+// since CPU runtimes fuse no other, unless the target's quantizers take float16.
 
 #include <algorithm>
 #include <cmath>
@@ -43,8 +43,9 @@ Tensor narrowed(const Tensor& constant, DataType type) {
 
 class Narrower {
  public:
-  Narrower(Graph& graph, const Plan& plan)
+  Narrower(Graph& graph, const Plan& plan, const Target& target)
       : graph_(graph),
+        quantizers_too_(target.half_quantizers),
         order_(ordered_nodes(graph)),
         spared_(plan.float32_nodes.begin(), plan.float32_nodes.end()),
         narrows_(graph.node_limit()) {
@@ -100,7 +101,7 @@ class Narrower {
     }
     for (const NodeId id : std::views::reverse(order_)) {
       const Node& node = graph_.node(id);
-      if (integer[id] || node.output() == kNone || node.is("QuantizeLinear")) continue;
+      if (node.output() == kNone || (!quantizers_too_ && (integer[id] || node.is("QuantizeLinear")))) continue;
       const bool is_own = precisions_.contains(node.name()) && !node.is("DequantizeLinear");
       const bool follows =
           std::ranges::all_of(graph_.value(node.output()).uses(), [&](Use use) { return narrows_[use.node]; });
@@ -155,6 +156,8 @@ class Narrower {
       if (!is_wide(wide)) continue;
       if (node.is("Cast")) node.attributes["to"] = static_cast<std::int64_t>(kHalf);
       if (node.is("ConstantOfShape")) node.attributes["value"] = converted(node.get<Tensor>("value"), kHalf);
+      if (node.is("DequantizeLinear") && node.attributes.contains("output_dtype"))
+        node.attributes["output_dtype"] = static_cast<std::int64_t>(kHalf);
       const ValueId half = halves_[wide] = half_output(wide, node.block());
       graph_.set_output(id, i, half);
       graph_.add_node(node.block(), node.name() + "_Cast", "Cast", {half}, {wide}, conversion_to(kWide));
@@ -162,6 +165,7 @@ class Narrower {
   }
 
   Graph& graph_;
+  bool quantizers_too_;
   std::vector<NodeId> order_;
   std::set<std::string> spared_;
   std::map<std::string, Precision> precisions_;
@@ -195,9 +199,9 @@ void store_in_bfloat16(Graph& graph, const Plan& plan) {
 
 }  // namespace
 
-void narrow_floats(Graph& graph, const Plan& plan) {
+void narrow_floats(Graph& graph, const Plan& plan, const Target& target) {
   if (plan.float_type == DataType::bfloat16) store_in_bfloat16(graph, plan);
-  if (plan.float_type == kHalf) Narrower(graph, plan).run();
+  if (plan.float_type == kHalf) Narrower(graph, plan, target).run();
 }
 
 }  // namespace octile

@@ -4,6 +4,7 @@
 
 #include "emit/lookup.h"
 #include "format/nearest.h"
+#include "format/standard.h"
 #include "format/weight_matrix.h"
 #include "graph/convert.h"
 #include "graph/spill.h"
@@ -70,7 +71,8 @@ CodeRows code_rows(const Writer& writer, const Site& site) {
   }
   rows.blocks = (rows.width + rows.block - 1) / rows.block;
   rows.bits = bits_of(quantizer.type);
-  rows.is_signed = quantizer.type == DataType::int4 || quantizer.type == DataType::int8;
+  rows.is_signed = quantizer.type == DataType::int4 || quantizer.type == DataType::int8 ||
+                   standard_format(quantizer.type, rows.block) != nullptr;
   rows.spill = site.codes.origin() != nullptr;
   check_fit(site, quantizer, matrix, rows);
 

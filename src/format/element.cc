@@ -7,7 +7,7 @@
 namespace octile {
 
 const Element* find_element(DataType type) {
-  static const std::vector<Element> kFamilies[] = {integer_elements(), fp8_elements()};
+  static const std::vector<Element> kFamilies[] = {integer_elements(), fp8_elements(), fp4_elements()};
   for (const std::vector<Element>& family : kFamilies) {
     if (const auto found = std::ranges::find(family, type, &Element::type); found != family.end()) return &*found;
   }

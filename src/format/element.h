@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "kernels/spacing.h"
 #include "octile/tensor.h"
 
 namespace octile {
@@ -25,10 +26,14 @@ struct Element {
   void (*round)(std::span<const float> values, const Levels& levels, std::byte* codes);
   /// Writes the real values that the nearest codes stand for.
   void (*round_trip)(std::span<const float> values, const Levels& levels, std::span<float> out);
+  Spacing spacing = kWholeNumbers;
+
+  bool is_integer() const { return spacing.fraction_bits == kFloatFractionBits; }
 };
 
 std::vector<Element> integer_elements();
 std::vector<Element> fp8_elements();
+std::vector<Element> fp4_elements();
 
 /// Null for a type that octile writes no codes in.
 const Element* find_element(DataType type);

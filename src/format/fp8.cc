@@ -16,7 +16,7 @@ void e4m3_round_trip(std::span<const float> values, const Levels& levels, std::s
 }  // namespace
 
 std::vector<Element> fp8_elements() {
-  return {{DataType::float8e4m3fn, -448, 448, 19, round_to_e4m3, e4m3_round_trip}};
+  return {{DataType::float8e4m3fn, -448, 448, 19, round_to_e4m3, e4m3_round_trip, {3, 0x1p-9F}}};
 }
 
 }  // namespace octile

@@ -1,6 +1,7 @@
 #include "graph/convert.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -84,6 +85,13 @@ void read(const Tensor& tensor, std::span<To> out) {
       break;
     case float8e4m3fn:
       read_each<std::uint8_t>(tensor, out, from_float8_e4m3);
+      break;
+    case float8e8m0:
+      read_each<std::uint8_t>(tensor, out, [](int exponent) { return std::ldexp(1.0F, exponent - 127); });
+      break;
+    case float4e2m1:
+      for (std::size_t i = 0; i < out.size(); ++i)
+        out[i] = saturated<To>(from_float4_e2m1(std::to_integer<unsigned>(tensor.bytes()[i / 2]) >> (i % 2 * 4)));
       break;
     case boolean:
     case uint8:
@@ -214,6 +222,11 @@ Tensor zeros(DataType type, Shape shape) {
 
 void release_mapped(const Tensor& tensor) {
   if (tensor.origin() != nullptr) platform::release_pages(tensor.bytes());
+}
+
+float from_float4_e2m1(unsigned bits) {
+  constexpr std::array<float, 8> kMagnitudes = {0, 0.5F, 1, 1.5F, 2, 3, 4, 6};
+  return (bits & 8) != 0 ? -kMagnitudes[bits & 7] : kMagnitudes[bits & 7];
 }
 
 float from_float8_e4m3(std::uint8_t bits) {

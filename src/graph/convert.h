@@ -26,6 +26,8 @@ Tensor zeros(DataType type, Shape shape);
 /// Drops a mapped tensor's pages from memory. Does nothing to others.
 void release_mapped(const Tensor& tensor);
 
+/// Of the low four bits.
+float from_float4_e2m1(unsigned bits);
 float from_float8_e4m3(std::uint8_t bits);
 /// Rounds to nearest, ties to even, and saturates at 448.
 std::uint8_t to_float8_e4m3(float value);

@@ -22,6 +22,9 @@ enum class Direction { forward, backward };
 /// bodies, and the starts count.
 std::vector<bool> reachable(const Graph& graph, std::span<const NodeId> starts, Direction direction);
 
+/// By node id: whether its results are constants once the inputs' shapes are fixed.
+std::vector<bool> foldable_nodes(const Graph& graph);
+
 /// Removes the nodes that no output needs, and the contents of constants that nothing reads.
 void remove_unused(Graph& graph);
 

@@ -12,6 +12,8 @@
 // foreach_target.h comes first.
 #include <hwy/highway.h>
 
+#include "kernels/spacing-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace octile::HWY_NAMESPACE {
 namespace {
@@ -20,8 +22,6 @@ namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::ScalableTag<float>;
 using Vector = hn::Vec<Floats>;
 
-// The shares of the covering scale that the search tries. Wider ones can win since the zero point is whole.
-constexpr float kWidest = 1.06F, kStep = 0.02F;
 constexpr int kSteps = 16;
 
 /// Each lane follows one block.
@@ -41,11 +41,10 @@ struct Fit {
 HWY_INLINE Vector storable(const BlockGrid& grid, Vector scale) {
   const Floats d;
   scale = hn::Max(scale, hn::Set(d, grid.least_scale));
-  if (!grid.half_scales) return scale;
-  // float16 has 13 bits fewer than float32, and no step below 2^-24.
   const hn::RebindToUnsigned<Floats> words;
-  const Vector stepped = hn::Mul(hn::Ceil(hn::Mul(scale, hn::Set(d, 0x1p24F))), hn::Set(d, 0x1p-24F));
-  const auto dropped = hn::Set(words, 0x1FFF);
+  const Vector step = hn::Set(d, grid.scales.least_step);
+  const Vector stepped = grid.scales.least_step > 0 ? hn::Mul(hn::Ceil(hn::Div(scale, step)), step) : scale;
+  const auto dropped = hn::Set(words, (1U << (kFloatFractionBits - grid.scales.fraction_bits)) - 1);
   const Vector narrow = hn::BitCast(d, hn::AndNot(dropped, hn::Add(hn::BitCast(words, stepped), dropped)));
   return hn::IfThenElse(hn::IsFinite(narrow), narrow, scale);
 }
@@ -67,7 +66,8 @@ HWY_INLINE void keep_better(const Blocks& blocks, Vector scale, Vector zero_poin
   Vector error = hn::Zero(d);
   for (std::size_t k = 0; k < blocks.depth; ++k) {
     const Vector weight = hn::LoadU(d, blocks.weights + (k * kPanel));
-    const Vector gap = hn::NegMulAdd(hn::Clamp(hn::Round(hn::Mul(weight, inverse)), least, most), scale, weight);
+    const Vector gap =
+        hn::NegMulAdd(hn::Clamp(nearest_code(hn::Mul(weight, inverse), blocks.grid.codes), least, most), scale, weight);
     const Vector stress = hn::MulAdd(hn::Mul(weight, blocks.emphasis), weight, hn::Set(d, blocks.importance[k]));
     error = hn::MulAdd(hn::Mul(gap, stress), gap, error);
   }
@@ -97,7 +97,7 @@ HWY_INLINE Fit best_fit(Blocks blocks) {
   Vector scale = storable(grid, covering);
   keep_better(blocks, scale, grid.symmetric ? zero : hn::Round(hn::Sub(middle_code, hn::Div(middle, scale))), best);
   for (int step = 0; grid.search && step < kSteps; ++step) {
-    scale = storable(grid, hn::Mul(covering, hn::Set(d, kWidest - (kStep * static_cast<float>(step)))));
+    scale = storable(grid, hn::Mul(covering, hn::Set(d, grid.widest - (grid.step * static_cast<float>(step)))));
     const Vector below = grid.symmetric ? zero : hn::Floor(hn::Sub(middle_code, hn::Div(middle, scale)));
     keep_better(blocks, scale, below, best);
     if (!grid.symmetric) keep_better(blocks, scale, hn::Add(below, hn::Set(d, 1)), best);
@@ -132,7 +132,8 @@ class PendingSearch {
       // GCC would build a default constructor for another target than this code's.
       Fit fits[kAtOnce] = {best, best, best, best};
       for (int at = 0; at < kAtOnce; ++at) {
-        const float share = kWidest - (kSpan * static_cast<float>(first + at) / static_cast<float>(count - 1));
+        const float share =
+            grid_.widest - (kSpan * grid_.step * static_cast<float>(first + at) / static_cast<float>(count - 1));
         const Vector scale = storable(grid_, hn::Mul(covering, hn::Set(d, share)));
         const Vector centre =
             hn::Round(hn::Sub(hn::Set(d, (grid_.lowest + grid_.highest) / 2), hn::Div(middle, scale)));
@@ -153,7 +154,7 @@ class PendingSearch {
   /// Several scales are tried side by side, since each column waits for the one before.
   static constexpr int kAtOnce = 4;
   static constexpr std::size_t kWork = 1024, kMostScales = 32;
-  static constexpr float kSpan = 0.28F;
+  static constexpr float kSpan = 14;  // in steps
 
   float entry(std::size_t row, std::size_t column) const { return block_.factor[(row * block_.depth) + column]; }
 
@@ -190,8 +191,9 @@ class PendingSearch {
       HWY_UNROLL(4)
       for (int at = 0; at < kAtOnce; ++at) {
         Fit& fit = fits[at];
-        const Vector code = hn::Clamp(hn::Add(hn::Round(hn::Mul(wanted[at], inverses[at])), fit.zero_point),
-                                      hn::Set(d, grid_.lowest), hn::Set(d, grid_.highest));
+        const Vector code =
+            hn::Clamp(hn::Add(nearest_code(hn::Mul(wanted[at], inverses[at]), grid_.codes), fit.zero_point),
+                      hn::Set(d, grid_.lowest), hn::Set(d, grid_.highest));
         const Vector rounded = hn::Mul(hn::Sub(code, fit.zero_point), fit.scale);
         const Vector residual = hn::Mul(hn::Sub(wanted[at], rounded), hn::Set(d, entry(i, i)));
         fit.error = hn::MulAdd(residual, residual, fit.error);

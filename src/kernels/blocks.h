@@ -2,6 +2,8 @@
 
 #include <cstddef>
 
+#include "kernels/spacing.h"
+
 namespace octile {
 
 /// The grid that a block of weights is put on.
@@ -11,8 +13,11 @@ struct BlockGrid {
   bool symmetric = false;  ///< the zero point is 0
   bool search = false;     ///< try narrower ranges too, and not only the one that covers every weight
   float least_scale = 1e-30F;
-  float emphasis = 0;        ///< each weight's importance gains this times its square over the block's mean square
-  bool half_scales = false;  ///< every scale is a float16 number
+  float emphasis = 0;  ///< each weight's importance gains this times its square over the block's mean square
+  Spacing scales, codes = kWholeNumbers;
+  /// The search tries this share of the covering scale, and 15 more that are each `step` less. One over 1 can win,
+  /// since the zero point is whole.
+  float widest = 1.06F, step = 0.02F;
 };
 
 /// Each array has `kPanel` entries, one for each of as many blocks.

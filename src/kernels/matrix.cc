@@ -9,6 +9,8 @@
 #include <hwy/cache_control.h>
 #include <hwy/highway.h>
 
+#include "kernels/spacing-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace octile::HWY_NAMESPACE {
 namespace {
@@ -106,8 +108,9 @@ void round_step(const RoundingStep& step, std::size_t outputs) {
     const Vector weight = hn::LoadU(d, step.weights + i), scale = hn::LoadU(d, step.scales + i);
     const Vector wanted = hn::MulAdd(hn::LoadU(d, step.carried + i), inverse, weight);
     const Vector ratio = hn::Div(wanted, scale);
-    const Vector code = hn::Round(hn::Clamp(hn::IfThenZeroElse(hn::IsNaN(ratio), ratio), hn::LoadU(d, step.least + i),
-                                            hn::LoadU(d, step.most + i)));
+    const Vector code = nearest_code(hn::Clamp(hn::IfThenZeroElse(hn::IsNaN(ratio), ratio),
+                                               hn::LoadU(d, step.least + i), hn::LoadU(d, step.most + i)),
+                                     step.codes);
     const Vector rounded = hn::Mul(code, scale), error = hn::Sub(weight, rounded);
     const auto sound = hn::IsFinite(error);  // an infinite weight must not spoil the rest of its row
     const Vector residual = hn::IfThenElseZero(sound, hn::Mul(pivot, hn::Sub(wanted, rounded)));

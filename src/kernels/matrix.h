@@ -7,6 +7,8 @@
 #include <new>
 #include <vector>
 
+#include "kernels/spacing.h"
+
 namespace octile {
 
 inline constexpr std::size_t kPanel = 64;
@@ -55,6 +57,7 @@ struct RoundingStep {
   const float* most;
   float* residuals;  ///< gains the square of `pivot` times the distance from the corrected weight to its code
   float pivot;
+  Spacing codes = kWholeNumbers;
 };
 
 void round_step(const RoundingStep& step, std::size_t outputs);

@@ -8,6 +8,7 @@
 #include "base/fail.h"
 #include "options/fields.h"
 #include "rewrite/rewrite.h"
+#include "targets/target.h"
 
 namespace octile {
 namespace {
@@ -63,6 +64,8 @@ void check_bounds(const Options& options) {
   require("--min-sqnr", options.min_sqnr, "a finite number of decibels", [](double) { return true; });
   require("--min-speedup", options.min_speedup, "over 0", positive);
   require("--max-drop", options.max_drop, "0 or more", [](double drop) { return drop >= 0; });
+  require("--max-lifted", options.max_lifted, "from 0% to 100%, such as 20% or 0.2",
+          [](double share) { return share >= 0 && share <= 1; });
   require("--max-memory", options.max_memory, "over 0", positive);
   require("--threads", options.threads, text("from 1 to {}", kMostThreads),
           [](int count) { return count >= 1 && count <= kMostThreads; });
@@ -175,8 +178,8 @@ void check_mode(const Options& options) {
     refuse(options, {"block_size", "symmetric_weights", "float32_scales"},
            text("has no effect with --mode {}; use --mode weights4 or weights8", mode));
   }
-  if (options.mode != Mode::weights4) {
-    refuse(options, {"max_bits"}, text("has no effect with --mode {}; use --mode weights4", mode));
+  if (options.mode != Mode::weights4 && options.weights != Weights::int4) {
+    refuse(options, {"max_bits"}, text("has no effect with --mode {}; use --mode weights4 or --weights int4", mode));
   }
   if (std::ranges::count(options.without, Refinement::repair) > 0) {
     refuse(options, {"max_bits"}, "is the budget of repair, which --without repair turns off; keep one");
@@ -184,6 +187,26 @@ void check_mode(const Options& options) {
   if (options.mode == Mode::weights4 || (weights_only && options.block_size)) {
     refuse(options, {"per_tensor_weights"}, "conflicts with weights in blocks; leave it out");
   }
+}
+
+void check_widths(const Options& options) {
+  const std::string_view mode = name_of(options.mode), weights = name_of(options.weights);
+  if (options.weights == Weights::int4) {
+    if (options.mode > Mode::fixed)
+      fail_input("--weights int4 is for integer activations with fixed ranges, not for --mode {}; keep one", mode);
+    refuse(options, {"format"}, "must be qdq with --weights int4");
+    if (options.quantize_all || options.effort == Effort::quick)
+      refuse(options, {"max_bits"}, "is the budget of repair, which --quantize-all and --effort quick turn off");
+  } else if (options.weights != Weights::automatic) {
+    if (options.mode != Mode::weights4)
+      fail_input("--weights {} stores weights only, as --mode weights4 does. Leave out --mode {}", weights, mode);
+    refuse(options, {"block_size", "symmetric_weights", "float32_scales"},
+           text("is fixed by --weights {}; leave it out", weights));
+  }
+  if (options.mode > Mode::dynamic)
+    refuse(options, {"max_lifted"}, text("has no effect with --mode {}, where all layers compute in float", mode));
+  if (options.activations == Activations::int16)
+    refuse(options, {"max_lifted"}, "conflicts with --activations int16, which lifts every layer; keep one");
 }
 
 void check_types(const Options& options) {
@@ -201,7 +224,8 @@ void check_types(const Options& options) {
 
 void check_quality(const Options& options) {
   if (options.no_verify) {
-    refuse(options, {"min_sqnr", "min_speedup"}, "needs the check that --no-verify turns off; keep one");
+    refuse(options, {"min_sqnr", "min_speedup", "chip", "compiler_python"},
+           "needs the check that --no-verify turns off; keep one");
   }
   if (options.no_verify && options.effort == Effort::quick) {
     refuse(options, {"task"}, "has no effect with --no-verify and --effort quick, where nothing is judged");
@@ -249,12 +273,20 @@ void check_resuming(const Options& options) {
 
 }  // namespace
 
-void check_options(const Options& options, Command command) {
-  check_command(options, command);
-  check_bounds(options);
+Options with_mode_settled(Options options) {
+  if (options.mode != Mode::automatic) return options;
+  options.mode = options.weights > Weights::int4 ? Mode::weights4 : load_target(options.target).usual_mode;
+  return options;
+}
+
+void check_options(const Options& given, Command command) {
+  check_command(given, command);
+  check_bounds(given);
+  const Options options = with_mode_settled(given);
   check_images(options);
   check_between("--exclude-between", options.exclude_between);
   check_between("--include-between", options.include_between);
+  check_widths(options);
   check_mode(options);
   check_types(options);
   if (command != Command::evaluate) check_quality(options);

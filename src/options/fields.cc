@@ -146,11 +146,11 @@ using O = Options;
 
 void add_goals(Table& t) {
   t.group("What to make", kQuantize);
-  t.add<&O::target, target_name>(
-      "target",
-      {"NAME", "onnxruntime",
-       "Where the model will run: onnxruntime, openvino, tensorrt, npu, k210, k230, or the path of a target file."},
-      kQuantize | bit(Command::inspect));
+  t.add<&O::target, target_name>("target",
+                                 {"NAME", "onnxruntime",
+                                  "Where the model will run: onnxruntime, openvino, web, tensorrt, qnn, rknn, npu, "
+                                  "k210, k230, or the path of a target file."},
+                                 kQuantize | bit(Command::inspect));
   t.add<&O::mode>("mode", {"MODE", "auto",
                            "static fixes the activations' ranges from data, dynamic finds them at run time, and auto "
                            "chooses for each layer; weights8 and weights4 shrink only the weights."});
@@ -163,6 +163,10 @@ void add_goals(Table& t) {
                         {"P", "99.999", "The share of values, in percent, that --method percentile keeps."},
                         kChoosesRanges);
   t.add<&O::activations>("activations", {"TYPE", "int8", "The type of quantized activations."});
+  t.add<&O::weights>(
+      "weights",
+      {"TYPE", "auto",
+       "int4 gives integer layers 4-bit weights. nvfp4 and mxfp4 are formats of --mode weights4, and imply it."});
   t.add<&O::format>("format",
                     {"FORMAT", "qdq", "Write QuantizeLinear and DequantizeLinear pairs, or integer operators."});
   t.add<&O::quantize_all>(
@@ -191,9 +195,10 @@ void add_goals(Table& t) {
                         {"N", "set by the target", "Weights that share a scale: 16, 32, 64, 128 or 256."});
   t.add<&O::symmetric_weights>("symmetric_weights", {.help = "Store no zero points for the blocks."});
   t.add<&O::float32_scales>("float32_scales", {.help = "Store the scales of MatMulNBits in 32 bits, not 16."});
-  t.add<&O::max_bits>("max_bits", {"BITS", "",
-                                   "The size budget of --mode weights4, as average bits for a weight, scales included. "
-                                   "The most sensitive layers get 8 bits within it."});
+  t.add<&O::max_bits>("max_bits",
+                      {"BITS", "",
+                       "The size budget of --mode weights4 and --weights int4, as average bits for a weight. "
+                       "The most sensitive layers get 8 bits within it."});
 }
 
 void add_scopes(Table& t) {
@@ -281,6 +286,10 @@ void add_limits(Table& t) {
                     kQuantize | bit(Command::evaluate));
   t.add<&O::min_sqnr>("min_sqnr", {"DB", "", "Fail unless every output reaches this signal-to-noise ratio."});
   t.add<&O::min_speedup>("min_speedup", {"X", "", "Fail unless the result is this many times as fast as float."});
+  t.add<&O::max_lifted, share>(
+      "max_lifted",
+      {"SHARE", "set by the target",
+       "The most multiply-adds in 16 bits or float, such as 20%. Repair spends them where the task gains most."});
   t.add<&O::metric, refuse_metric>("metric",
                                    {.syntax = "FUNCTION",
                                     .help = "Scores the model at a path, higher being better, to steer repair.",
@@ -297,14 +306,24 @@ void add_limits(Table& t) {
   t.add<&O::sample_timeout>("sample_timeout", {"SECONDS", "3600", "How long one run of the model may take."});
   t.add<&O::op_library>("op_library", {"FILE", "", "An ONNX Runtime library with the model's custom operators."},
                         kReadsText);
-  t.add<&O::provider>("provider", {"NAME", "the CPU", "The ONNX Runtime execution provider to calibrate on."},
+  t.add<&O::provider>("provider",
+                      {"NAME[,KEY=VALUE]", "the CPU",
+                       "ONNX Runtime's execution providers to calibrate on, each with its options, as in "
+                       "tensorrt,cuda,device_id=1. The first that loads is used."},
                       kCalibrates);
   t.add<&O::checkpoint>(
       "checkpoint", {"FILE", "OUTPUT.checkpoint in the command", "Where a long run saves its progress."}, kCalibrates);
   t.add<&O::resume>("resume", {.help = "Go on from the checkpoint of a run that was stopped."}, kCalibrates);
-  t.add<&O::nncase_python, name_or_path>(
-      "nncase_python", {"PYTHON", "", "The interpreter that has nncase, for k210 and k230."}, kQuantize);
-  t.add<&O::compile_timeout>("compile_timeout", {"SECONDS", "", "How long nncase may take."}, kQuantize);
+
+  t.group("Vendors' compilers", kQuantize);
+  t.add<&O::chip>("chip",
+                  {"NAME", "v68 or rk3588",
+                   "The chip that the check compiles for: v68 to v81 for qnn, or a name such as rk3576 for rknn."});
+  t.add<&O::compiler_python, name_or_path>(
+      "compiler_python", {"PYTHON", "", "The interpreter that has the compiler, for qnn, rknn and tensorrt."});
+  t.add<&O::nncase_python, name_or_path>("nncase_python",
+                                         {"PYTHON", "", "The interpreter that has nncase, for k210 and k230."});
+  t.add<&O::compile_timeout>("compile_timeout", {"SECONDS", "600", "How long the compiler may take."});
 }
 
 }  // namespace

@@ -21,6 +21,7 @@ std::string_view name_of(Mode mode) { return spelling(mode); }
 std::string_view name_of(Effort effort) { return spelling(effort); }
 std::string_view name_of(Method method) { return spelling(method); }
 std::string_view name_of(Activations activations) { return spelling(activations); }
+std::string_view name_of(Weights weights) { return spelling(weights); }
 std::string_view name_of(Format format) { return spelling(format); }
 std::string_view name_of(Layout layout) { return spelling(layout); }
 std::string_view name_of(FloatType type) { return spelling(type); }

@@ -26,6 +26,8 @@ inline constexpr auto kNamesOf<Method> = names("auto", "minmax", "percentile", "
 template <>
 inline constexpr auto kNamesOf<Activations> = names("int8", "int16", "fp8");
 template <>
+inline constexpr auto kNamesOf<Weights> = names("auto", "int4", "nvfp4", "mxfp4");
+template <>
 inline constexpr auto kNamesOf<Format> = names("qdq", "qoperator");
 template <>
 inline constexpr auto kNamesOf<Layout> = names("nchw", "nhwc");

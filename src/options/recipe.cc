@@ -51,9 +51,9 @@ void list_steps_for_integers(const Options& options, const Target& target, Recip
   const bool ours = !target.runtime.compiles;
   const bool repairs = recipe.allows(Refinement::repair) && ours && !options.quantize_all;
   add(true, {steps::calibrate_ranges});
-  add(options.mode != Mode::dynamic && !options.tune, {steps::spare_slow});
+  add(options.mode != Mode::dynamic && !options.tune, {steps::spare_slow, always, true});
   add(true, {steps::correct_biases});
-  add(repairs, {steps::use_float_gates, by_itself});
+  add(repairs, {steps::use_float_gates, by_itself, true});
   add(equalises, {steps::smoothquant, if_better});
   add(recipe.allows(Refinement::rounding), {steps::gptq, if_weights_better});
   add(recipe.allows(Refinement::rounding) && target.weights.blocks && !options.overrides.empty(),
@@ -62,13 +62,22 @@ void list_steps_for_integers(const Options& options, const Target& target, Recip
   add(ranges && options.mode == Mode::automatic && options.format == Format::qdq,
       {steps::use_dynamic_ranges, if_better});
   add(ranges && options.activations != Activations::fp8, {steps::clip_ranges, if_never_worse});
-  add(repairs, {steps::use_float_activations, if_better});
-  add(ours && !options.quantize_all, {steps::protect_discrete_choices});
+  add(repairs, {steps::use_float_activations, if_better, true});
+  add(ours && !options.quantize_all, {steps::protect_discrete_choices, always, true});
   add(ranges && ours, {steps::unclip_sensitive_ranges, if_better});
   add(repairs, {steps::mix_precisions, by_itself});
   // A new scale for an input can change its weight's, where the bias is what limits that.
   add(recipe.runs_trials(), {steps::round_the_rest});
   add(ours, {steps::store_float_weights});
+  // To spend a budget well, repair must know each layer's part in the error, and not only the worst ones.
+  if (options.max_lifted || target.usual_lifted > 0 || options.weights == Weights::int4) recipe.budget.probe_share *= 4;
+  // 4-bit weights hang on how well GPTQ knows their inputs, so it gets what the most effort would give it.
+  if (options.weights == Weights::int4 && recipe.runs_trials()) {
+    recipe.budget.fit_share *= 4;
+    recipe.budget.hessian_rows = kBudgets.back().hessian_rows;
+    recipe.budget.hessian_block = kBudgets.back().hessian_block;
+    recipe.budget.hessian_bytes = kBudgets.back().hessian_bytes;
+  }
   if (!ours) recipe.budget.keep = kBudgets[static_cast<std::size_t>(std::max(options.effort, Effort::standard))].keep;
 }
 
@@ -110,11 +119,12 @@ Recipe recipe_for(const Options& options, const Target& target, bool has_data) {
                          .block_size = options.block_size,
                          .symmetric_weights = options.symmetric_weights,
                          .max_bits = options.max_bits,
-                         .float32_scales = options.float32_scales},
+                         .float32_scales = options.float32_scales,
+                         .weights = options.weights},
                 .ranges = {options.method, options.percentile, options.activations == Activations::int16,
                            is_on(Refinement::ranges)},
                 .budget = kBudgets[static_cast<std::size_t>(options.effort)],
-                .needs = {options.min_sqnr, options.min_speedup, options.max_drop},
+                .needs = {options.min_sqnr, options.min_speedup, options.max_drop, options.max_lifted},
                 .task = options.task};
   using enum Refinement;
   for (const Refinement refinement : {bias_correction, rounding, ranges, equalisation, repair}) {

@@ -48,6 +48,7 @@ void each_shaping(auto visit) {
   visit("effort", &O::effort);
   visit("method", &O::method);
   visit("activations", &O::activations);
+  visit("weights", &O::weights);
   visit("format", &O::format);
   visit("quantize_all", &O::quantize_all);
   visit("full_range_weights", &O::full_range_weights);

@@ -219,6 +219,15 @@ std::size_t sample_count(const OptionValue& value) {
   return static_cast<std::size_t>(count);
 }
 
+double share(const OptionValue& value) {
+  std::string word(without_blanks(value.word));
+  const bool percent = word.ends_with('%');
+  if (percent) word.pop_back();
+  const std::optional<double> number = plain_number(word);
+  if (!number) fail_expecting("a share such as 20% or 0.2", value);
+  return percent ? *number / 100 : *number;
+}
+
 std::uint64_t byte_count(const OptionValue& value) {
   constexpr std::string_view kPrefixes = "kmgt";
   const std::string word = lower_case(without_blanks(value.word));

@@ -63,6 +63,8 @@ std::vector<T> comma_list(const OptionValue& value) {
 
 /// A number, or "all".
 std::size_t sample_count(const OptionValue& value);
+/// A percentage such as "20%", or a plain number, as a share of 1.
+double share(const OptionValue& value);
 /// Bytes, or a number with a unit such as MB or GiB.
 std::uint64_t byte_count(const OptionValue& value);
 /// "NAME=VALUE,..." words, from those or from an object of numbers and lists.

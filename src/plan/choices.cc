@@ -6,6 +6,7 @@
 #include "format/weight_matrix.h"
 #include "graph/layers.h"
 #include "graph/order.h"
+#include "plan/attention.h"
 #include "plan/structure.h"
 #include "plan/weight_formats.h"
 
@@ -43,12 +44,15 @@ class Chooser {
     if (rule == nullptr) return stays_float(Cause::unsupported, text("{} has no integer {}", target_.name, node.op));
     if (const std::string why = obstacle(node, layer, *rule, precision); !why.empty())
       return stays_float(Cause::unsupported, why);
-    return {precision, Cause::quantized,
-            precision == Precision::dynamic ? "its input's range is found at run time" : "an integer kernel"};
+    if (precision == Precision::dynamic) return {precision, Cause::quantized, "its input's range is found at run time"};
+    return {.precision = precision,
+            .cause = Cause::quantized,
+            .reason = "an integer kernel",
+            .narrow_weights = layer && goal_.weights == Weights::int4};
   }
 
   Choice by_default(NodeId id) const {
-    if (is_recurrent_cell(graph_.node(id)) && has_weight(graph_, id) && target_.runtime.runs_here)
+    if (is_recurrent_cell(graph_.node(id)) && has_weight(graph_, id) && target_.runtime.takes_any_model)
       return for_recurrent_cell(graph_.node(id));
     Choice choice = at(id, goal_.usual);
     if (!choice.negotiable()) return choice;
@@ -56,7 +60,10 @@ class Chooser {
     if (is_embedding(graph_, node) && target_.runtime.compiles) {
       return stays_float(Cause::unsupported, target_.runtime.title + " keeps tables in float");
     }
-    if (goal_.quantize_all) return {choice.precision, Cause::requested, choice.reason};
+    if (goal_.quantize_all) {
+      choice.cause = Cause::requested;
+      return choice;
+    }
     if (is_embedding(graph_, node))
       return is_large_table(graph_, node) ? choice
                                           : stays_float(Cause::structure, "a table too small to gain from 8 bits");
@@ -115,7 +122,11 @@ class Chooser {
     } else if (settings.precision && layer) {
       // Beside weights that have formats of their own, only matrix products can compute in integer.
       applied = at(id, *settings.precision).negotiable() && (!goal_.weights_only() || weight_matrix(graph_, {id, 1}));
-      if (applied) choice = {at(id, *settings.precision).precision, Cause::requested, reason};
+      if (applied) {
+        choice = at(id, *settings.precision);
+        choice->cause = Cause::requested;
+        choice->reason = reason;
+      }
     } else if (settings.precision >= Precision::int8 && target_.rule_for(node) != nullptr) {
       applied = settings.precision == Precision::int8 || target_.activations.wide_type != DataType::undefined;
       if (applied) choice = {*settings.precision, Cause::requested, reason};
@@ -158,6 +169,9 @@ class Chooser {
                                graph_.value(node.input(0)).type == DataType::float32 && precision != Precision::dynamic;
       return activations ? "" : "its weight is not a float32 constant of the usual rank";
     }
+    if ((rule.most_taps > 0 && layer->kernel > rule.most_taps) ||
+        layer->inputs / layer->groups < rule.least_group_inputs)
+      return text("{} has no {} kernel of this shape", target_.name, name_of(target_.activations.type));
     if (precision == Precision::dynamic && layer->input_axis == 0) return "its input is transposed";
     if (node.get("alpha", 1.0F) != 1 || node.get("beta", 1.0F) != 1) return "it scales its product or its bias";
     const Tensor* bias = graph_.constant(node.input(2));
@@ -186,9 +200,10 @@ Choices first_choices(const Graph& graph, const Target& target, const Goal& goal
       choices[id] = chooser.by_default(id);
     }
   }
+  if (!goal.weights_only()) quantize_fused_attention(graph, target.attention, order, choices);
   spare_attention_masks(graph, order, choices);
   spare_index_arithmetic(graph, order, choices);
-  if (!goal.quantize_all && !goal.weights_only()) spare_residual_streams(graph, order, choices);
+  if (!goal.quantize_all && !goal.weights_only()) spare_residual_streams(graph, target, order, choices);
   if (!goal.quantize_all) spare_what_decides_sizes(graph, order, choices);
   for (const Scopes::Overridden& overridden : scopes.overrides) {
     const Override& settings = overridden.settings;

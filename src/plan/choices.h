@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "graph/graph.h"
@@ -20,6 +21,7 @@ struct Goal {
   std::optional<double> max_bits;
   bool float32_scales = false;
   bool steered = false;  ///< samples will steer the rounding
+  Weights weights = Weights::automatic;
 
   bool weights_only() const { return !is_integer(usual); }
 };
@@ -29,12 +31,22 @@ struct Choice {
   Cause cause = Cause::unsupported;
   std::string reason;
   std::optional<Granularity> granularity;  ///< of the weights, if not the target's
-  bool exact = false;  ///< it decides a size or computes on indices, where any rounding can change the answer
+  bool exact = false;           ///< it decides a size or computes on indices, where any rounding can change the answer
+  bool narrow_weights = false;  ///< its integer kernel reads 4-bit weights
+  NodeId partner = kNone;       ///< the other product of an attention that runs as one kernel
 
   /// Whether octile quantizes the node's input, as opposed to finding it so.
   bool takes_quantizers() const { return is_integer(precision) && cause != Cause::inherited; }
   /// Whether speed or accuracy may still turn it to float.
   bool negotiable() const { return cause == Cause::quantized; }
+  /// With the same form of weights, as far as that precision has one.
+  Choice changed_to(Precision other, Cause why, std::string words) const {
+    return {.precision = other,
+            .cause = why,
+            .reason = std::move(words),
+            .granularity = granularity,
+            .narrow_weights = narrow_weights && other >= Precision::int8};
+  }
   bool stores_in_blocks() const { return precision == Precision::weights4 || granularity == Granularity::block; }
 };
 

@@ -39,6 +39,17 @@ std::vector<float> extents_of(const Graph& graph, NodeId id) {
   return extents;
 }
 
+/// At 4 bits, clipping a channel's largest weights gains more than it loses. Each counts by the power of its input.
+std::vector<float> narrow_scales_of(const Draft& draft, const Layer& layer) {
+  const std::vector<float> rows =
+      to_rows(layer, to_floats(*draft.graph.constant(draft.graph.node(layer.node).input(1))));
+  std::vector<float> importance(layer.width(), 1);
+  const ChannelFacts* input = layer.groups == 1 ? facts_for_input(draft.graph, layer, draft.channels) : nullptr;
+  for (std::size_t i = 0; input != nullptr && i < importance.size(); ++i)
+    importance[i] = input->variances[i / layer.kernel] + 1e-12F;
+  return WeightFormat{.type = DataType::int4}.fit(rows, importance, {.search = true}).scales;
+}
+
 const Range* range_of(const Graph& graph, const Ranges& ranges, ValueId id) {
   const auto found = id == kNone ? ranges.end() : ranges.find(graph.value(id).name());
   return found == ranges.end() ? nullptr : &found->second;
@@ -99,8 +110,11 @@ void measure_weights(Draft& draft, int threads, const Monitor& monitor) {
   parallel_for(draft.weights.size(), threads, [&](std::size_t index) {
     monitor.check();
     Weight& weight = draft.weights[index];
-    if (!weight.format && weight.extents.empty() && draft.is_quantized(weight))
-      weight.extents = extents_of(draft.graph, weight.readers.front().node);
+    if (weight.format || !weight.extents.empty() || !draft.is_quantized(weight)) return;
+    const NodeId id = weight.readers.front().node;
+    weight.extents = extents_of(draft.graph, id);
+    if (draft.choices[id]->narrow_weights && weight.narrow_scales.empty())
+      weight.narrow_scales = narrow_scales_of(draft, *layer_of(draft.graph, id));
   });
 }
 

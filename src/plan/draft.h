@@ -38,6 +38,7 @@ struct Weight {
   std::optional<WeightFormat> wider;  ///< what it may be raised to within the size budget
   std::vector<float> extents;         ///< without a format: the largest magnitude in each channel
   std::vector<float> factors;         ///< by which AWQ scaled the columns; only the codes hold that, not the graph
+  std::vector<float> narrow_scales;   ///< for 4 bits, beside `extents`: each channel's scale of least error
   NodeId tied_head = kNone;  ///< for a table: a layer whose weight has the same rows, and whose codes it must take
   double sensitivity = 0;    ///< comparable between the weights that may be raised
   std::optional<Rounded> rounded;

@@ -105,8 +105,8 @@ class PlanMaker {
     if (rounded != nullptr && !rounded->bias_shifts.empty()) plan_.bias_shifts[node.name()] = rounded->bias_shifts;
     // A runtime may repack the weight of a product, and then refuses the model unless it lies in the same body.
     const BlockId home = node.is("MatMul") || node.is("Gemm") ? node.block() : kMainBlock;
-    const auto [earlier, first] =
-        weight_sites_.try_emplace({node.input(input), home, quantizer.axis, quantizer.scales}, plan_.sites.size());
+    const auto [earlier, first] = weight_sites_.try_emplace(
+        {node.input(input), home, quantizer.type, quantizer.axis, quantizer.scales}, plan_.sites.size());
     if (first) {
       add_lone_site(
           {.value = graph_.value(node.input(input)).name(), .codes = rounded != nullptr ? rounded->codes : Tensor()},
@@ -157,7 +157,7 @@ class PlanMaker {
   /// A constant that an integer operator reads is stored in the activations' format.
   void add_constant_operands(NodeId id) {
     const Node& node = graph_.node(id);
-    for (const int input : data_inputs(node)) {
+    for (const int input : node.is("LayerNormalization") ? gain_inputs(graph_, node) : data_inputs(node)) {
       const Tensor* constant = graph_.constant(node.input(input));
       if (constant == nullptr) continue;
       const auto found = extremes_of(to_floats(*constant));
@@ -172,7 +172,7 @@ class PlanMaker {
   const Placement placement_;
   const Target& target_;
   std::vector<float> input_scales_;  // by node
-  std::map<std::tuple<ValueId, BlockId, int, std::vector<float>>, std::size_t>
+  std::map<std::tuple<ValueId, BlockId, DataType, int, std::vector<float>>, std::size_t>
       weight_sites_;  // a shared weight is stored once
   Plan plan_;
 };

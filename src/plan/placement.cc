@@ -122,7 +122,10 @@ class Placer {
   }
 
   void fuse_tail(NodeId host) {
+    const bool takes_bias = target_.rule_for(graph_.node(host))->takes_bias;
+    const NodeId bias = takes_bias ? bias_after(graph_, graph_.node(host)).node : kNone;
     const auto fuses = [&](const Node& node) {
+      if (bias != kNone && &node == &graph_.node(bias)) return true;
       if (!node.domain.empty() || node.frozen || !target_.fused.contains(node.op)) return false;
       const Choice* chosen = choice_of(graph_.value(node.output()).producer());
       if (chosen != nullptr && chosen->cause == Cause::structure) return false;

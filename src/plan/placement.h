@@ -14,6 +14,7 @@ struct PlacedSite {
   Precision precision = Precision::int8;
   bool produced = false;  ///< its producer writes it in integer, so everyone reads the quantized value
   std::size_t group = 0;
+  bool has_fixed_grid = false;  ///< the rule of its producer gives the scale and zero point
 };
 
 /// Sites that one quantizer serves.

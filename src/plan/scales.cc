@@ -4,6 +4,7 @@
 
 #include "format/element.h"
 #include "graph/convert.h"
+#include "graph/operators.h"
 #include "plan/inherited.h"
 
 namespace octile {
@@ -16,7 +17,20 @@ constexpr double kLargestBiasCode = 0x1p30;
 
 float usable(const Target& target, double scale) {
   scale = std::max(scale, static_cast<double>(target.least_scale));
+  if (target.half_quantizers) {
+    const double step =
+        std::max<double>(std::exp2(std::ilogb(scale) - kFloat16Numbers.fraction_bits), kFloat16Numbers.least_step);
+    scale = std::ceil(scale / step) * step;
+  }
   return static_cast<float>(target.power_of_two ? std::exp2(std::ceil(std::log2(scale))) : scale);
+}
+
+/// The bias that the layer's kernel adds to its integer sums. Null if there is none.
+const Tensor* kernel_bias(const Graph& graph, const Target& target, NodeId id) {
+  const Node& node = graph.node(id);
+  const OperatorRule* rule = target.rule_for(node);
+  const Use added = rule != nullptr && rule->takes_bias ? bias_after(graph, node) : Use{};
+  return graph.constant(added.node != kNone ? graph.node(added.node).input(added.input) : node.input(2));
 }
 
 }  // namespace
@@ -75,6 +89,13 @@ Quantizer group_quantizer(const Draft& draft, const Target& target, const Placem
   if (group.bounds && !target.fully_integer)
     range = {std::max(range.low, group.bounds->low), std::min(range.high, group.bounds->high)};
   Quantizer quantizer = activation_quantizer(target, precision, range, group.bounds);
+  if (const PlacedSite& first = placement.sites[group.sites.front()];
+      first.has_fixed_grid && group.measured.size() == 1) {
+    const Node& writer = draft.graph.node(placement.writer_of(draft.graph.value(first.value)));
+    const std::vector<double>& grid = target.rule_for(writer)->wide_grid;
+    quantizer.scales = {static_cast<float>(grid[0])};
+    quantizer.zero_points = {static_cast<std::int32_t>(grid[1])};
+  }
   // Where the model came with a quantizer, a second one would only add error.
   const std::optional<Quantizer> present =
       group.measured.size() == 1 ? inherited_quantizer(draft.graph, group.measured.front()) : std::nullopt;
@@ -104,24 +125,29 @@ Quantizer weight_quantizer(const Draft& draft, const Target& target, NodeId id, 
   // A grouped ConvTranspose has no axis that runs over all its output channels. A depthwise one has, but compilers
   // for other hardware take only axis 1.
   const bool has_axis = !layer || layer->kind != Layer::Kind::conv_transpose || layer->groups == 1 ||
-                        (layer->weight_axis == 0 && target.runtime.runs_here);
+                        (layer->weight_axis == 0 && target.runtime.takes_any_model);
   const bool per_channel = has_axis && choice.granularity.value_or(target.weights.granularity) == Granularity::channel;
-  WeightFormat format{layer ? target.weights.type : DataType::int8,
+  const bool narrow = choice.narrow_weights;
+  WeightFormat format{narrow  ? DataType::int4
+                      : layer ? target.weights.type
+                              : DataType::int8,
                       per_channel ? Granularity::channel : Granularity::tensor};
   // A layer that repair lifts to float keeps the codes that were chosen for its integer kernel.
   const bool multiplies_bytes = choice.precision == Precision::int8 || choice.precision == Precision::dynamic ||
                                 (choice.precision == Precision::weights8 && choice.cause == Cause::sensitive);
-  format.limit = format.type == DataType::float8e4m3fn ? element_of(format.type).highest
-                 : !multiplies_bytes                   ? 127
-                 : layer->is_depthwise()               ? target.weights.depthwise_limit
-                                                       : target.weights.limit;
+  format.limit = narrow                                  ? 0
+                 : format.type == DataType::float8e4m3fn ? element_of(format.type).highest
+                 : !multiplies_bytes                     ? 127
+                 : layer->is_depthwise()                 ? target.weights.depthwise_limit
+                                                         : target.weights.limit;
   Quantizer quantizer = format.quantizer(layer ? layer->weight_axis : 0);
 
   const double reach = target.weights.reach > 0 ? target.weights.reach : static_cast<double>(quantizer.highest);
   std::vector<double> scales;
   for (const float extent : draft.weight_of(id)->extents) scales.push_back(extent / reach);
+  if (narrow) scales.assign(draft.weight_of(id)->narrow_scales.begin(), draft.weight_of(id)->narrow_scales.end());
   if (per_channel) std::ranges::replace(scales, 0.0, kScaleOfZeros);
-  const Tensor* bias = layer ? draft.graph.constant(draft.graph.node(id).input(2)) : nullptr;
+  const Tensor* bias = layer ? kernel_bias(draft.graph, target, id) : nullptr;
   if (bias != nullptr && target.integer_bias && input_scale > 0) {
     const std::vector<float> biases = to_floats(*bias);
     for (std::size_t i = 0; i < scales.size(); ++i)

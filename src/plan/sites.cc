@@ -96,8 +96,9 @@ class SiteFinder {
   }
 
   std::size_t add_reader(NodeId id, int input) {
-    const std::size_t index =
-        find_or_add(graph_.node(id).input(input), graph_.node(id).block(), placement_.nodes[id].precision);
+    const Precision own = placement_.nodes[id].precision;
+    const Precision precision = input == 1 && rule_of(id)->narrow_second ? std::min(own, Precision::int8) : own;
+    const std::size_t index = find_or_add(graph_.node(id).input(input), graph_.node(id).block(), precision);
     sites_[index].readers.push_back({id, input});
     return index;
   }
@@ -122,6 +123,7 @@ class SiteFinder {
       if (ending == Ending::either && (!wanted || graph_.value(result).is_output())) continue;
       PlacedSite& site = sites_[find_or_add(result, block, precision)];
       site.produced = true;
+      site.has_fixed_grid = precision == Precision::int16 && !rule_of(id)->wide_grid.empty();
       site.readers = graph_.value(result).uses();
     }
   }
@@ -132,8 +134,9 @@ class SiteFinder {
     const Node& node = graph_.node(id);
     std::optional<Range> bounds;
     for (ValueId at = placement_.exits[id]; at != node.output(); at = graph_.producer(at)->input(0)) {
-      const Range clip = clip_bounds(graph_, *graph_.producer(at)).value_or(Range{});
-      bounds = bounds ? Range{std::max(bounds->low, clip.low), std::min(bounds->high, clip.high)} : clip;
+      const std::optional<Range> clip = clip_bounds(graph_, *graph_.producer(at));
+      if (!clip) break;  // the Add of a bias
+      bounds = bounds ? Range{std::max(bounds->low, clip->low), std::min(bounds->high, clip->high)} : *clip;
     }
     if (!bounds && only_moves_values(graph_, node) && same_bounds(node)) bounds = bounds_[node.input(0)];
     for (const ValueId result : results_of(id)) bounds_[result] = bounds;
@@ -174,7 +177,8 @@ class SiteFinder {
         // A Concat that can rescale rounds twice. An input that only it reads may as well have the output's scale.
         const ValueId value = sites_[input].value;
         const bool only_reader = graph_.sole_reader(value) == id;
-        const bool harmless = only_reader && (!bounds_[value] || bounds_[value] == bounds_[result]);
+        const bool harmless =
+            only_reader && !sites_[input].has_fixed_grid && (!bounds_[value] || bounds_[value] == bounds_[result]);
         if (output == kNoSite || !(passes(id) || (harmless && !is_passed_on(value)))) continue;
         share(input, output, id);
         handed_on_[input] = handed_on_[input] || only_reader;

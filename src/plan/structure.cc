@@ -70,14 +70,17 @@ void spare_attention_masks(const Graph& graph, std::span<const NodeId> order, Ch
   }
 }
 
-void spare_residual_streams(const Graph& graph, std::span<const NodeId> order, Choices& choices) {
+void spare_residual_streams(const Graph& graph, const Target& target, std::span<const NodeId> order, Choices& choices) {
+  const bool widens = target.operators.contains("LayerNormalization") && target.operators.contains("Add") &&
+                      target.activations.wide_type != DataType::undefined;
   for (const NodeId id : order) {
     const Node& node = graph.node(id);
     if (!node.is("Add") || graph.constant(node.input(0)) != nullptr || graph.constant(node.input(1)) != nullptr)
       continue;
-    if (std::ranges::any_of(graph.value(node.output()).uses(),
-                            [&](Use use) { return is_layer_norm(graph.node(use.node)); })) {
-      spare(choices, id, "a transformer's residual stream, where a few channels dwarf the rest");
+    if (!choices[id] && std::ranges::any_of(graph.value(node.output()).uses(),
+                                            [&](Use use) { return is_layer_norm(graph.node(use.node)); })) {
+      choices[id] = Choice{widens ? Precision::int16 : Precision::floating, Cause::structure,
+                           "a transformer's residual stream, where a few channels dwarf the rest"};
     }
   }
 }

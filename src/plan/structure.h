@@ -15,8 +15,9 @@ namespace octile {
 /// the scale.
 void spare_attention_masks(const Graph& graph, std::span<const NodeId> order, Choices& choices);
 
-/// Sums that a layer norm reads, where a few channels are far larger than the rest.
-void spare_residual_streams(const Graph& graph, std::span<const NodeId> order, Choices& choices);
+/// Sums that a layer norm reads, where a few channels are far larger than the rest. They get 16 bits on a target with
+/// an integer layer norm.
+void spare_residual_streams(const Graph& graph, const Target& target, std::span<const NodeId> order, Choices& choices);
 
 /// Layers whose values become a size, as a speech model's durations do, unless that leaves no layer.
 void spare_what_decides_sizes(const Graph& graph, std::span<const NodeId> order, Choices& choices);

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "base/fail.h"
+#include "format/standard.h"
 #include "format/weight_matrix.h"
 #include "graph/convert.h"
 #include "graph/order.h"
@@ -22,12 +23,13 @@ struct BlockRules {
   std::size_t least = 16;
   std::size_t most = kLargestBlock;
   bool half_scales = false;  ///< a Cast may stand before the scales
+  bool odd_rows = true;      ///< 4-bit codes may end a row of the stored weight in half a byte
 };
 
 BlockRules rules_of(const Target& target) {
   if (target.runtime.pads_blocks) return {.pads = true, .wide_blocks = target.weights.wide_blocks, .half_scales = true};
   // The form of explicit quantization that has no zero points is TensorRT's, with its two block sizes.
-  if (target.activations.zero_point_zero) return {.wide_blocks = false, .least = 64, .most = 128};
+  if (target.activations.zero_point_zero) return {.wide_blocks = false, .least = 64, .most = 128, .odd_rows = false};
   return {};
 }
 
@@ -55,9 +57,13 @@ WeightFormat format_for(const Graph& graph, const Target& target, const Goal& go
   const BlockRules rules = rules_of(target);
   const bool symmetric = goal.symmetric_weights || target.activations.zero_point_zero;
   const bool half = rules.half_scales && !goal.float32_scales;
-  if (const std::size_t block = block_for(rules, goal, matrix->width(), wanted);
-      choice.precision == Precision::weights4 && block != 0)
-    return {symmetric ? DataType::int4 : DataType::uint4, Granularity::block, block, 0, half};
+  if (choice.precision == Precision::weights4 && (rules.odd_rows || matrix->stored.shape().back() % 2 == 0)) {
+    if (const StandardFormat* standard = standard_format(goal.weights)) {
+      if (matrix->width() % standard->block == 0) return {standard->type, Granularity::block, standard->block};
+    } else if (const std::size_t block = block_for(rules, goal, matrix->width(), wanted); block != 0) {
+      return {symmetric ? DataType::int4 : DataType::uint4, Granularity::block, block, 0, half};
+    }
+  }
   // A runtime that pads blocks needs them. Elsewhere a scale for each channel is enough for 8 bits, and faster.
   const bool blocked = choice.granularity || goal.block_size || (rules.pads && plain != Granularity::tensor);
   const std::size_t block =

@@ -21,6 +21,10 @@ Prepared prepare(const Graph& original, const PrepareSettings& settings, Monitor
     prepared.rewritten = true;
     fold_constants(graph, settings.session, monitor);
   }
+  if (settings.most_opset > 0 && lower_opset(graph, settings.most_opset)) {
+    prepared.rewritten = true;
+    infer_shapes(graph);
+  }
   if (settings.exposes_layers) {
     const auto fold_if = [&](bool changed) {
       if (changed) fold_constants(graph, settings.session, monitor);

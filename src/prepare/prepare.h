@@ -16,7 +16,7 @@ namespace octile {
 inline constexpr const char* kRewritesKey = "octile.rewrites";
 
 struct PrepareSettings {
-  std::int64_t least_opset = 13;
+  std::int64_t least_opset = 13, most_opset = 0;  ///< 0 for any
   /// False keeps every float tensor of the user's model, for statistics that must cover them all. Whatever this is,
   /// a value that keeps its name keeps its contents.
   bool fuse = true;

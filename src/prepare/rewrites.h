@@ -21,6 +21,9 @@ void fold_constants(Graph& graph, const SessionSettings& settings, Monitor& moni
 /// Throws for a node that has no equal in the new opset. Needs ranks.
 bool convert_opset(Graph& graph, std::int64_t target, Monitor& monitor);
 
+/// For a target of opset 19 or later. Throws for a node that only the model's own opset has.
+bool lower_opset(Graph& graph, std::int64_t target);
+
 /// ONNX Runtime's fused operators give up their weights to plain layers and tables. Needs opset 13.
 bool unfuse_operators(Graph& graph);
 

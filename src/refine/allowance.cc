@@ -58,7 +58,7 @@ Allowance allowance_for(const Workload& workload, const Budget& budget, std::siz
   Allowance allowance{.fits = room >= kLeastRoom + static_cast<std::uint64_t>(kAnswerCopies * workload.output_bytes),
                       .affordable = runs >= kFewestRuns,
                       .answers = std::max<std::size_t>(static_cast<std::size_t>(answers), 1),
-                      .probes = share(0.4, 0, budget.most_probes),
+                      .probes = share(budget.probe_share, 0, budget.most_probes),
                       .hessian_bytes = std::min(room / 2, budget.hessian_bytes)};
   const auto checkable = static_cast<std::size_t>(budget.check_products / std::max(workload.products, 1e6));
   allowance.checking =
@@ -66,7 +66,7 @@ Allowance allowance_for(const Workload& workload, const Budget& budget, std::siz
   const std::size_t usable = kept > allowance.checking ? kept - allowance.checking : kept;
   allowance.judging =
       std::min({usable, allowance.answers, share(0.1, 1, std::clamp<std::size_t>(usable / 3, 1, kMostChecked))});
-  allowance.fitting = share(0.3, 1, usable > allowance.judging ? usable - allowance.judging : usable);
+  allowance.fitting = share(budget.fit_share, 1, usable > allowance.judging ? usable - allowance.judging : usable);
   return allowance;
 }
 

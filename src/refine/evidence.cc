@@ -9,6 +9,8 @@
 #include "base/platform/system.h"
 #include "data/tokens/decoder.h"
 #include "io/sample_shapes.h"
+#include "plan/flat_ends.h"
+#include "plan/widths.h"
 #include "refine/policy.h"
 
 namespace octile {
@@ -122,6 +124,15 @@ std::optional<double> Evidence::expected_speedup(const Draft& draft) const {
   if (measured_speedup || !recipe.may_rewrite || target.costs.empty()) return std::nullopt;
   const SpeedModel speed = speed_of(draft);
   return speed.float_time() / speed.time_of(place(draft.graph, target, draft.choices));
+}
+
+std::vector<double> Evidence::product_shares(const Draft& draft) const {
+  return octile::product_shares(draft.graph, measured_sizes(draft.graph, statistics));
+}
+
+Range Evidence::narrowed(const Graph& graph, ValueId id, Range range) const {
+  const std::string& name = graph.value(id).name();
+  return target.fully_integer && chooser.is_free(name) ? without_flat_ends(graph, id, range) : range;
 }
 
 std::vector<TapRequest> Evidence::take_stale_values(const Draft& draft) {

@@ -46,7 +46,7 @@ struct Circumstances {
   const RangeChooser& chooser;
   const Graph& reference;  ///< the float model as the user has it
   Resources resources;
-  std::string provider;  ///< that the model's parts run on
+  Provider provider;  ///< that the model's parts run on
   Provenance provenance = Provenance::data;
   Monitor& monitor;
   /// How far the user's metric falls on a quantized model. Set if they limit that.
@@ -78,6 +78,11 @@ class Evidence : public Circumstances {
   SpeedModel speed_of(const Draft& draft) const;
   /// What those costs make of the draft. Nothing where they had no say in it.
   std::optional<double> expected_speedup(const Draft& draft) const;
+
+  /// By node id: its share of the multiply-adds.
+  std::vector<double> product_shares(const Draft& draft) const;
+  /// A range that was chosen for the value, as narrow as the target's kernels allow at no loss.
+  Range narrowed(const Graph& graph, ValueId id, Range range) const;
 
   /// The values that equalising changed and no pass has seen since. The caller's pass must sketch them.
   std::vector<TapRequest> take_stale_values(const Draft& draft);

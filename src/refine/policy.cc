@@ -103,6 +103,23 @@ std::size_t lifts_to_knee(std::span<const Lift> lifts, double task_db, double fl
   return task_db >= kHighDb && db_at(lifts[best]) - task_db < kHalfBitDb ? 0 : best;
 }
 
+std::size_t lifts_within_budget(std::span<const Lift> lifts, double task_db, const LiftBudget& budget, bool was_asked) {
+  // A budget is there to be spent, the more so if the user gave it, so time counts for less than at the knee.
+  const double db_for_time = was_asked ? 2 : 10;
+  const Lift& start = lifts.front();
+  const auto db_at = [&](std::size_t count) { return task_db + decibels(start.loss, lifts[count].loss); };
+  std::size_t best = 0;
+  double best_merit = task_db;
+  for (std::size_t i = 1; i < lifts.size() && budget.holds(lifts[i]) && db_at(i - 1) < kAmpleDb; ++i) {
+    const double growth = budget.wide_weights ? 0 : lifts[i].bytes / start.bytes - 1;
+    const double merit = db_at(i) - db_for_time * (lifts[i].time / start.time - 1) - kDbForSize * growth;
+    if (merit <= best_merit) continue;
+    best = i;
+    best_merit = merit;
+  }
+  return best;
+}
+
 bool lifts_are_confirmed(double promised_db, Gain in_trial) {
   constexpr double kClearPromiseDb = 1;
   return in_trial.accepted || (promised_db >= kClearPromiseDb && in_trial.db >= kLeastGainDb);

@@ -54,6 +54,9 @@ std::size_t lifts_within_half_size(std::span<const Lift> lifts);
 /// How many of the lifts to make when the user states no need: those up to the knee of accuracy against speed.
 std::size_t lifts_to_knee(std::span<const Lift> lifts, double task_db, double float_time);
 
+/// The same where a budget decides: those that it holds, until the result is ample or the rest promise next to nothing.
+std::size_t lifts_within_budget(std::span<const Lift> lifts, double task_db, const LiftBudget& budget, bool was_asked);
+
 /// Sensitivity was measured on other samples and free of the other layers' noise. Where it promises a clear gain, a
 /// trial need only agree with it.
 bool lifts_are_confirmed(double promised_db, Gain in_trial);

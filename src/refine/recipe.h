@@ -39,20 +39,21 @@ enum class Walk { whole_model, in_parts };
 
 /// How much a run may spend. Work is counted in multiply-adds, never in seconds, so that every run gives one result.
 struct Budget {
-  KeepLimits keep;                  ///< the samples that are held for refining and the check
-  double check_products = 0;        ///< for each of the two models in the final check
-  std::size_t check_share = 1;      ///< the check takes at most one in this many of the kept samples
-  double work = 0;                  ///< on trials, as a multiple of the usual amount
-  std::size_t most_probes = 0;      ///< runs of the model that measure the layers' sensitivity
-  std::size_t probed_rows = 0;      ///< the same in parts, as rows of each layer's input
-  std::size_t hessian_rows = 0;     ///< patches for each layer
-  std::size_t hessian_block = 0;    ///< columns
-  std::uint64_t hessian_bytes = 0;  ///< at a time
+  KeepLimits keep;                            ///< the samples that are held for refining and the check
+  double check_products = 0;                  ///< for each of the two models in the final check
+  std::size_t check_share = 1;                ///< the check takes at most one in this many of the kept samples
+  double work = 0;                            ///< on trials, as a multiple of the usual amount
+  double fit_share = 0.3, probe_share = 0.4;  ///< of that work
+  std::size_t most_probes = 0;                ///< runs of the model that measure the layers' sensitivity
+  std::size_t probed_rows = 0;                ///< the same in parts, as rows of each layer's input
+  std::size_t hessian_rows = 0;               ///< patches for each layer
+  std::size_t hessian_block = 0;              ///< columns
+  std::uint64_t hessian_bytes = 0;            ///< at a time
 };
 
 /// The quality that the user demands.
 struct Needs {
-  std::optional<double> min_sqnr, min_speedup, max_drop;
+  std::optional<double> min_sqnr, min_speedup, max_drop, max_lifted;
 
   bool of_accuracy() const { return min_sqnr || max_drop; }
 };
@@ -61,6 +62,7 @@ struct Recipe {
   struct Step {
     Outcomes (*apply)(Draft&, Evidence&);
     Acceptance acceptance = Acceptance::always;
+    bool lifts = false;  ///< it takes layers out of 8 bits, which it may only within `Needs::max_lifted`
   };
 
   Goal goal;

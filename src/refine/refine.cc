@@ -1,7 +1,10 @@
 #include "refine/refine.h"
 
+#include <cmath>
+
 #include "base/fail.h"
 #include "graph/parts.h"
+#include "plan/widths.h"
 #include "refine/policy.h"
 
 namespace octile {
@@ -15,6 +18,10 @@ Draft with_float_activations(Draft draft) {
     choice->cause = Cause::sensitive;
   }
   return draft;
+}
+
+double lifted_in(const Draft& draft, const Evidence& evidence) {
+  return lifted_share(place(draft.graph, evidence.target, draft.choices), evidence.product_shares(draft));
 }
 
 /// Runs the step on a copy, which replaces the draft if it does better on samples that did not shape it.
@@ -47,12 +54,26 @@ Outcomes try_step(const Recipe::Step& step, Draft& draft, Evidence& evidence) {
 void refine(Draft& draft, Evidence& evidence, Report& report) {
   // Taking the float model's answers for the check left its mapped weights in memory.
   release_weights(evidence.reference);
+  const std::optional<double> most_lifted = evidence.recipe.needs.max_lifted;
   for (const Recipe::Step& step : evidence.recipe.steps) {
     if (step.acceptance != Acceptance::always && !evidence.can_run_trials(draft)) continue;
     const bool judged = step.acceptance >= Acceptance::if_better;
+    std::optional<Draft> before = step.lifts && most_lifted ? std::optional(draft) : std::nullopt;
     const Outcomes outcomes = judged ? try_step(step, draft, evidence) : step.apply(draft, evidence);
     if (!outcomes) continue;
     if (!judged) evidence.draft_changed();
+    if (const double lifted = most_lifted ? lifted_in(draft, evidence) : 0;
+        lifted > most_lifted.value_or(1) + kShareSlack) {
+      if (!before) {
+        fail_limit(
+            "--max-lifted {:.4g}% cannot be met: {:.1f}% of the multiply-adds are in layers that cannot have 8 bits, "
+            "or that a rule keeps from it. Raise it, or see their reasons with --dry-run",
+            100 * *most_lifted, std::ceil(1000 * lifted) / 10);
+      }
+      draft = std::move(*before);
+      evidence.draft_changed();
+      continue;
+    }
     report.refinements.insert(report.refinements.end(), outcomes->begin(), outcomes->end());
   }
   if (const Survey* survey = evidence.survey_if_made())

@@ -69,6 +69,20 @@ Json needs_json(const RuntimeNeed& need) {
   return {{"runtime", need.runtime}, {"version", need.version}, {"reason", need.reason}};
 }
 
+Json width_json(const WidthShare& each) {
+  return {{"width", each.width}, {"weight_bits", each.weight_bits}, {"share", each.share}};
+}
+
+Json compilation_json(const Compilation& compiled) {
+  return {{"compiler", compiled.compiler},
+          {"chip", compiled.chip},
+          {"refusal", compiled.refusal},
+          {"on_cpu", compiled.on_cpu},
+          {"samples", compiled.samples},
+          {"simulated_db", or_null(compiled.simulated_db)},
+          {"expected_db", or_null(compiled.expected_db)}};
+}
+
 Json stage_json(const StageTime& stage) { return {{"stage", stage.stage}, {"seconds", stage.seconds}}; }
 
 Json rule_json(const Preview::Rule& rule) { return {{"rule", rule.rule}, {"nodes", rule.nodes}}; }
@@ -131,7 +145,9 @@ Json report_json(const Report& report) {
                    {"peak_memory", report.peak_memory},
                    {"candidates", array_of(report.candidates, candidate_json)},
                    {"weights", weights_json(report.weights)},
-                   {"needs", report.needs ? needs_json(*report.needs) : Json()}});
+                   {"needs", report.needs ? needs_json(*report.needs) : Json()},
+                   {"widths", array_of(report.widths, width_json)},
+                   {"compilation", report.compilation ? compilation_json(*report.compilation) : Json()}});
   return json;
 }
 

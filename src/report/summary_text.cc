@@ -33,6 +33,28 @@ std::string layers_line(const LayerCounts& layers) {
   return text("{} integer, {}{} float", layers.integer, weights, layers.floating);
 }
 
+std::string widths_line(const std::vector<WidthShare>& widths) {
+  std::vector<std::string> parts;
+  for (const WidthShare& each : widths) {
+    const double percent = 100 * each.share;
+    parts.push_back(text("{} in {}{}", percent < 0.05 ? "under 0.1%" : text("{:.1f}%", percent), each.width,
+                         each.weight_bits == 4 ? " with 4-bit weights" : ""));
+  }
+  return "of the multiply-adds, " + joined(parts);
+}
+
+std::vector<std::string> compilation_lines(const Compilation& compiled) {
+  const std::string who = compiled.compiler + (compiled.chip.empty() ? "" : " for " + compiled.chip);
+  if (!compiled.refusal.empty()) return {"REFUSED by " + who};
+  const std::string left = compiled.on_cpu.empty() ? "no node" : counted(compiled.on_cpu.size(), "node");
+  std::vector lines = {text("by {}, with {} left to the CPU; no device was run", who, left)};
+  if (compiled.simulated_db && compiled.expected_db) {
+    lines.push_back(text("its simulator gives {:.1f} dB on {}, where octile's check gives {:.1f}",
+                         *compiled.simulated_db, counted(compiled.samples, "sample"), *compiled.expected_db));
+  }
+  return lines;
+}
+
 std::string needs_line(const RuntimeNeed& need) {
   return text("{} {} or later{}", need.runtime, need.version, need.reason.empty() ? "" : ", for " + need.reason);
 }
@@ -155,7 +177,9 @@ std::string to_text(const Report& report) {
     add_rows(page, "Checked", {checked_line(*check)});
     if (check->integer_layers_run) layers += text("; the runtime ran {} in integer", *check->integer_layers_run);
   }
+  if (report.compilation) add_rows(page, "Compiled", compilation_lines(*report.compilation));
   add_rows(page, "Layers", {layers});
+  if (!report.widths.empty()) add_rows(page, "Widths", {widths_line(report.widths)});
   if (!report.weights.empty()) add_rows(page, "Weights", {weights_line(report.weights)});
   if (report.needs) add_rows(page, "Needs", {needs_line(*report.needs)});
   add_rows(page, "Samples", {samples_line(report)});

@@ -19,6 +19,11 @@ float hard_sigmoid(float x) { return std::clamp((x * kSixth) + 0.5F, 0.0F, 1.0F)
 float logistic(float x) { return 1 / (1 + std::exp(-x)); }
 float scaled_erf(float x) { return std::erf(x / std::numbers::sqrt2_v<float>); }
 float normal_cdf(float x) { return (1 + scaled_erf(x)) / 2; }
+float tanh_cdf(float x) {
+  constexpr float kRootOfTwoOverPi = std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>,
+                  kCubic = 0.044715F;
+  return (1 + std::tanh(kRootOfTwoOverPi * (x + (kCubic * x * x * x)))) / 2;
+}
 
 /// An activation that is a gate, or the input times a gate.
 struct Form {
@@ -31,7 +36,7 @@ struct Form {
 constexpr auto kForms = std::to_array<Form>(
     {{"HardSigmoid", hard_sigmoid, true}, {"HardSigmoid", hard_sigmoid, false}, {"Sigmoid", logistic, true}});
 constexpr const Form& kHardSwish = kForms[0];
-constexpr Form kGelu = {"Erf", normal_cdf, true};
+constexpr Form kGelu = {"Erf", normal_cdf, true}, kTanhGelu = {"Tanh", tanh_cdf, true};
 
 struct Line {
   float scale = 1, shift = 0;
@@ -176,6 +181,19 @@ bool for_each_result(Rewriting& model, const std::function<bool(ValueId)>& chang
 bool simplify_activations(Rewriting& model) {
   return for_each_result(model,
                          [&](ValueId source) { return simplify_after(model, source) || respell_gelu(model, source); });
+}
+
+bool use_gelu(Rewriting& model) {
+  constexpr std::int64_t kOpsetOfGelu = 20;
+  return model.graph.opset() >= kOpsetOfGelu && for_each_result(model, [&](ValueId source) {
+           const std::optional<Chain> exact = run_of(model, source, kGelu);
+           const std::optional<Chain> run = exact ? exact : run_of(model, source, kTanhGelu);
+           if (!run || run->nodes.size() == 1) return false;
+           const std::string name = model.graph.node(run->nodes.back()).name();
+           model.add(name, "Gelu", {source}, run->end, model.remove(run->nodes),
+                     exact ? Attributes() : Attributes{{"approximate", std::string("tanh")}});
+           return true;
+         });
 }
 
 bool use_hard_swish(Rewriting& model) {

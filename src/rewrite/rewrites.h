@@ -10,6 +10,12 @@ namespace octile::rewrites {
 bool simplify_activations(Rewriting& model);
 /// x * HardSigmoid(x) becomes the form that a runtime with a hard-swish of its own fuses into a layer.
 bool use_hard_swish(Rewriting& model);
+/// GELU, however it is spelled, becomes the operator of opset 20.
+bool use_gelu(Rewriting& model);
+/// A layer norm that is spelled out becomes the operator of opset 17.
+bool fuse_norms(Rewriting& model);
+/// The huge constants of attention masks shrink to a number that float16 holds.
+bool limit_masks(Rewriting& model);
 /// Constant scales and shifts go into the convolutions that read them.
 bool fold_scales_forward(Rewriting& model);
 /// A mean over all positions becomes a GlobalAveragePool, which has an integer kernel.

@@ -12,6 +12,7 @@
 #include "runtime/output_values.h"
 #include "runtime/tap_operator.h"
 #include "runtime/watchdog.h"
+#include "runtime/without_fp4.h"
 
 namespace octile {
 namespace {
@@ -35,35 +36,6 @@ OwnedValue borrow(const Tensor& tensor) {
                                              tensor.shape().data(), tensor.shape().size(),
                                              static_cast<ONNXTensorElementDataType>(tensor.type()), &value));
   return {value, api().ReleaseValue};
-}
-
-/// Before 1.22, the call that appends a provider takes only its short name.
-std::string name_for_appending(const std::string& provider) {
-  constexpr int kFirstWithFullNames = 22;
-  static const std::map<std::string, std::string> kRespelt = {
-      {"Azure", "AZURE"}, {"Dml", "DML"}, {"WebGpu", "WebGPU"}, {"Xnnpack", "XNNPACK"}};
-  if (ort::minor_version() >= kFirstWithFullNames) return provider;
-  const std::string name = provider.substr(0, provider.rfind("ExecutionProvider"));
-  return kRespelt.contains(name) ? kRespelt.at(name) : name;
-}
-
-void append_provider(OrtSessionOptions* options, const std::string& provider) {
-  const std::string doing = text("cannot use the provider '{}'", provider);
-  if (provider == "CUDAExecutionProvider") {
-    OrtCUDAProviderOptionsV2* made = nullptr;
-    check(api().CreateCUDAProviderOptions(&made), doing);
-    const ort::Owned<OrtCUDAProviderOptionsV2> cuda(made, api().ReleaseCUDAProviderOptions);
-    check(api().SessionOptionsAppendExecutionProvider_CUDA_V2(options, made), doing);
-  } else if (provider == "TensorrtExecutionProvider") {
-    OrtTensorRTProviderOptionsV2* made = nullptr;
-    check(api().CreateTensorRTProviderOptions(&made), doing);
-    const ort::Owned<OrtTensorRTProviderOptionsV2> tensorrt(made, api().ReleaseTensorRTProviderOptions);
-    check(api().SessionOptionsAppendExecutionProvider_TensorRT_V2(options, made), doing);
-  } else {
-    check(
-        api().SessionOptionsAppendExecutionProvider(options, name_for_appending(provider).c_str(), nullptr, nullptr, 0),
-        doing);
-  }
 }
 
 ort::Owned<OrtSessionOptions> options_for(const SessionSettings& settings) {
@@ -94,7 +66,7 @@ ort::Owned<OrtSessionOptions> options_for(const SessionSettings& settings) {
     check(api().RegisterCustomOpsLibrary_V2(made, std::filesystem::absolute(library).c_str()),
           text("cannot load --op-library '{}'", utf8(library)));
   }
-  if (!settings.provider.empty()) append_provider(made, settings.provider);
+  if (!settings.provider.name.empty()) append_provider(made, settings.provider);
   return options;
 }
 
@@ -161,7 +133,9 @@ Session::Session(const Graph& graph, const SessionSettings& settings, std::vecto
   const bool from_files = ort::minor_version() >= kMapsWeightsSince && settings.optimised_model.empty();
   const auto hand_over = [&](const Graph& loaded) {
     const std::optional<Graph> repeatable = with_fixed_noise(loaded);
-    state.model = serialise_for_runtime(repeatable ? *repeatable : loaded, from_files);
+    const Graph& usable = repeatable ? *repeatable : loaded;
+    const std::optional<Graph> wider = without_fp4(usable);
+    state.model = serialise_for_runtime(wider ? *wider : usable, from_files);
   };
   if (taps.empty()) {
     hand_over(graph);
@@ -243,14 +217,5 @@ std::filesystem::path Session::end_profiling() {
 }
 
 std::string onnxruntime_version() { return std::string(ort::version()); }
-
-std::vector<std::string> available_providers() {
-  char** names = nullptr;
-  int count = 0;
-  check(api().GetAvailableProviders(&names, &count));
-  std::vector<std::string> providers(names, names + count);
-  check(api().ReleaseAvailableProviders(names, count));
-  return providers;
-}
 
 }  // namespace octile

@@ -10,6 +10,7 @@
 
 #include "graph/graph.h"
 #include "octile/inputs.h"
+#include "runtime/providers.h"
 
 namespace octile {
 
@@ -57,7 +58,7 @@ struct SessionSettings {
   bool literal = false;  ///< compute Q/DQ in float as written, without fusing it into integer kernels
   bool frugal = false;   ///< give memory back between operators, at some cost in time
   std::vector<std::filesystem::path> op_libraries;
-  std::string provider;                   ///< empty for the CPU
+  Provider provider;
   std::filesystem::path optimised_model;  ///< if set, the graph that really runs is written here
   std::filesystem::path profile_prefix;   ///< if set, operators are timed; see `end_profiling`
   std::stop_token stop;
@@ -84,6 +85,5 @@ class Session final : public Runner {
 
 /// Such as "1.24.2".
 std::string onnxruntime_version();
-std::vector<std::string> available_providers();
 
 }  // namespace octile

@@ -15,11 +15,24 @@ void apply_formats(const Options& options, Target& target) {
   if (options.activations == Activations::fp8) {
     require(target.activations.fp8, target, "--activations fp8", "it has no FP8 kernels");
     target.activations.type = target.weights.type = DataType::float8e4m3fn;
+    target.operators = target.fp8_operators;
+    target.attention = target.fp8_attention;
+  }
+  if (options.weights != Weights::automatic) {
+    const bool integers = options.weights == Weights::int4;
+    require(integers ? target.weights.int4 && options.activations != Activations::fp8 : target.weights.fp4, target,
+            text("--weights {}", name_of(options.weights)),
+            integers ? "its integer kernels take no 4-bit weights, as those of qnn and npu do"
+                     : "it has no FP4 kernels, as openvino and tensorrt have");
   }
   if (options.activations == Activations::int16) {
     require(target.activations.wide_type != DataType::undefined, target, "--activations int16",
             "it has no 16-bit kernels");
   }
+  const auto is_wide = [](const Override& rule) { return rule.precision == Precision::int16; };
+  const bool asks_wide = options.activations == Activations::int16 || std::ranges::any_of(options.overrides, is_wide);
+  if (!asks_wide && target.activations.lifted_type != DataType::undefined)
+    target.activations.wide_type = target.activations.lifted_type;
   if (options.full_range_weights) {
     require(target.weights.limit < 127, target, "--full-range-weights", "its weights use all 8 bits already");
     target.weights.limit = target.weights.depthwise_limit = 127;
@@ -60,7 +73,14 @@ void check_mode(const Options& options, const Target& target) {
 void check_runtime(const Options& options, const Target& target) {
   const RuntimeFacts& runtime = target.runtime;
   require(runtime.compiles || options.nncase_python.empty(), target, "--nncase-python", "it does not use nncase");
-  require(runtime.compiles || !options.compile_timeout, target, "--compile-timeout", "it does not use nncase");
+  const bool checks = !runtime.compiler_script.empty();
+  require(checks || options.compiler_python.empty(), target, "--compiler-python",
+          runtime.compiles ? "nncase is named by --nncase-python" : "no vendor's compiler checks it");
+  require(runtime.has_chips || options.chip.empty(), target, "--chip", "it has no chips to choose from");
+  require(runtime.compiles || (checks && !options.no_verify) || !options.compile_timeout, target, "--compile-timeout",
+          "nothing is compiled");
+  require(!runtime.compiles || !options.max_lifted, target, "--max-lifted",
+          runtime.title + " chooses which layers are integer");
   require(runtime.runs_here || !options.min_speedup, target, "--min-speedup", "its speed cannot be measured here");
   require(runtime.runs_here || !options.tune, target, "--tune", "its speed cannot be measured here");
   if (!runtime.compiles) return;

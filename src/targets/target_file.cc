@@ -16,7 +16,7 @@ using Json = nlohmann::json;
 
 constexpr std::string_view kFolder = "targets/builtin/";
 constexpr std::string_view kEnding = ".json";
-constexpr int kFormatVersion = 2;
+constexpr int kFormatVersion = 3;
 constexpr std::size_t kLargestFile = 1 << 20;
 
 /// Reads an object's members, and refuses those that nobody asked for.
@@ -102,6 +102,12 @@ void read_rule(Fields& fields, OperatorRule& rule) {
   fields.read("two_activations", rule.two_activations);
   fields.read("least_channels", rule.least_channels);
   fields.read("least_rows", rule.least_rows);
+  fields.read("most_taps", rule.most_taps);
+  fields.read("least_group_inputs", rule.least_group_inputs);
+  fields.read("takes_bias", rule.takes_bias);
+  fields.read("narrow_second", rule.narrow_second);
+  fields.read("as_sum", rule.as_sum);
+  fields.read("wide_grid", rule.wide_grid);
 }
 
 void read_costs(Fields& fields, OperatorCosts& costs) {
@@ -128,11 +134,22 @@ void read_table(Fields& fields, const std::string& key, Table& table, Read read_
   });
 }
 
+void read_kernels(Fields& fields, Target::Operators& operators, AttentionRule& attention) {
+  read_table(fields, "operators", operators, read_rule);
+  fields.nested("attention", [&](Fields& inner) {
+    inner.read("head_sizes", attention.head_sizes);
+    inner.read("longest", attention.longest);
+    inner.read("masks", attention.masks);
+  });
+}
+
 void read_formats(Fields& fields, Target& target) {
   using enum DataType;
   fields.nested("activations", [&](Fields& inner) {
     inner.read("type", target.activations.type, {{"uint8", uint8}, {"int8", int8}});
     inner.read("wide_type", target.activations.wide_type, {{"uint16", uint16}, {"int16", int16}, {"none", undefined}});
+    if (inner.find("wide_type") != nullptr) target.activations.lifted_type = undefined;
+    inner.read("lifted_type", target.activations.lifted_type, {{"uint16", uint16}, {"int16", int16}});
     inner.read("symmetric", target.activations.symmetric);
     inner.read("zero_point_zero", target.activations.zero_point_zero);
     inner.read("fp8", target.activations.fp8);
@@ -144,12 +161,20 @@ void read_formats(Fields& fields, Target& target) {
     inner.read("depthwise_limit", target.weights.depthwise_limit);
     inner.read("reach", target.weights.reach);
     inner.read("blocks", target.weights.blocks);
+    inner.read("wide_blocks", target.weights.wide_blocks);
+    inner.read("int4", target.weights.int4);
+    inner.read("fp4", target.weights.fp4);
+    inner.read("e8m0_scales", target.weights.e8m0_scales);
+    inner.read("dequantizes_int8", target.weights.dequantizes_int8);
+    inner.read("gathers_codes", target.weights.gathers_codes);
   });
   fields.read("bias", target.integer_bias, {{"int32", true}, {"float", false}});
   fields.read("least_scale", target.least_scale);
 }
 
 void check_sense(const Target& target, const std::string& where) {
+  // The opsets that models can be raised and lowered to.
+  constexpr std::int64_t kMostOpset = 25, kLeastLimit = 19;
   for (const std::int32_t limit : {target.weights.limit, target.weights.depthwise_limit}) {
     if (limit < 1 || limit > 127) fail_input("{}: a weight limit of {} is outside 1 to 127", where, limit);
   }
@@ -158,7 +183,13 @@ void check_sense(const Target& target, const std::string& where) {
       !(target.activations.symmetric && target.activations.type == DataType::int8)) {
     fail_input("{}: 'zero_point_zero' needs symmetric int8 activations", where);
   }
+  if (target.usual_lifted > 1) fail_input("{}: 'usual_lifted' is a share from 0 to 1, such as 0.2", where);
+  if (target.least_opset > kMostOpset) fail_input("{}: 'least_opset' can be {} at most", where, kMostOpset);
+  if (target.most_opset != 0 && target.most_opset < std::max(target.least_opset, kLeastLimit))
+    fail_input("{}: 'most_opset' must be at least {}, and no less than 'least_opset'", where, kLeastLimit);
   for (const auto& [op, rule] : target.operators) {
+    if (!rule.wide_grid.empty() && (rule.wide_grid.size() != 2 || !(rule.wide_grid[0] > 0)))
+      fail_input("{}: the 'wide_grid' of '{}' must be a scale above 0 and a zero point", where, op);
     const bool has_weights = op == "Conv" || op == "ConvTranspose" || op == "Gemm" || op == "MatMul";
     if (has_weights != (rule.role == OperatorRule::Role::layer)) {
       fail_input("{}: '{}' has the wrong role. Conv, ConvTranspose, Gemm and MatMul, and only they, are 'layer'", where,
@@ -189,6 +220,14 @@ Target parse_target(std::string_view content, const std::string& where) {
   if (target.name.empty()) fail_input("{} needs a 'name'", where);
   fields.read("runtime", target.runtime, known_runtimes());
   read_formats(fields, target);
+  fields.read("mode", target.usual_mode,
+              {{"auto", Mode::automatic}, {"weights8", Mode::weights8}, {"weights4", Mode::weights4}});
+  fields.read("least_opset", target.least_opset);
+  fields.read("most_opset", target.most_opset);
+  fields.read("fixed_shapes", target.fixed_shapes);
+  fields.read("half_floats", target.half_floats);
+  fields.read("half_quantizers", target.half_quantizers);
+  fields.read("usual_lifted", target.usual_lifted);
   fields.read("power_of_two", target.power_of_two);
   fields.read("fully_integer", target.fully_integer);
   fields.read("mixed_widths", target.mixed_widths);
@@ -198,7 +237,11 @@ Target parse_target(std::string_view content, const std::string& where) {
   fields.read("channel_scaling_is_free", target.channel_scaling_is_free);
   fields.read("fused", target.fused);
   fields.read("rewrites", target.rewrites);
-  read_table(fields, "operators", target.operators, read_rule);
+  fields.read("required_rewrites", target.required_rewrites);
+  read_kernels(fields, target.operators, target.attention);
+  // What the file says of 8 bits holds for FP8 too, unless it says otherwise there.
+  read_kernels(fields, target.fp8_operators, target.fp8_attention);
+  fields.nested("in_fp8", [&](Fields& inner) { read_kernels(inner, target.fp8_operators, target.fp8_attention); });
   read_table(fields, "costs", target.costs, read_costs);
   fields.finish();
   check_sense(target, where);
@@ -213,6 +256,7 @@ RuntimeFacts parse_runtime(std::string_view content, std::string_view path) {
   fields.read("title", runtime.title);
   fields.read("compiles", runtime.compiles);
   fields.read("runs_here", runtime.runs_here);
+  fields.read("takes_any_model", runtime.takes_any_model);
   fields.read("pads_blocks", runtime.pads_blocks);
   fields.read("dynamic_lstm", runtime.dynamic_lstm);
   fields.read("qoperator", runtime.qoperator);
@@ -223,6 +267,14 @@ RuntimeFacts parse_runtime(std::string_view content, std::string_view path) {
   fields.read("wide_blocks_since", runtime.wide_blocks_since);
   fields.read("file_ending", runtime.file_ending);
   fields.read("file_kind", runtime.file_kind);
+  fields.read("compiler_script", runtime.compiler_script);
+  fields.read("compiler_remedy", runtime.compiler_remedy);
+  fields.read("has_chips", runtime.has_chips);
+  fields.read("simulates", runtime.simulates);
+  fields.read("gpu_title", runtime.gpu_title);
+  std::vector<std::string> lines;
+  fields.read("gpu_operators", lines);
+  for (const std::string& op : split_words(joined(lines, " "))) runtime.gpu_operators.insert(op);
   fields.finish();
   return runtime;
 }

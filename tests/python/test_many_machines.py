@@ -95,6 +95,18 @@ def test_a_missing_provider_warns_and_uses_the_cpu(command, conv_model, conv_dat
 
 
 @needs_other
+def test_the_first_provider_that_loads_is_used(command, conv_model, conv_data):
+    def warnings(providers):
+        return command("calibrate", conv_model, "--data", conv_data, "--provider", providers).stderr
+
+    assert warnings("absent, azure, azure.mode=a").count("warning") == 1
+    assert "no provider 'absent', so 'azure' is tried" in warnings("['absent', 'azure']")
+    # The runtime refuses an option of over 8192 characters, as it does a provider whose libraries are missing.
+    assert "'azure' does not load, so 'cpu' is tried" in warnings(f"azure,key={'x' * 9000},cpu")
+    assert "NAME[,KEY=VALUE]" in command.error("calibrate", conv_model, "--data", conv_data, "--provider", "key=1")
+
+
+@needs_other
 def test_another_provider_runs_in_a_child_process(conv_model, conv_data):
     steps = []
     expected = octile.calibrate(conv_model, FEEDS)

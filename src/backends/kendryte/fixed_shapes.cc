@@ -48,23 +48,6 @@ Shape shape_of(const Graph& graph, ValueId id) {
   return *shape;
 }
 
-std::vector<bool> foldable_nodes(const Graph& graph) {
-  std::vector<bool> foldable(graph.node_limit());
-  const auto known = [&](ValueId id) {
-    if (id == kNone || graph.value(id).is_constant()) return true;
-    const NodeId producer = graph.value(id).producer();
-    return producer != kNone && foldable[static_cast<std::size_t>(producer)];
-  };
-  for (const NodeId id : ordered_nodes(graph)) {
-    const Node& node = graph.node(id);
-    const bool random = node.op.starts_with("Random") || node.is("Bernoulli") || node.is("Multinomial");
-    foldable[static_cast<std::size_t>(id)] =
-        node.is("Shape") || node.is("Size") ||
-        (!random && node.bodies().empty() && std::ranges::all_of(node.inputs(), known));
-  }
-  return foldable;
-}
-
 Graph fix_shapes(const Graph& model, const Sample& sample, const SessionSettings& settings) {
   Graph graph = model;
   remove_unused(graph);

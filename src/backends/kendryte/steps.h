@@ -14,8 +14,6 @@ namespace octile::kendryte {
 
 // fixed_shapes.cc
 
-/// By node id: whether its results are constants once the inputs' shapes are fixed.
-std::vector<bool> foldable_nodes(const Graph& graph);
 /// The model for feeds of the sample's shapes: every shape known, and all that depends on shapes alone folded.
 Graph fix_shapes(const Graph& model, const Sample& sample, const SessionSettings& settings);
 void set_shape(Value& value, const Shape& shape);

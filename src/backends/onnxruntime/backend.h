@@ -29,6 +29,8 @@ void write_packed_rows(Writer& writer, const Site& site, const CodeRows& rows);
 
 /// Keeps a runtime that rewrites eagerly from changing which layers are integer.
 void guard_against_rewrites(Writer& writer);
+/// Only the guards that keep it from rounding the weights of a float layer between quantizers.
+void guard_float_layers(Writer& writer);
 
 /// Replaces each operator that lies between 8-bit quantizers by its integer form, such as QLinearConv, under the same
 /// name. What has no such form keeps its quantizers. Inputs, outputs and metadata stay as they are.

@@ -8,6 +8,7 @@
 #include "backends/onnxruntime/backend.h"
 #include "emit/writer.h"
 #include "graph/elementwise.h"
+#include "graph/layers.h"
 #include "graph/operators.h"
 #include "graph/order.h"
 #include "plan/inherited.h"
@@ -77,24 +78,33 @@ class Guards {
  public:
   explicit Guards(Writer& writer) : writer_(writer), graph_(writer.graph) {}
 
+  /// The runtime does this before any provider sees the graph, so it also holds for an accelerator.
+  void add_to_float_layers() {
+    const std::vector<NodeId> order = ordered_nodes(graph_);
+    follow_quantizers(order);
+    std::vector<NodeId> floats, products, tables;
+    for (const NodeId id : order) {
+      const Node& node = graph_.node(id);
+      // Qualcomm's compiler fails on some sizes of a float lookup that is quantized at once.
+      if (node.is("Gather") && !is_integer(writer_.precision_of(node)) && quantized_[node.output()] >= Quantized::yes)
+        tables.push_back(id);
+      if (!counts_as_layer(graph_, node) || is_integer(writer_.precision_of(node))) continue;
+      // It would merge the two into a Gemm between Reshapes, which Qualcomm's provider refuses before a quantizer.
+      if (node.is("MatMul") && adds_after(node) && quantized_[node.output()] != Quantized::no) {
+        products.push_back(id);
+      } else if (would_turn_integer(node)) {
+        floats.push_back(id);
+      }
+    }
+    for (const NodeId id : floats) guard_input(id);
+    for (const NodeId id : products) guard_output(id, false);
+    for (const NodeId id : tables) guard_output(id, true);
+  }
+
   void add() {
     keep_fusions_whole();
     const std::vector<NodeId> order = ordered_nodes(graph_);
-    dequantized_.resize(graph_.value_limit());
-    quantized_.resize(graph_.value_limit(), Quantized::no);
-    const std::vector<bool> captured = find_captured(graph_, order);
-    std::vector<NodeId> fenced;
-    for (const NodeId id : order) {
-      const Node& node = graph_.node(id);
-      if (node.output() == kNone) continue;
-      const bool carries = (lets_quantizers_through(node) || node.is("Pad")) && dequantized_[node.input(0)];
-      // The runtime aborts the process when it moves a DequantizeLinear on to a value that a body reads.
-      if (carries && captured[node.output()] && graph_.value(node.output()).type == DataType::float32)
-        fenced.push_back(id);
-      dequantized_[node.output()] = node.is("DequantizeLinear") || (carries && !captured[node.output()]);
-    }
-    for (const NodeId id : std::views::reverse(order)) follow_quantized(graph_.node(id));
-
+    std::vector<NodeId> fenced = follow_quantizers(order);
     std::vector<NodeId> floats, products;
     for (const NodeId id : order) {
       const Node& node = graph_.node(id);
@@ -115,6 +125,25 @@ class Guards {
 
  private:
   enum class Quantized { no, once_folded, yes, wide };
+
+  /// Returns the nodes whose outputs no quantizer may be moved on to.
+  std::vector<NodeId> follow_quantizers(const std::vector<NodeId>& order) {
+    dequantized_.resize(graph_.value_limit());
+    quantized_.resize(graph_.value_limit(), Quantized::no);
+    const std::vector<bool> captured = find_captured(graph_, order);
+    std::vector<NodeId> fenced;
+    for (const NodeId id : order) {
+      const Node& node = graph_.node(id);
+      if (node.output() == kNone) continue;
+      const bool carries = (lets_quantizers_through(node) || node.is("Pad")) && dequantized_[node.input(0)];
+      // The runtime aborts the process when it moves a DequantizeLinear on to a value that a body reads.
+      if (carries && captured[node.output()] && graph_.value(node.output()).type == DataType::float32)
+        fenced.push_back(id);
+      dequantized_[node.output()] = node.is("DequantizeLinear") || (carries && !captured[node.output()]);
+    }
+    for (const NodeId id : std::views::reverse(order)) follow_quantized(graph_.node(id));
+    return fenced;
+  }
 
   /// The runtime gives each reader of a DequantizeLinear a copy of it, and then no longer sees that a float GELU
   /// reads one value twice. A Sum of one input is a single reader.
@@ -227,7 +256,8 @@ class Guards {
     const Dimensions shape = graph_.value(from).shape.value_or(Dimensions{});
     if (node.is("Gemm") || shape.size() == 2) return add_guard(node, "Flatten", {from}, to);
     const bool sized = !shape.empty() && std::ranges::all_of(shape | std::views::drop(1), &Dimension::known);
-    if (!sized || !is_any(node, {"Conv", "ConvTranspose", "MatMul"})) return add_guard(node, "Sum", {from}, to);
+    if (!sized || !is_any(node, {"Conv", "ConvTranspose", "MatMul", "Gather"}))
+      return add_guard(node, "Sum", {from}, to);
     std::vector<std::int64_t> sizes = {0};
     for (const Dimension& dimension : shape | std::views::drop(1)) sizes.push_back(dimension.size);
     const ValueId flat = graph_.add_value(node.name() + "_flat", DataType::float32);
@@ -252,5 +282,7 @@ class Guards {
 }  // namespace
 
 void guard_against_rewrites(Writer& writer) { Guards(writer).add(); }
+
+void guard_float_layers(Writer& writer) { Guards(writer).add_to_float_layers(); }
 
 }  // namespace octile

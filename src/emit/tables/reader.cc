@@ -11,6 +11,7 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "base/text_file.h"
+#include "emit/tables/aimet.h"
 #include "emit/tables/table.h"
 
 namespace octile {
@@ -73,7 +74,8 @@ class TableReader {
  private:
   [[noreturn]] void refuse(std::string_view why) const {
     fail_input(
-        "'{}' is not a usable calibration table: {}. Give TensorRT's cache, or ONNX Runtime's calibration.json, "
+        "'{}' is not a usable calibration table: {}. Give TensorRT's cache, AIMET's encodings, or ONNX Runtime's "
+        "calibration.json, "
         ".flatbuffers or .cache",
         label_, why);
   }
@@ -116,6 +118,14 @@ class TableReader {
   void read_json(std::string_view content) {
     const Json document = Json::parse(content, nullptr, false);
     if (!document.is_object()) refuse("its JSON is broken, or holds NaN or Infinity");
+    if (is_aimet(document)) {
+      try {
+        ranges_ = aimet_ranges(document);
+      } catch (const Error& error) {
+        refuse(error.what());
+      }
+      return;
+    }
     const bool wrapped = document.contains("CLS") && document.contains("data") && document.at("data").is_object();
     for (const auto& [name, entry] : (wrapped ? document.at("data") : document).items()) {
       std::optional<float> low, high;

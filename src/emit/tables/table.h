@@ -29,7 +29,7 @@ std::string onnxruntime_flatbuffers(const RangeTable& ranges);
 std::string onnxruntime_json(const RangeTable& ranges, Method method = Method::minmax);
 std::string onnxruntime_text(const RangeTable& ranges);
 
-/// Reads any of the four, told apart by content. A magnitude m becomes the range [-m, m].
+/// Reads any of the four, or AIMET's encodings, told apart by content. A magnitude m becomes the range [-m, m].
 RangeTable read_table(const std::filesystem::path& path);
 RangeTable parse_table(std::string_view bytes, const std::string& label);
 

@@ -100,6 +100,25 @@ Constants::Constants(const Graph& graph, const std::vector<NodeId>& order)
   }
 }
 
+bool makes_scales(const Graph& graph, const Constants& constants, const Node& node) {
+  if (!node.is("DequantizeLinear") || node.output() == kNone || node.input(2) != kNone) return false;
+  const std::vector<Use>& uses = graph.value(node.output()).uses();
+  const auto reads_scale = [&](Use use) { return use.input == 1 && graph.node(use.node).is("DequantizeLinear"); };
+  return constants.stored(node.input(0)).type() == DataType::float8e4m3fn &&
+         constants.stored(node.input(1)).size() == 1 && !uses.empty() && std::ranges::all_of(uses, reads_scale);
+}
+
+Tensor scales_in(const Graph& graph, const Constants& constants, ValueId id) {
+  if (const Node* maker = graph.producer(id); maker != nullptr && makes_scales(graph, constants, *maker)) {
+    Tensor scales = converted(constants.stored(maker->input(0)), DataType::float32);
+    const float factor = to_floats(constants.stored(maker->input(1)))[0];
+    for (float& scale : scales.writable<float>()) scale *= factor;
+    return scales;
+  }
+  const Tensor stored = constants.stored(id);
+  return stored.type() == DataType::float8e8m0 ? converted(stored, DataType::float32) : stored;
+}
+
 std::optional<IntegerForm> integer_form(const Node& node) {
   const std::string& op = node.op;
   const std::vector<Slots> pair = {{0, 1, 2}, {3, 4, 5}};

@@ -29,6 +29,11 @@ class Constants {
   std::vector<Tensor> tensors_;
 };
 
+/// Whether the node dequantizes the scales of blocks, as in NVFP4.
+bool makes_scales(const Graph& graph, const Constants& constants, const Node& node);
+/// The scales that the value holds, as floats if they are stored in 8 bits. Undefined if they are found at run time.
+Tensor scales_in(const Graph& graph, const Constants& constants, ValueId id);
+
 /// Which of a node's inputs hold some codes, their scale and their zero point. Negative for none.
 struct Slots {
   int codes = -1;

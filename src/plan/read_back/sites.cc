@@ -44,6 +44,7 @@ class Tracer {
   void find_scaling(NodeId id) {
     // What octile made a decision about is the user's own node.
     const bool decided = stored_.contains(graph_.node(id).name());
+    hidden_[id] = hidden_[id] || makes_scales(graph_, constants_, graph_.node(id));
     if (hidden_[id]) return;
     std::optional<Scaling> scaling =
         decided ? unpacking_after(graph_, constants_, stored_, id) : scaling_from(graph_, constants_, id);
@@ -98,7 +99,7 @@ class Tracer {
   std::size_t add_site(NodeId id, ValueId value, ValueId scale, const Tensor& zero_point, DataType type,
                        Spread spread) {
     const std::size_t index = reading_.plan.sites.size();
-    const Tensor scales = constants_.stored(scale);
+    const Tensor scales = scales_in(graph_, constants_, scale);
     Quantizer quantizer = quantizer_from(type, scales, zero_point, spread, blocks_);
     const Tensor stored = constants_.stored(value);
     if (constants_.has(value)) quantizer.kind = type == DataType::int32 ? QuantizerKind::bias : QuantizerKind::weight;
@@ -118,7 +119,7 @@ class Tracer {
   /// A weight that several nodes dequantize alike is one site.
   std::size_t stored_site(NodeId id, ValueId codes, ValueId scale, const Tensor& zero_point, Spread spread,
                           DataType type = DataType::undefined) {
-    const Tensor scales = constants_.stored(scale);
+    const Tensor scales = scales_in(graph_, constants_, scale);
     const auto [earlier, fresh] = stored_sites_.try_emplace(constants_.has(codes) ? constants_.root(codes) : codes, 0);
     if (!fresh && std::ranges::equal(reading_.parts[earlier->second].scale.bytes(), scales.bytes()))
       return earlier->second;

@@ -102,6 +102,7 @@ void renew_weights(const std::vector<Layer>& layers, std::uint64_t& held, Draft&
   for (const Layer& layer : layers) {
     if (Weight* weight = draft.weight_of(layer.node)) {
       weight->extents.clear();
+      weight->narrow_scales.clear();
       weight->rounded.reset();
     }
     const ValueId id = draft.graph.node(layer.node).input(1);

@@ -16,6 +16,8 @@ constexpr std::size_t kFewestTrials = 8;
 constexpr double kSteadyOutputs = 64;
 // 256 times finer steps.
 constexpr double kWideShare = 1.0 / 65536;
+// Steps 16 times as coarse.
+constexpr double kNarrowFactor = 256;
 constexpr std::size_t kLayersListed = 5;
 
 struct Run {
@@ -59,7 +61,7 @@ std::vector<Run> bisect(Simulator& simulator, std::size_t trials, Stage& stage) 
 
 void record(const Placement& placement, const ErrorSource& source, double loss, Sensitivity& sensitivity) {
   if (!source.group) {
-    sensitivity.of_weights[source.layer] = loss;
+    sensitivity.of_weights[source.layer] = placement.nodes[source.layer].narrow_weights ? loss / kNarrowFactor : loss;
     return;
   }
   for (const std::size_t index : placement.groups[*source.group].sites) {
@@ -70,16 +72,17 @@ void record(const Placement& placement, const ErrorSource& source, double loss, 
 
 /// The min-max ranges of a group that was clipped. Empty if they are not much wider, or not octile's to choose.
 /// Narrower ones are never tried: the few samples of a trial mostly lack the rare values that those would clip.
-Ranges unclipped_ranges(const Draft& draft, const Group& group, const StatisticsData& statistics,
-                        const RangeChooser& chooser) {
+Ranges unclipped_ranges(const Draft& draft, const Group& group, const Evidence& evidence) {
+  const RangeChooser& chooser = evidence.chooser;
   Ranges ranges;
   bool wider = false;
   for (const ValueId id : group.measured) {
     const std::string& name = draft.graph.value(id).name();
-    const ValueStatistics* gathered = statistics_of(statistics, draft.graph.value(id));
+    const ValueStatistics* gathered = statistics_of(evidence.statistics, draft.graph.value(id));
     if (gathered == nullptr || !chooser.is_free(name)) return {};
     const Range now = draft.ranges.at(name);
-    const Range wide = ranges[name] = chooser.choose(draft.graph, id, gathered->sketch, Method::automatic);
+    const Range wide = ranges[name] =
+        evidence.narrowed(draft.graph, id, chooser.choose(draft.graph, id, gathered->sketch, Method::automatic));
     wider = wider || wide.high - wide.low > 1.1F * (now.high - now.low);
   }
   return wider ? ranges : Ranges();
@@ -97,7 +100,7 @@ void unclip(Simulator& simulator, const Placement& placement, std::span<const Ru
     if (run.count > 1 || !source.group || run.loss < negligible || trials.size() == most_trials) continue;
     const Group& group = placement.groups[*source.group];
     if (placement.sites[group.sites.front()].precision != Precision::int8) continue;
-    Ranges ranges = unclipped_ranges(draft, group, evidence.statistics, evidence.chooser);
+    Ranges ranges = unclipped_ranges(draft, group, evidence);
     if (ranges.empty()) continue;
     Range all;
     for (const auto& entry : ranges) all = covering(all, entry.second);
@@ -136,11 +139,15 @@ double Sensitivity::of_group(const Placement& placement, const Group& group) con
   return most;
 }
 
+double Sensitivity::of_layer(const Placement& placement, NodeId id) const {
+  const Choice& choice = placement.nodes[id];
+  return choice.precision == Precision::floating ? 0 : of_weights[id] * (choice.narrow_weights ? kNarrowFactor : 1);
+}
+
 double Sensitivity::total(const Placement& placement) const {
   double sum = 0;
   for (const Group& group : placement.groups) sum += of_group(placement, group);
-  for (const NodeId id : placement.order)
-    sum += placement.nodes[id].precision == Precision::floating ? 0 : of_weights[id];
+  for (const NodeId id : placement.order) sum += of_layer(placement, id);
   return sum;
 }
 
@@ -186,7 +193,7 @@ std::vector<LayerHarm> worst_layers(const Graph& graph, const Placement& placeme
   std::vector<LayerHarm> layers;
   for (const NodeId id : placement.order) {
     if (placement.nodes[id].precision == Precision::floating || !has_weight(graph, id)) continue;
-    layers.push_back({graph.node(id).name(), decibels(1, losses[id] + sensitivity.of_weights[id])});
+    layers.push_back({graph.node(id).name(), decibels(1, losses[id] + sensitivity.of_layer(placement, id))});
   }
   std::ranges::stable_sort(layers, {}, &LayerHarm::sqnr_db);
   layers.resize(std::min(layers.size(), kLayersListed));

@@ -66,7 +66,9 @@ Outcomes steps::store_float_weights(Draft& draft, Evidence& evidence) {
   if (recipe.needs.max_drop) keep_within_drop(draft, evidence);
   for (FloatWeight& weight : draft.float_weights) {
     if (weight.bits == 8) weight.reason.clear();
-    if (weight.bits == 16 && (draft.float_type != DataType::float32 || recipe.needs.min_sqnr > kDbOf16Bits))
+    // TensorRT's form has no 16-bit integers at all.
+    if (weight.bits == 16 && (draft.float_type != DataType::float32 || evidence.target.activations.zero_point_zero ||
+                              recipe.needs.min_sqnr > kDbOf16Bits))
       weight.bits = kFloatBits;
   }
   return kChangedQuietly;

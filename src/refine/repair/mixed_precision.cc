@@ -1,10 +1,13 @@
-// Lifts the fewest layers that it must: up to the knee of accuracy against speed, or as far as the user's needs ask.
+// Lifts the fewest layers that it must: up to the knee of accuracy against speed or within a budget, and as far as the
+// user's needs ask.
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "plan/widths.h"
 #include "refine/policy.h"
 #include "refine/repair/needs.h"
 #include "refine/steps.h"
@@ -39,6 +42,52 @@ std::size_t usual_count(Repairs& repairs, std::span<const Lift> lifts, double fl
   return db_at(count) < kRuinedDb && db_at(most) >= kRuinedDb ? reaching(count, kFairDb) : count;
 }
 
+/// What repair spends, and what it may spend on a poor result or for the user's needs.
+struct Budgets {
+  LiftBudget usual, limit;
+  bool was_asked = false;
+};
+
+/// Nothing where speed decides instead.
+std::optional<Budgets> budgets_for(const Draft& draft, const LiftFacts& facts, const Recipe& recipe) {
+  // An eighth of the weights may have 8 bits.
+  constexpr double kUsualBits = 4.5;
+  const std::optional<double> asked = recipe.needs.max_lifted;
+  const bool narrow = recipe.goal.weights == Weights::int4;
+  if (!asked && facts.target.usual_lifted == 0 && !narrow) return std::nullopt;
+  const double already = lifted_share(place(draft.graph, facts.target, draft.choices), facts.product_shares);
+  Budgets budgets{
+      {asked.value_or(std::max(already, facts.target.usual_lifted))}, {asked.value_or(1)}, asked.has_value()};
+  if (!narrow) return budgets;
+  double weights = 0;
+  for (const auto& entry : draft.weight_indices) {
+    if (const std::optional<Layer> layer = layer_of(draft.graph, entry.first))
+      weights += static_cast<double>(layer->outputs * layer->width());
+  }
+  budgets.usual.wide_weights = weights * (recipe.goal.max_bits.value_or(kUsualBits) - 4) / 4;
+  if (recipe.goal.max_bits) budgets.limit.wide_weights = budgets.usual.wide_weights;
+  return budgets;
+}
+
+/// The lifts that the usual budget is best spent on, and then those that may follow.
+std::pair<std::vector<Lift>, std::size_t> lifts_for(const Draft& draft, const LiftFacts& facts, const Budgets& budgets,
+                                                    double task_db, const Monitor& monitor) {
+  const std::vector<Lift> usual = rank_lifts_for_budget(draft, facts, budgets.usual, {}, budgets.usual, monitor);
+  const std::size_t count = lifts_within_budget(usual, task_db, budgets.usual, budgets.was_asked);
+  return {
+      rank_lifts_for_budget(draft, facts, budgets.usual, std::span(usual).subspan(1, count), budgets.limit, monitor),
+      count};
+}
+
+/// A result that is still poor with `count` lifts gets more.
+std::size_t count_for_budget(Repairs& repairs, std::span<const Lift> lifts, std::size_t count) {
+  const auto db_at = [&](std::size_t each) { return repairs.score_at(each).task_db; };
+  if (!lifts_are_confirmed(decibels(lifts.front().loss, lifts[count].loss), gain_at(repairs, count, 0))) count = 0;
+  if (db_at(count) >= kPoorDb || db_at(lifts.size() - 1) < db_at(count) + kHalfBitDb) return count;
+  const double wanted = std::min(kFairDb, db_at(lifts.size() - 1) - kMarginDb);
+  return repairs.fewest(count, [&](std::size_t each) { return db_at(each) >= wanted; });
+}
+
 /// The fastest draft, and a few with more lifts than were chosen, each clearly better than the one before.
 void list_alternatives(const Draft& draft, std::span<const Lift> lifts, std::size_t chosen, Repairs& repairs,
                        Evidence& evidence) {
@@ -62,15 +111,24 @@ Outcomes steps::mix_precisions(Draft& draft, Evidence& evidence) {
   if (survey == nullptr) return {};
   const Needs& needs = evidence.recipe.needs;
   const SpeedModel speed = evidence.speed_of(draft);
-  std::vector<Lift> lifts =
-      rank_lifts(draft, survey->of(draft), speed, evidence.target,
-                 needs.of_accuracy() || evidence.score_of_current(draft).task_db < kFairDb, evidence.monitor);
+  const LiftFacts facts{evidence.target, survey->of(draft), speed, evidence.product_shares(draft)};
+  const std::optional<Budgets> budgets = budgets_for(draft, facts, evidence.recipe);
+  const double task_db = evidence.score_of_current(draft).task_db;
+  std::vector<Lift> lifts;
+  std::size_t budgeted = 0;
+  if (budgets) {
+    std::tie(lifts, budgeted) = lifts_for(draft, facts, *budgets, task_db, evidence.monitor);
+  } else {
+    lifts = rank_lifts(draft, facts, needs.of_accuracy() || task_db < kFairDb, evidence.monitor);
+  }
   while (needs.min_speedup && lifts.size() > 1 && speed.float_time() < *needs.min_speedup * lifts.back().time)
     lifts.pop_back();
 
   Repairs repairs(
       lifts.size() - 1, [&](std::size_t count) { return with_lifts(draft, lifts, count); }, evidence);
-  const std::size_t count = repairs.fewest_for_needs(usual_count(repairs, lifts, speed.float_time()));
+  const std::size_t count =
+      repairs.fewest_for_needs(budgets ? count_for_budget(repairs, lifts, std::min(budgeted, lifts.size() - 1))
+                                       : usual_count(repairs, lifts, speed.float_time()));
   if (evidence.recipe.lists_candidates) list_alternatives(draft, lifts, count, repairs, evidence);
   if (count == 0)
     return outcome(Refinement::repair, "no layer is worth its cost in speed" + repairs.describe_drop(0), false);

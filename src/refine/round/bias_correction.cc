@@ -109,7 +109,7 @@ std::vector<RoundingTask> rounding_tasks(const Draft& draft, const Placement& pl
                            : node.get("alpha", 1.0F) == 1 && node.get("beta", 1.0F) == 1 &&
                                  (node.input(2) == kNone || (bias != nullptr && bias->size() == task.layer.outputs));
     task.takes_shift = task.takes_shift && shifts_biases;
-    if (task.weights.type == DataType::int8) tasks.push_back(std::move(task));
+    if (task.weights.type != DataType::float8e4m3fn) tasks.push_back(std::move(task));
   }
   return tasks;
 }

@@ -12,6 +12,7 @@
 #include <tuple>
 
 #include "base/fail.h"
+#include "format/element.h"
 #include "kernels/matrix.h"
 #include "refine/measure/triangle.h"
 
@@ -148,6 +149,7 @@ class Tile {
       : rows_(rows),
         width_(width),
         grid_(grid),
+        element_(element_of(grid.type)),
         searched_(searched),
         span_(grid.block == 0 ? width : grid.block),
         spans_((width + span_ - 1) / span_) {}
@@ -186,10 +188,11 @@ class Tile {
 
   void store(const FactoredBlock& block, GptqResult& result) {
     in_transposed_order([&](std::size_t i, std::size_t lane) {
-      const auto above_lowest =
-          static_cast<std::int32_t>(steps_[(i * stride_) + lane] - least_[(span_of_[i] * stride_) + lane]);
-      result.codes[((first_row_ + lane) * width_) + columns_[i]] =
-          static_cast<std::int8_t>(grid_.lowest + above_lowest);
+      const float steps = steps_[(i * stride_) + lane];
+      std::int8_t& code = result.codes[((first_row_ + lane) * width_) + columns_[i]];
+      if (!element_.is_integer()) return element_.round({&steps, 1}, {}, reinterpret_cast<std::byte*>(&code));
+      code = static_cast<std::int8_t>(grid_.lowest +
+                                      static_cast<std::int32_t>(steps - least_[(span_of_[i] * stride_) + lane]));
     });
     if (searched_ != nullptr) store_grid(result.fitted);
     const auto means = column_sums(block.means().data(), 1);
@@ -212,7 +215,7 @@ class Tile {
         carry(factor, i, 1, i + 1, bottom);
         const std::size_t grid = span_of_[i] * stride_;
         round_step({&errors_[i * stride_], &steps_[i * stride_], &scales_[grid], &least_[grid], &most_[grid],
-                    residuals_.data(), factor.at(i, i)},
+                    residuals_.data(), factor.at(i, i), element_.spacing},
                    stride_);
       }
     }
@@ -287,6 +290,7 @@ class Tile {
   std::span<const float> rows_;
   std::size_t width_;
   const Grid& grid_;
+  const Element& element_;
   const BlockGrid* searched_;
   std::size_t span_, spans_;  // columns that share a scale, and such runs in a row
 
@@ -331,7 +335,7 @@ GptqResult round_by_gptq(const Layer& layer, std::span<const float> rows, const 
 }
 
 GptqResult fit_by_gptq(const Layer& layer, std::span<const float> rows, const BlockGrid& grid, std::size_t block,
-                       const Hessian& hessian, const std::stop_token& stop) {
+                       const Hessian& hessian, const std::stop_token& stop, DataType type) {
   const auto is_aligned = [&](const Hessian::Block& each) { return each.first % block == 0; };
   if (rows.size() != layer.outputs * layer.width() || !hessian.fits(layer) ||
       !std::ranges::all_of(hessian.blocks(), is_aligned)) {
@@ -339,7 +343,8 @@ GptqResult fit_by_gptq(const Layer& layer, std::span<const float> rows, const Bl
   }
   const Grid unfitted{.block = block,
                       .lowest = static_cast<std::int32_t>(grid.lowest),
-                      .highest = static_cast<std::int32_t>(grid.highest)};
+                      .highest = static_cast<std::int32_t>(grid.highest),
+                      .type = type};
   Tile tile(rows, layer.width(), unfitted, &grid);
   FactoredBlock factored(hessian, 0, MeanError::rounded_off);
   const std::size_t count = layer.outputs * tile.scales_in_row();

@@ -34,6 +34,6 @@ GptqResult round_by_gptq(const Layer& layer, std::span<const float> rows, const 
 /// The same for a product without a bias, which also chooses each block's scale when it comes to that block. The
 /// Hessian's own blocks must start at multiples of `block`.
 GptqResult fit_by_gptq(const Layer& layer, std::span<const float> rows, const BlockGrid& grid, std::size_t block,
-                       const Hessian& hessian, const std::stop_token& stop = {});
+                       const Hessian& hessian, const std::stop_token& stop = {}, DataType type = DataType::int8);
 
 }  // namespace octile

@@ -66,7 +66,7 @@ GptqResult round_rows(std::span<const float> rows, const WeightFormat& format, s
   const std::stop_token& stop = evidence.monitor.stop_token();
   GptqResult result;
   if (by_gptq && format.grid(settings).search) {
-    result = fit_by_gptq(layer, rows, format.grid(settings), block, *inputs, stop);
+    result = fit_by_gptq(layer, rows, format.grid(settings), block, *inputs, stop, format.type);
   } else {
     Scales fitted = format.fit(rows, importance, settings);
     const Quantizer codes = format.quantizer(0);

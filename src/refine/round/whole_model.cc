@@ -109,6 +109,33 @@ Rounded round_layer(const Graph& graph, const RoundingTask& task, const Hessian&
           std::move(rounded.bias_shifts), std::move(rounded.noise)};
 }
 
+/// GPTQ makes up for rounding better than for clipping, so 4-bit scales are tried wider too, and each channel keeps its
+/// best.
+Rounded round_with_best_scales(const Graph& graph, const RoundingTask& task, const Hessian& hessian,
+                               const Monitor& monitor) {
+  const Layer& layer = task.layer;
+  Rounded best = round_layer(graph, task, hessian, monitor);
+  const auto rows_of = [&](const Tensor& codes) {
+    return to_rows(layer, std::vector(codes.values<std::int8_t>().begin(), codes.values<std::int8_t>().end()));
+  };
+  std::vector<std::int8_t> codes = rows_of(best.codes);
+  for (const float factor : {1.1F, 1.22F, 1.4F}) {
+    RoundingTask wider = task;
+    for (float& scale : wider.weights.scales) scale *= factor;
+    const Rounded tried = round_layer(graph, wider, hessian, monitor);
+    const std::vector<std::int8_t> tried_codes = rows_of(tried.codes);
+    for (std::size_t row = 0; row < layer.outputs; ++row) {
+      if (tried.noise[row] >= best.noise[row]) continue;
+      best.noise[row] = tried.noise[row];
+      best.quantizer.scales[row] = tried.quantizer.scales[row];
+      if (task.takes_shift) best.bias_shifts[row] = tried.bias_shifts[row];
+      std::copy_n(&tried_codes[row * layer.width()], layer.width(), &codes[row * layer.width()]);
+    }
+  }
+  best.codes = Tensor::of(layer.weight_shape, from_rows(layer, std::move(codes)));
+  return best;
+}
+
 std::uint64_t bytes_of(std::span<const Siblings> groups, std::size_t block) {
   std::uint64_t bytes = 0;
   for (const Siblings& group : groups) bytes += Hessian::bytes(group.front()->layer, block);
@@ -145,7 +172,12 @@ Outcomes steps::gptq(Draft& draft, Evidence& evidence) {
       const std::size_t index = count - 1 - from_end;  // the last layers tend to be the largest
       for (const RoundingTask* task : rest[index]) {
         if (hessians[index].rows() < kFewestRows) continue;
-        draft.weight_of(task->layer.node)->rounded = round_layer(draft.graph, *task, hessians[index], evidence.monitor);
+        Weight& weight = *draft.weight_of(task->layer.node);
+        const bool searches = task->weights.type == DataType::int4 &&
+                              task->weights.granularity == Granularity::channel && !evidence.target.power_of_two;
+        weight.rounded =
+            (searches ? round_with_best_scales : round_layer)(draft.graph, *task, hessians[index], evidence.monitor);
+        if (searches) weight.narrow_scales = weight.rounded->quantizer.scales;
         ++layers;
       }
       stage.advance();

@@ -69,7 +69,7 @@ class LayerChecker : RuleContext {
     const int axis = static_cast<int>((maker->integer("axis", 1) + rank) % std::max(rank, 1));
     int wanted = axis;
     if (node.is("Conv")) wanted = 0;
-    if (node.is("ConvTranspose") && !(node.integer("group", 1) > 1 && target.runtime.runs_here)) wanted = 1;
+    if (node.is("ConvTranspose") && !(node.integer("group", 1) > 1 && target.runtime.takes_any_model)) wanted = 1;
     if (node.is("Gemm")) wanted = node.integer("transB", 0) != 0 ? 0 : 1;
     if (node.is("MatMul")) wanted = rank - 1;
     if (axis == wanted) return;

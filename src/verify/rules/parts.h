@@ -14,8 +14,8 @@ struct RuleContext {
   const Target& target;
   RuleCheck& found;
 
-  /// The runtimes that run here take any valid model, in float where they must. Other targets take only their forms.
-  bool strict() const { return !target.runtime.runs_here; }
+  /// Runtimes for CPUs take any valid model, in float where they must. Other targets take only their forms.
+  bool strict() const { return !target.runtime.takes_any_model; }
   const Quantizer& quantizer_of(std::size_t site) const {
     return reading.plan.quantizers[reading.plan.sites[site].quantizer];
   }

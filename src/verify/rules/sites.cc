@@ -23,7 +23,8 @@ class SiteChecker : RuleContext {
     if (quantizer_.kind == QuantizerKind::bias) return;
     if (quantizer_.dynamic) return check_dynamic();
     if (is_activation()) check_activation();
-    if (!strict()) return;
+    // A constant that a Cast and a Mul restore is plain arithmetic to the target.
+    if (!strict() || graph.node(parts_.node).is("Mul")) return;
     if (check_explicit()) {
       check_type();
       check_zero_points();
@@ -89,7 +90,10 @@ class SiteChecker : RuleContext {
     const DataType type = quantizer_.type, usual = weight_ ? target.weights.type : target.activations.type;
     if (type == usual || (type == DataType::float8e4m3fn && target.activations.fp8)) return;
     if (type == DataType::int8 && usual == DataType::float8e4m3fn) return;
-    if (!weight_ && type == target.activations.wide_type) return;
+    if (!weight_ && (type == target.activations.wide_type || type == target.activations.lifted_type)) return;
+    if (weight_ && (weights_only_ ? type == DataType::float4e2m1 && target.weights.fp4
+                                  : type == DataType::int4 && target.weights.int4))
+      return;
     const bool small = type == DataType::int4 || (bits_of(type) <= 8 && !target.activations.zero_point_zero);
     if (weights_only_ && target.weights.blocks && small) return;
     refuse("type", text("is {}, and {} takes {} there", name_of(type), target.name, name_of(usual)));

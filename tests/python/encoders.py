@@ -1,0 +1,70 @@
+"""A small text encoder, spelled as exporters spell it."""
+
+import numpy as np
+import onnx
+from builders import Builder
+
+WIDTH, VOCABULARY = 64, 1200
+
+
+def number(builder, value):
+    return builder.constant(np.float32(value))
+
+
+def integers(builder, *values):
+    return builder.constant(np.array(values, np.int64))
+
+
+def norm(builder, x, spelled_out):
+    gain, bias = (
+        builder.constant(builder.random.uniform(0.5, 1.5, WIDTH).astype(np.float32)),
+        builder.weight(WIDTH, scale=0.1),
+    )
+    if not spelled_out:
+        return builder.node("LayerNormalization", x, gain, bias)
+    centred = builder.node("Sub", x, builder.node("ReduceMean", x, axes=[-1]))
+    variance = builder.node("ReduceMean", builder.node("Pow", centred, number(builder, 2)), axes=[-1])
+    deviation = builder.node("Sqrt", builder.node("Add", variance, number(builder, 1e-5)))
+    return builder.node("Add", builder.node("Mul", builder.node("Div", centred, deviation), gain), bias)
+
+
+def gelu(builder, x):
+    gate = builder.node("Add", builder.node("Erf", builder.node("Div", x, number(builder, 2**0.5))), number(builder, 1))
+    return builder.node("Mul", builder.node("Mul", x, gate), number(builder, 0.5))
+
+
+def attention(builder, x, mask, head_size):
+    def heads(*order):
+        split = builder.node(
+            "Reshape", builder.dense(x, WIDTH, WIDTH), integers(builder, 0, 0, WIDTH // head_size, head_size)
+        )
+        return builder.node("Transpose", split, perm=order)
+
+    scores = builder.node("MatMul", heads(0, 2, 1, 3), heads(0, 2, 3, 1), name="scores")
+    scores = builder.node("Mul", scores, number(builder, head_size**-0.5))
+    weights = builder.node("Softmax", builder.node("Add", scores, mask) if mask else scores)
+    mixed = builder.node("Transpose", builder.node("MatMul", weights, heads(0, 2, 1, 3), name="mix"), perm=[0, 2, 1, 3])
+    return builder.dense(builder.node("Reshape", mixed, integers(builder, 0, 0, WIDTH)), WIDTH, WIDTH)
+
+
+def encoder(length="tokens", head_size=32, masked=True, spelled_out=False):
+    """input_ids and attention_mask, then one block whose attention has the products "scores" and "mix"."""
+    builder = Builder()
+    ids, mask = builder.input("input_ids", [1, length], np.int64), None
+    if masked:
+        seen = builder.node("Cast", builder.input("attention_mask", [1, length], np.int64), to=onnx.TensorProto.FLOAT)
+        hidden = builder.node("Sub", number(builder, 1), builder.node("Unsqueeze", seen, integers(builder, 1, 2)))
+        mask = builder.node("Mul", hidden, number(builder, np.finfo(np.float32).min))
+    x = norm(builder, builder.node("Gather", builder.weight(VOCABULARY, WIDTH), ids), spelled_out)
+    x = norm(builder, builder.node("Add", x, attention(builder, x, mask, head_size)), spelled_out)
+    branch = builder.dense(gelu(builder, builder.dense(x, WIDTH, 4 * WIDTH)), 4 * WIDTH, WIDTH)
+    return builder.model(norm(builder, builder.node("Add", x, branch), spelled_out), opset=13 if spelled_out else 17)
+
+
+def sentences(lengths, masked=True):
+    random = np.random.default_rng(0)
+    return [
+        {"input_ids": random.integers(1, VOCABULARY, (1, length))}
+        | ({"attention_mask": np.ones((1, length), np.int64)} if masked else {})
+        for length in lengths
+    ]

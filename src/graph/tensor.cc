@@ -43,7 +43,7 @@ std::string_view name_of(DataType type) { return facts_of(type).name; }
 int bits_of(DataType type) { return facts_of(type).bits; }
 
 std::optional<DataType> data_type_named(std::string_view name) {
-  const auto* found = std::ranges::find(kTypes, name, &TypeFacts::name);
+  const auto found = std::ranges::find(kTypes, name, &TypeFacts::name);
   if (found == kTypes.end()) return std::nullopt;
   return static_cast<DataType>(found - kTypes.begin());
 }

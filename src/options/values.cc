@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <limits>
 
 #include "base/fail.h"
 #include "base/home.h"
+#include "base/number.h"
 #include "base/text.h"
 #include "base/words.h"
 
@@ -22,14 +22,7 @@ using Form = OptionValue::Form;
   fail_input("expected {}, not {}", expected, value.form == Form::object ? "an object" : "an empty value");
 }
 
-std::optional<double> plain_number(std::string_view word) {
-  word = without_blanks(word);
-  if (word.starts_with('+')) word.remove_prefix(1);
-  double number = 0;
-  const auto [end, failure] = std::from_chars(word.data(), word.data() + word.size(), number);
-  if (failure != std::errc() || end != word.data() + word.size() || !std::isfinite(number)) return std::nullopt;
-  return number;
-}
+std::optional<double> plain_number(std::string_view word) { return finite_number(without_blanks(word)); }
 
 std::optional<int> whole_number(std::string_view word) {
   const std::optional<double> number = plain_number(word);

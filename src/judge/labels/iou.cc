@@ -55,7 +55,7 @@ class IouMetric final : public TrueMetric {
   void add(const LabelledFeed& feed) override {
     const ImageSize made = segmenter_.size(feed.outputs.front());
     const std::int64_t rows = feed.outputs.front()[segmenter_.head().output].shape().front();
-    for (std::int64_t row = 0; row < std::min(rows, std::ssize(feed.subjects)); ++row) {
+    for (std::int64_t row = 0; row < std::min<std::int64_t>(rows, std::ssize(feed.subjects)); ++row) {
       const Subject& subject = feed.subjects[row];
       const Tensor mask = masks_.find(subject, [&](const auto& file) { return read_mask(file, subject.origin.image); });
       if (!count(subject, mask.defined())) continue;

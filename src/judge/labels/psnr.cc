@@ -25,7 +25,7 @@ class PsnrMetric final : public TrueMetric {
   void add(const LabelledFeed& feed) override {
     const Shape& shape = feed.outputs.front()[maker_.output()].shape();
     const auto [black, white] = maker_.levels();
-    for (std::int64_t row = 0; row < std::min(shape.front(), std::ssize(feed.subjects)); ++row) {
+    for (std::int64_t row = 0; row < std::min<std::int64_t>(shape.front(), std::ssize(feed.subjects)); ++row) {
       const Subject& subject = feed.subjects[row];
       const Tensor found =
           references_.find(subject, [&](const auto& file) { return read_as_output(file, subject, shape); });

@@ -147,7 +147,7 @@ def test_bad_scopes(scope, message):
     ("name", "value"),
     [
         ("quantize_outputs", True),
-        ("inplace_statistics", False),
+        ("quantizer_propagation_rule", advanced.QuantizerPropagationRule.DO_NOT_MERGE_BRANCHES),
         ("smooth_quant_alpha", 0.5),
         ("smooth_quant_alphas", nncf.AdvancedSmoothQuantParameters(matmul=0.5)),
         ("bias_correction_params", nncf.AdvancedBiasCorrectionParameters(threshold=3)),
@@ -179,8 +179,8 @@ def test_other_frameworks_models_get_directions(monkeypatch):
     monkeypatch.setenv("CI", "true")  # or OpenVINO reports its import over the network
     openvino = pytest.importorskip("openvino")
     converted = openvino.Core().read_model(builders.conv_net().SerializeToString())
-    with pytest.raises(nncf.UnsupportedBackendError, match="openvino.convert_model"):
-        nncf.quantize(converted, nncf.Dataset([]))
+    with pytest.raises(nncf.UnsupportedBackendError, match=r"onnx.load.*\n.*read_model"):
+        nncf.compress_weights(converted)
     module = type("Module", (), {"__module__": "torch.nn"})
     with pytest.raises(nncf.UnsupportedBackendError, match="torch.onnx.export"):
         nncf.quantize(type("Net", (module,), {})(), nncf.Dataset([]))

@@ -10,6 +10,7 @@ from octile.compat import nncf
 pytestmark = pytest.mark.filterwarnings("ignore::octile.OctileWarning")
 
 Mode = nncf.CompressWeightsMode
+ONE_STEP = nncf.AdvancedScaleEstimationParameters(scale_steps=1)
 UNCHECKED = nncf.AdvancedCompressionParameters(backend_params={"no_verify": True})
 
 
@@ -76,18 +77,18 @@ def test_a_dataset_steers_the_rounding_unless_that_is_turned_off():
     ("name", "value"),
     [
         ("mode", Mode.NF4),
-        ("group_size", -1),
+        ("group_size", 48),
         ("lora_correction", True),
         ("gptq", True),
-        ("backup_mode", nncf.BackupMode.NONE),
+        ("backup_mode", nncf.BackupMode.FP8_E4M3),
         ("compression_format", nncf.CompressionFormat.FQ),
         ("sensitivity_metric", nncf.SensitivityMetric.HESSIAN_INPUT_ACTIVATION),
-        ("advanced_parameters", nncf.AdvancedCompressionParameters(awq_params=nncf.AdvancedAWQParameters(steps=3))),
+        ("advanced_parameters", nncf.AdvancedCompressionParameters(scale_estimation_params=ONE_STEP)),
     ],
 )
 def test_what_has_no_equivalent_is_refused_by_name(name, value):
     with pytest.raises(nncf.ParameterNotSupportedError, match=name):
-        compress(builders.mlp(), **{"mode": Mode.INT4_SYM, name: value})
+        compress(builders.mlp(), **{"mode": Mode.INT4_SYM, "ratio": 0.5, "scale_estimation": True, name: value})
 
 
 @pytest.mark.parametrize(("drop_type", "max_drop"), [(nncf.DropType.ABSOLUTE, 15), (nncf.DropType.RELATIVE, 0.015)])

@@ -11,6 +11,7 @@ import builders
 import numpy as np
 import onnx
 import pytest
+from drop_ins import Reader
 from harness import ROOT
 from onnxruntime import quantization as peer
 from PIL import Image
@@ -23,21 +24,6 @@ from octile.compat.onnxruntime.matmul_nbits_quantizer import GPTQWeightOnlyQuant
 pytestmark = pytest.mark.filterwarnings("ignore::octile.OctileWarning")
 INT8, UINT8 = onnx.TensorProto.INT8, onnx.TensorProto.UINT8
 ALL = {"octile": {"quantize_all": True, "effort": "quick"}}
-
-
-class Reader:
-    def __init__(self, feeds):
-        self.feeds = feeds
-        self.set_range(0, len(feeds))
-
-    def get_next(self):
-        return next(self.left, None)
-
-    def __len__(self):
-        return len(self.feeds)
-
-    def set_range(self, start_index, end_index):
-        self.left = iter(self.feeds[start_index:end_index])
 
 
 def nhwc_net():
@@ -86,6 +72,16 @@ def static(conv_model, tmp_path):
         "shape_inference.quant_pre_process",
         "calibrate.create_calibrator",
         "calibrate.MinMaxCalibrater",
+        "calibrate.EntropyCalibrater",
+        "calibrate.PercentileCalibrater",
+        "calibrate.save_tensors_data",
+        "calibrate.load_tensors_data",
+        "quantize.get_qdq_config",
+        "onnx_quantizer.ONNXQuantizer",
+        "qdq_quantizer.QDQQuantizer",
+        "execution_providers.qnn.get_qnn_qdq_config",
+        "qdq_loss_debug.modify_model_output_intermediate_tensors",
+        "qdq_loss_debug.create_weight_matching",
         "quant_utils.write_calibration_table",
         "matmul_nbits_quantizer.MatMulNBitsQuantizer",
         "matmul_nbits_quantizer.DefaultWeightOnlyQuantConfig",
@@ -94,7 +90,7 @@ def static(conv_model, tmp_path):
     ],
 )
 def test_signatures_are_the_peers(name):
-    module, _, call = name.partition(".")
+    module, _, call = name.rpartition(".")
     pytest.importorskip(f"{peer.__name__}.{module}")
 
     def defaults(package):
@@ -106,7 +102,7 @@ def test_signatures_are_the_peers(name):
     assert defaults(ours) == defaults(peer)
 
 
-@pytest.mark.parametrize("name", ["QuantType", "QuantFormat", "CalibrationMethod"])
+@pytest.mark.parametrize("name", ["QuantType", "QuantFormat", "QuantizationMode", "CalibrationMethod"])
 def test_enumerations_are_the_peers(name):
     assert {e.name: e.value for e in getattr(ours, name)} == {e.name: e.value for e in getattr(peer, name)}
 
@@ -128,12 +124,12 @@ def test_minmax_ranges_equal_the_peers(tmp_path, types, extra):
 
 
 @pytest.mark.parametrize("method", [CalibrationMethod.Entropy, peer.CalibrationMethod.Percentile])
-def test_every_sample_counts_however_the_calls_split_them(method):
+def test_every_sample_counts_however_the_calls_split_them(method, tmp_path):
     model = builders.mlp(features=16)
     feeds = builders.samples(model, 600)
     results = []
     for stride in (600, 250):
-        calibrator = ours.create_calibrator(model, calibrate_method=method)
+        calibrator = ours.create_calibrator(model, [], tmp_path / "augmented.onnx", method)
         for start in range(0, 600, stride):
             calibrator.collect_data(Reader(feeds[start : start + stride]))
         results.append({name: tuple(map(float, each.range_value)) for name, each in calibrator.compute_data().items()})
@@ -230,10 +226,10 @@ def test_a_missing_provider_warns(static):
         ({"activation_type": QuantType.QFLOAT8E4M3FN}, "activation_type"),
         ({"calibrate_method": CalibrationMethod.Distribution}, "calibrate_method"),
         ({"quant_format": 7}, "quant_format"),
-        ({"op_types_to_quantize": ["LSTM"]}, "op_types_to_quantize"),
         ({"extra_options": {"CalibMovingAverage": True}}, "CalibMovingAverage.*Percentile"),
-        ({"extra_options": {"WeightSymmetric": False}}, "WeightSymmetric"),
-        ({"extra_options": {"DedicatedQDQPair": True}}, "DedicatedQDQPair.*tensorrt"),
+        ({"extra_options": {"SmoothQuant": True, "SmoothQuantAlpha": 0.6}}, "SmoothQuantAlpha"),
+        ({"extra_options": {"TensorQuantOverrides": {"image": [{"quant_type": QuantType.QInt16}]}}}, "mixed"),
+        ({"per_channel": True, "extra_options": {"QDQOpTypePerChannelSupportToAxis": {"MatMul": 0}}}, "MatMul"),
         ({"extra_options": {"TensorQuantOverrides": {"image": [{"scale": 1}]}}}, "TensorQuantOverrides"),
         ({"extra_options": {"Unheard": 1}}, "Unheard"),
     ],

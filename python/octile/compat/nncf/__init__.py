@@ -4,7 +4,24 @@ from octile.compat.nncf._log import disable_logging, nncf_logger, set_log_level
 from octile.compat.nncf._quantize import quantize, quantize_with_accuracy_control
 from octile.compat.nncf._weights import compress_weights
 from octile.compat.nncf.data import Dataset
-from octile.compat.nncf.errors import ParameterNotSupportedError, UnsupportedBackendError, ValidationError
+from octile.compat.nncf.errors import (
+    BufferFullError,
+    InstallationError,
+    InternalError,
+    InvalidCollectorTypeError,
+    InvalidGroupSizeError,
+    InvalidPathError,
+    InvalidQuantizerGroupError,
+    ModuleNotFoundError,
+    ParameterNotSupportedError,
+    StatisticsCacheError,
+    UnknownDatasetError,
+    UnsupportedBackendError,
+    UnsupportedDatasetError,
+    UnsupportedModelError,
+    UnsupportedVersionError,
+    ValidationError,
+)
 from octile.compat.nncf.parameters import (
     BackupMode,
     CompressionFormat,
@@ -22,6 +39,7 @@ from octile.compat.nncf.quantization.advanced_parameters import (
     AdvancedBiasCorrectionParameters,
     AdvancedCompressionParameters,
     AdvancedGPTQParameters,
+    AdvancedLoraCorrectionParameters,
     AdvancedQuantizationParameters,
     AdvancedScaleEstimationParameters,
     AdvancedSmoothQuantParameters,
@@ -30,31 +48,47 @@ from octile.compat.nncf.quantization.advanced_parameters import (
 )
 from octile.compat.nncf.scopes import IgnoredScope, Subgraph
 
+__version__ = "3.4.0"  # the release of NNCF whose calls these are
+
 __all__ = [
     "AdvancedAWQParameters",
     "AdvancedAccuracyRestorerParameters",
     "AdvancedBiasCorrectionParameters",
     "AdvancedCompressionParameters",
     "AdvancedGPTQParameters",
+    "AdvancedLoraCorrectionParameters",
     "AdvancedQuantizationParameters",
     "AdvancedScaleEstimationParameters",
     "AdvancedSmoothQuantParameters",
     "BackupMode",
+    "BufferFullError",
     "CompressWeightsMode",
     "CompressionFormat",
     "Dataset",
     "DropType",
     "GroupSizeFallbackMode",
     "IgnoredScope",
+    "InstallationError",
+    "InternalError",
+    "InvalidCollectorTypeError",
+    "InvalidGroupSizeError",
+    "InvalidPathError",
+    "InvalidQuantizerGroupError",
     "ModelType",
+    "ModuleNotFoundError",
     "OverflowFix",
     "ParameterNotSupportedError",
     "QuantizationMode",
     "QuantizationPreset",
     "SensitivityMetric",
+    "StatisticsCacheError",
     "Subgraph",
     "TargetDevice",
+    "UnknownDatasetError",
     "UnsupportedBackendError",
+    "UnsupportedDatasetError",
+    "UnsupportedModelError",
+    "UnsupportedVersionError",
     "ValidationError",
     "compress_weights",
     "disable_logging",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from octile.compat.nncf._run import fields_of, instance, member, refuse, refuse_changed
+from octile.compat.nncf._checks import fields_of, instance, member, refuse, refuse_changed
 from octile.compat.nncf.quantization.advanced_parameters import (
     AdvancedBiasCorrectionParameters,
     AdvancedQuantizationParameters,
@@ -22,7 +22,6 @@ from octile.compat.nncf.quantization.range_estimator import (
 
 _WITHOUT_EQUIVALENT = {
     "quantize_outputs": "Outputs stay float; octile.quantize(target='npu', integer_io=True) makes them integer",
-    "inplace_statistics": "Statistics are always gathered in place; leave it out",
     "quantizer_propagation_rule": "The target decides where quantizers go; leave it out",
 }
 

@@ -3,22 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import onnx
 
 from octile.compat.nncf._advanced import advanced_options
-from octile.compat.nncf._run import (
-    Subset,
-    check_dataset,
-    check_model,
-    fields_of,
-    instance,
-    member,
-    refuse,
-    refuse_changed,
-    run,
-)
+from octile.compat.nncf._checks import check_dataset, instance, member, refuse, refuse_changed
+from octile.compat.nncf._run import Subset, run
+from octile.compat.nncf._sources import Source, source_of
 from octile.compat.nncf.data import Dataset
 from octile.compat.nncf.errors import ValidationError
 from octile.compat.nncf.parameters import DropType, ModelType, QuantizationMode, QuantizationPreset, TargetDevice
@@ -26,7 +18,13 @@ from octile.compat.nncf.quantization.advanced_parameters import (
     AdvancedAccuracyRestorerParameters,
     AdvancedQuantizationParameters,
 )
-from octile.compat.nncf.scopes import IgnoredScope, excluded_nodes
+from octile.compat.nncf.scopes import IgnoredScope
+
+_Model = TypeVar("_Model")  # an onnx.ModelProto or an openvino.Model
+_OWN_SEARCH = dict.fromkeys(
+    ("max_num_iterations", "tune_hyperparams", "ranking_subset_size", "intermediate_model_dir", "restore_mode"),
+    "octile ranks the layers and bounds its search by itself; leave it out",
+)
 
 
 def _options(
@@ -48,7 +46,7 @@ def _options(
 
 
 def quantize(
-    model: onnx.ModelProto,
+    model: _Model,
     calibration_dataset: Dataset,
     *,
     mode: QuantizationMode | None = None,
@@ -59,18 +57,20 @@ def quantize(
     model_type: ModelType | None = None,
     ignored_scope: IgnoredScope | None = None,
     advanced_parameters: AdvancedQuantizationParameters | None = None,
-) -> onnx.ModelProto:
+) -> _Model:
     """An 8-bit Q/DQ model for OpenVINO, from the first `subset_size` items of the dataset, each read once."""
-    check_model(model)
+    source = source_of(model)
     if mode is not None:
         refuse("mode", mode, "octile.quantize(target='tensorrt', activations='fp8') gives FP8 E4M3")
     advanced = instance("advanced_parameters", AdvancedQuantizationParameters, advanced_parameters)
     options = _options(preset, target_device, fast_bias_correction, model_type, advanced)
-    options["exclude"] = excluded_nodes(ignored_scope, model)
-    return run(model, Subset("calibration_dataset", calibration_dataset, subset_size), options, advanced.backend_params)
+    options["exclude"] = source.excluded(instance("ignored_scope", IgnoredScope, ignored_scope))
+    data = Subset("calibration_dataset", calibration_dataset, subset_size, source.feeds)
+    quantized: _Model = source.in_kind(run(source.model, data, options, advanced.backend_params))
+    return quantized
 
 
-def _scorer(dataset: Dataset, validation_fn: Callable[..., Any]) -> Callable[[onnx.ModelProto], float]:
+def _scorer(source: Source, dataset: Dataset, validation_fn: Callable[..., Any]) -> Callable[[onnx.ModelProto], float]:
     check_dataset("validation_dataset", dataset)
     if not callable(validation_fn):
         raise ValidationError(f"validation_fn must be a function, not {type(validation_fn).__name__}")
@@ -79,7 +79,7 @@ def _scorer(dataset: Dataset, validation_fn: Callable[..., Any]) -> Callable[[on
         items = list(items)
 
     def score(model: onnx.ModelProto) -> float:
-        returned = validation_fn(model, items)
+        returned = validation_fn(source.to_validate(model), items)
         value = returned[0] if isinstance(returned, tuple) else returned
         if not hasattr(value, "__float__"):
             raise ValidationError(f"validation_fn must return a number, or a tuple that starts with one, not {value!r}")
@@ -89,10 +89,10 @@ def _scorer(dataset: Dataset, validation_fn: Callable[..., Any]) -> Callable[[on
 
 
 def quantize_with_accuracy_control(
-    model: onnx.ModelProto,
+    model: _Model,
     calibration_dataset: Dataset,
     validation_dataset: Dataset,
-    validation_fn: Callable[[onnx.ModelProto, Iterable[Any]], Any],
+    validation_fn: Callable[[Any, Iterable[Any]], Any],
     *,
     max_drop: float = 0.01,
     drop_type: DropType = DropType.ABSOLUTE,
@@ -104,21 +104,21 @@ def quantize_with_accuracy_control(
     ignored_scope: IgnoredScope | None = None,
     advanced_quantization_parameters: AdvancedQuantizationParameters | None = None,
     advanced_accuracy_restorer_parameters: AdvancedAccuracyRestorerParameters | None = None,
-) -> onnx.ModelProto:
+) -> _Model:
     """As `quantize`, but turns layers back to float until `validation_fn` falls by at most `max_drop`."""
-    check_model(model)
+    source = source_of(model)
     name = "advanced_accuracy_restorer_parameters"
     restorer = instance(name, AdvancedAccuracyRestorerParameters, advanced_accuracy_restorer_parameters)
-    advice = "octile ranks the layers and bounds its search by itself; leave it out"
-    refuse_changed(name, restorer, dict.fromkeys(fields_of(restorer), advice))
+    refuse_changed(name, restorer, _OWN_SEARCH)
     name = "advanced_quantization_parameters"
     advanced = instance(name, AdvancedQuantizationParameters, advanced_quantization_parameters)
     options = _options(preset, target_device, fast_bias_correction, model_type, advanced)
-    options["exclude"] = excluded_nodes(ignored_scope, model)
-    data = Subset("calibration_dataset", calibration_dataset, subset_size)
+    options["exclude"] = source.excluded(instance("ignored_scope", IgnoredScope, ignored_scope))
+    data = Subset("calibration_dataset", calibration_dataset, subset_size, source.feeds)
 
-    score = _scorer(validation_dataset, validation_fn)
+    score = _scorer(source, validation_dataset, validation_fn)
     relative = member("drop_type", DropType, drop_type) is DropType.RELATIVE
-    options["max_drop"] = max_drop * abs(score(model)) if relative else max_drop
+    options["max_drop"] = max_drop * abs(score(source.model)) if relative else max_drop
     options["metric"] = lambda path: score(onnx.load(path))
-    return run(model, data, options, advanced.backend_params)
+    quantized: _Model = source.in_kind(run(source.model, data, options, advanced.backend_params))
+    return quantized

@@ -12,4 +12,45 @@ class ParameterNotSupportedError(InputError):
 
 
 class UnsupportedBackendError(InputError):
-    """The model is not an `onnx.ModelProto`."""
+    """The model is of a framework that the call does not take."""
+
+
+class UnsupportedModelError(UnsupportedBackendError):
+    """An `openvino.Model` cannot be written as ONNX."""
+
+
+# Scripts name the rest in their `except` clauses. octile raises one of those above in their place.
+class BufferFullError(InputError): ...
+
+
+class InstallationError(InputError): ...
+
+
+class InternalError(InputError): ...
+
+
+class InvalidCollectorTypeError(InputError): ...
+
+
+class InvalidGroupSizeError(InputError): ...
+
+
+class InvalidPathError(InputError): ...
+
+
+class InvalidQuantizerGroupError(InputError): ...
+
+
+class ModuleNotFoundError(InputError): ...
+
+
+class StatisticsCacheError(InputError): ...
+
+
+class UnknownDatasetError(InputError): ...
+
+
+class UnsupportedDatasetError(InputError): ...
+
+
+class UnsupportedVersionError(InputError): ...

@@ -5,11 +5,15 @@ from octile.compat.onnxruntime.calibrate import (
     CalibrationDataReader,
     MinMaxCalibrater,
     create_calibrator,
+    load_tensors_data,
+    save_tensors_data,
 )
 from octile.compat.onnxruntime.matmul_nbits_quantizer import MatMulNBitsQuantizer
+from octile.compat.onnxruntime.qdq_quantizer import QDQQuantizer
 from octile.compat.onnxruntime.quant_utils import (
     CalibrationMethod,
     QuantFormat,
+    QuantizationMode,
     QuantType,
     TensorData,
     TensorsData,
@@ -18,6 +22,7 @@ from octile.compat.onnxruntime.quant_utils import (
 from octile.compat.onnxruntime.quantize import (
     DynamicQuantConfig,
     StaticQuantConfig,
+    get_qdq_config,
     quantize,
     quantize_dynamic,
     quantize_static,
@@ -31,15 +36,20 @@ __all__ = [
     "DynamicQuantConfig",
     "MatMulNBitsQuantizer",
     "MinMaxCalibrater",
+    "QDQQuantizer",
     "QuantFormat",
     "QuantType",
+    "QuantizationMode",
     "StaticQuantConfig",
     "TensorData",
     "TensorsData",
     "create_calibrator",
+    "get_qdq_config",
+    "load_tensors_data",
     "quant_pre_process",
     "quantize",
     "quantize_dynamic",
     "quantize_static",
+    "save_tensors_data",
     "write_calibration_table",
 ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NoReturn, TypeVar
 
 from octile._core import statistics as native
@@ -29,7 +29,7 @@ def names(value: Iterable[str] | None) -> list[str]:
 
 
 class ExtraOptions:
-    """Each option is taken once, and `finish` refuses what is left."""
+    """Each option is taken once, and `finish` refuses what is left and switched on."""
 
     def __init__(self, given: Mapping[str, Any] | None) -> None:
         self._left = dict(given or {})
@@ -46,15 +46,15 @@ class ExtraOptions:
         if value is not None and value != usual and (value or usual):
             refuse(f"extra_options[{name!r}]", value, remedy)
 
+    def ignore(self, *names: str) -> None:
+        """For options that change nothing in this call, in ONNX Runtime or here."""
+        for name in names:
+            self._left.pop(name, None)
+
     def finish(self) -> None:
         for name, value in self._left.items():
-            refuse(f"extra_options[{name!r}]", value, f"this call takes {', '.join(self._known)}")
-
-
-def feeds_of(reader: Any) -> Iterator[Any]:
-    if not callable(getattr(reader, "get_next", None)):
-        raise InputError(f"the data reader must have a get_next() method, which a {type(reader).__name__} lacks")
-    return iter(lambda: reader.get_next() or None, None)
+            if value:
+                refuse(f"extra_options[{name!r}]", value, f"this call takes {', '.join(self._known)}")
 
 
 def provider_among(providers: Iterable[Any] | None) -> str | None:

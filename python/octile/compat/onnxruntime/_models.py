@@ -1,16 +1,17 @@
-"""The few things that need the onnx package, which `onnxruntime.quantization` needs too."""
+"""Loads and saves models, mostly with the onnx package, which `onnxruntime.quantization` needs too."""
 
 from __future__ import annotations
 
+import copy
 import errno
+import functools
+import mmap
 import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
-
-import numpy as np
 
 from octile._arguments import Model, model_argument, path_argument
 from octile._errors import InputError
@@ -19,18 +20,8 @@ from octile._quantize import Result
 
 Edit: TypeAlias = Callable[[Any], None]
 
-# Where each operator takes its weights' codes and their zero points.
-_WEIGHT_INPUTS = {
-    "DequantizeLinear": [(0, 2)],
-    "DynamicQuantizeLSTM": [(1, 9), (2, 11)],
-    "MatMulInteger": [(1, 3)],
-    "MatMulIntegerToFloat": [(1, 5)],
-    "QGemm": [(3, 5)],
-    "QLinearConv": [(3, 5)],
-    "QLinearMatMul": [(3, 5)],
-    "QLinearAdd": [(0, 2), (3, 5)],
-    "QLinearMul": [(0, 2), (3, 5)],
-}
+# How an ONNX file spells the key that leads to a tensor's external data.
+_LOCATION_KEY = b"\n\x08location"
 
 
 def load(model: Model, weights: bool = True) -> Any:
@@ -58,33 +49,6 @@ def graphs_of(model: Any) -> Iterator[Any]:
 
 def nodes_of(model: Any) -> list[Any]:
     return [node for graph in graphs_of(model) for node in graph.node]
-
-
-def make_weights_unsigned(model: Any) -> None:
-    """Adds 128 to int8 weights and to their zero points, which leaves their meaning as it is."""
-    from onnx import TensorProto, numpy_helper
-
-    nodes = nodes_of(model)
-    signed = {each.name: each for g in graphs_of(model) for each in g.initializer if each.data_type == TensorProto.INT8}
-    transposed = {node.output[0]: node.input[0] for node in nodes if node.op_type == "Transpose"}
-    chosen: set[str] = set()
-    others: set[str] = set()
-    for node in nodes:
-        inputs = [transposed.get(name, name) for name in node.input]
-        pairs = [pair for pair in _WEIGHT_INPUTS.get(node.op_type, ()) if pair[1] < len(inputs)]
-        places = {place for pair in pairs if all(inputs[each] in signed for each in pair) for place in pair}
-        chosen.update(inputs[place] for place in places)
-        if node.op_type != "Transpose":
-            others.update(name for place, name in enumerate(inputs) if place not in places)
-    if shared := chosen & others:
-        raise InputError(f"weight_type=QUInt8 is impossible for {min(shared)!r}, a table too; use QuantType.QInt8")
-    for name in chosen:
-        codes = numpy_helper.to_array(signed[name]).view(np.uint8) ^ np.uint8(0x80)
-        signed[name].CopyFrom(numpy_helper.from_array(np.asarray(codes), name))
-    for graph in graphs_of(model):
-        for info in graph.value_info:
-            if transposed.get(info.name, info.name) in chosen:
-                info.type.tensor_type.elem_type = TensorProto.UINT8
 
 
 def check_output(path: PathLike, what: str) -> Path:
@@ -123,6 +87,26 @@ def save_proto(model: Any, output: Path, external: bool, **placing: Any) -> None
             _replace(file, target)
 
 
+def _is_self_contained(path: str) -> bool:
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content.find(_LOCATION_KEY) < 0
+
+
+def save_copy(model: str | bytes, output: Path) -> None:
+    """Parses the model only if its weights lie in other files, so that memory stays low."""
+    try:
+        if isinstance(model, bytes):
+            output.write_bytes(model)
+        elif output.exists() and output.samefile(model):
+            return
+        elif _is_self_contained(model):
+            shutil.copyfile(model, output)
+        else:
+            save_proto(load(model), output, external=True)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot copy the model to {str(output)!r}: {error}") from error
+
+
 def to_proto(result: Result, edits: Iterable[Edit]) -> tuple[Any, bool]:
     """The edited model, and whether it is too large for one file."""
     with tempfile.TemporaryDirectory(prefix="octile-") as folder:
@@ -141,3 +125,23 @@ def save(result: Result, output: Path, external: bool, edits: list[Edit]) -> Non
         for file in (str(output), f"{output}.data") if external or large else (str(output),):
             result._native.check_not_input("the output", file)
     save_proto(model, output, external or large)
+
+
+class QuantizedModel:
+    """What a quantizer's `model` holds."""
+
+    def __init__(self, result: Result, edits: list[Edit]) -> None:
+        self.result = result
+        self._edits = edits
+
+    @functools.cached_property
+    def model(self) -> Any:
+        """An `onnx.ModelProto`. Changes to it are saved."""
+        return to_proto(self.result, self._edits)[0]
+
+    def save_model_to_file(self, output_path: PathLike, use_external_data_format: bool = False) -> None:
+        output = check_output(output_path, "output_path")
+        if "model" not in vars(self):
+            return save(self.result, output, use_external_data_format, self._edits)
+        model = copy.deepcopy(self.model) if use_external_data_format else self.model  # saving moves the weights out
+        save_proto(model, output, use_external_data_format)

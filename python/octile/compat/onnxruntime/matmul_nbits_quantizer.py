@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,10 +9,11 @@ from typing import Any, ClassVar
 
 from octile._arguments import Model
 from octile._errors import InputError
-from octile._options import PathLike
-from octile._quantize import Result
-from octile.compat.onnxruntime import _models
-from octile.compat.onnxruntime._checks import feeds_of, member, names, refuse
+from octile._scopes import Override
+from octile.compat.onnxruntime import _edits
+from octile.compat.onnxruntime._checks import member, names, refuse
+from octile.compat.onnxruntime._feeds import feeds_of
+from octile.compat.onnxruntime._models import QuantizedModel
 from octile.compat.onnxruntime._request import Request
 from octile.compat.onnxruntime.calibrate import CalibrationDataReader
 from octile.compat.onnxruntime.quant_utils import QuantFormat
@@ -33,8 +33,12 @@ _FIXED: dict[str, tuple[object, str]] = {
 }
 
 
+class WeightOnlyQuantConfig:
+    algorithm: ClassVar[str]
+
+
 @dataclass
-class DefaultWeightOnlyQuantConfig:
+class DefaultWeightOnlyQuantConfig(WeightOnlyQuantConfig):
     algorithm: ClassVar[str] = "DEFAULT"
     block_size: int = 128
     is_symmetric: bool = False
@@ -47,7 +51,7 @@ class DefaultWeightOnlyQuantConfig:
 
 
 @dataclass
-class RTNWeightOnlyQuantConfig:
+class RTNWeightOnlyQuantConfig(WeightOnlyQuantConfig):
     algorithm: ClassVar[str] = "RTN"
     ratios: Any = None
     quant_format: QuantFormat = QuantFormat.QOperator
@@ -56,7 +60,7 @@ class RTNWeightOnlyQuantConfig:
 
 
 @dataclass
-class GPTQWeightOnlyQuantConfig:
+class GPTQWeightOnlyQuantConfig(WeightOnlyQuantConfig):
     """Rounds with error compensation, from the reader's samples. Its `block_size` is not that of the scales."""
 
     algorithm: ClassVar[str] = "GPTQ"
@@ -68,36 +72,6 @@ class GPTQWeightOnlyQuantConfig:
     perchannel: bool = True
     quant_format: QuantFormat = QuantFormat.QOperator
     op_types_to_quantize: Sequence[str] | None = None
-
-
-def _set_accuracy_level(level: int, model: Any) -> None:
-    from onnx import helper
-
-    for node in _models.nodes_of(model):
-        if node.op_type == "MatMulNBits":
-            kept = [each for each in node.attribute if each.name != "accuracy_level"]
-            del node.attribute[:]
-            node.attribute.extend([*kept, helper.make_attribute("accuracy_level", level)])
-
-
-class QuantizedModel:
-    """What `MatMulNBitsQuantizer.model` holds."""
-
-    def __init__(self, result: Result, edits: list[_models.Edit]) -> None:
-        self.result = result
-        self._edits = edits
-
-    @functools.cached_property
-    def model(self) -> Any:
-        """An `onnx.ModelProto`. Changes to it are saved."""
-        return _models.to_proto(self.result, self._edits)[0]
-
-    def save_model_to_file(self, output_path: PathLike, use_external_data_format: bool = False) -> None:
-        output = _models.check_output(output_path, "output_path")
-        if "model" not in vars(self):
-            return _models.save(self.result, output, use_external_data_format, self._edits)
-        model = copy.deepcopy(self.model) if use_external_data_format else self.model  # saving moves the weights out
-        _models.save_proto(model, output, use_external_data_format)
 
 
 class MatMulNBitsQuantizer:
@@ -131,19 +105,24 @@ class MatMulNBitsQuantizer:
         settings = _settings(own, algo_config)
         self._reader = settings.get("calibration_data_reader")
         request = self._request = Request(model, None)
-        request.set_scope(settings["op_types_to_quantize"] or ["MatMul"], None, nodes_to_exclude)
-        request.options["include"] += [name for name in names(nodes_to_include) if name not in names(nodes_to_exclude)]
-        request.options |= {
-            "mode": f"weights{settings['bits']}",
-            "block_size": settings["block_size"],
-            "symmetric_weights": bool(settings["is_symmetric"]),
-            "float32_scales": settings["quant_format"] != QuantFormat.QDQ,
-            "samples": None if self._reader is None else "all",
-        }
-        if settings["quant_format"] == QuantFormat.QDQ:
+        types = names(settings["op_types_to_quantize"]) or ["MatMul"]
+        chosen = request.nodes.matching(types) | request.nodes.named(nodes_to_include, "nodes_to_include")
+        chosen -= request.nodes.named(nodes_to_exclude, "nodes_to_exclude")
+        chosen &= request.nodes.matching(["MatMul", "Gemm", "Gather"])
+        request.keep_to(chosen, forced=True)
+        request.options["mode"] = precision = f"weights{settings['bits']}"
+        request.options["samples"] = None if self._reader is None else "all"
+        as_qdq = settings["quant_format"] == QuantFormat.QDQ
+        if chosen:
+            request.options["block_size"] = settings["block_size"]
+            request.options["symmetric_weights"] = bool(settings["is_symmetric"])
+            request.options["float32_scales"] = not as_qdq
+        if precision == "weights4" and (tables := chosen & request.nodes.tables):
+            request.options["overrides"] = [Override(sorted(tables), precision="weights4")]
+        if as_qdq:
             request.target["runtime"] = "other"  # which gets only standard operators
-        if settings["accuracy_level"] is not None:
-            request.edits.append(functools.partial(_set_accuracy_level, int(settings["accuracy_level"])))
+        elif settings["accuracy_level"] is not None:
+            request.edits.append(functools.partial(_edits.set_accuracy_level, int(settings["accuracy_level"])))
         self._quantized: QuantizedModel | None = None
 
     def process(self) -> None:
@@ -166,9 +145,7 @@ def _settings(own: DefaultWeightOnlyQuantConfig, config: Any) -> dict[str, Any]:
     if algorithm == "GPTQ":
         if settings["calibration_data_reader"] is None:
             raise InputError("GPTQWeightOnlyQuantConfig needs a calibration_data_reader")
-        if settings["block_size"] != 128:
-            refuse("GPTQ's block_size", settings["block_size"], "give the size of the blocks to the quantizer")
-        settings["block_size"] = own.block_size
+        settings["block_size"] = own.block_size  # GPTQ's own only batches its updates
     for name, (usual, remedy) in _FIXED.items():
         if settings.get(name, usual) != usual and (settings[name] or usual):
             refuse(name, settings[name], remedy)
@@ -177,6 +154,4 @@ def _settings(own: DefaultWeightOnlyQuantConfig, config: Any) -> dict[str, Any]:
     if not dict(settings["quant_axes"] or ()).items() <= _AXES.items():
         refuse("quant_axes", settings["quant_axes"], "blocks run along MatMul's axis 0 and Gather's axis 1")
     settings["quant_format"] = member(QuantFormat, settings["quant_format"], "quant_format")
-    if settings["quant_format"] == QuantFormat.QDQ and settings["accuracy_level"] is not None:
-        refuse("accuracy_level", settings["accuracy_level"], "only QuantFormat.QOperator has a place for it")
     return settings

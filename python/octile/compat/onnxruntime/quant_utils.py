@@ -37,6 +37,18 @@ class QuantType(_Named):
     QInt4 = 5
     QUInt4 = 6
 
+    @property
+    def tensor_type(self) -> int:
+        """ONNX's code for it."""
+        from onnx import TensorProto
+
+        return int(TensorProto.DataType.Value(self.name[1:].upper()))
+
+
+class QuantizationMode(_Named):
+    IntegerOps = 0
+    QLinearOps = 1
+
 
 class QuantFormat(_Named):
     QOperator = 0
@@ -79,6 +91,7 @@ class TensorsData(MutableMapping[str, TensorData]):
 
     def __init__(self, calibration_method: CalibrationMethod, data: Mapping[str, TensorData | tuple[Any, ...]]) -> None:
         self.calibration_method = calibration_method
+        self.samples: list[Any] = []  # a few of the calibrator's, to refine and check a result with
         self.data = {
             name: TensorData(lowest=entry[0], highest=entry[1]) if isinstance(entry, tuple) else entry
             for name, entry in data.items()
@@ -99,6 +112,9 @@ class TensorsData(MutableMapping[str, TensorData]):
     def __len__(self) -> int:
         return len(self.data)
 
+    def to_dict(self) -> dict[str, object]:
+        return {"CLS": "TensorsData", "data": self.data, "calibration_method": self.calibration_method}
+
 
 def _ends(name: str, entry: Any) -> tuple[float, float]:
     try:
@@ -108,10 +124,14 @@ def _ends(name: str, entry: Any) -> tuple[float, float]:
         raise InputError(f"the range of {name!r} must be a TensorData or two numbers, not {entry!r}") from None
 
 
+def table_of(ranges: TensorsData | Mapping[str, Any], name: str) -> Table:
+    """Also takes ONNX Runtime's own classes, and a plain (low, high) as a range."""
+    if not hasattr(ranges, "items"):
+        raise InputError(f"{name} must map names to ranges, but is a {type(ranges).__name__}")
+    method = method_for(getattr(ranges, "calibration_method", CalibrationMethod.MinMax))
+    return Table({str(tensor): _ends(tensor, entry) for tensor, entry in ranges.items()}, method)
+
+
 def write_calibration_table(calibration_cache: TensorsData | Mapping[str, Any], dir: PathLike = ".") -> None:
     """Writes calibration.flatbuffers, .json and .cache, all or none. A range may be a plain (low, high)."""
-    if not hasattr(calibration_cache, "items"):
-        raise InputError(f"calibration_cache must map names to ranges, but is a {type(calibration_cache).__name__}")
-    ranges = {str(name): _ends(name, entry) for name, entry in calibration_cache.items()}
-    method = method_for(getattr(calibration_cache, "calibration_method", CalibrationMethod.MinMax))
-    Table(ranges, method).save(os.path.join(path_argument(dir, "dir"), ""), "onnxruntime")
+    table_of(calibration_cache, "calibration_cache").save(os.path.join(path_argument(dir, "dir"), ""), "onnxruntime")

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import warnings
 from pathlib import PurePath
 from typing import Any
 
 from octile._arguments import Model
-from octile._errors import InputError, OctileWarning
+from octile._errors import InputError
 from octile._options import PathLike
 from octile.compat.onnxruntime import _models
 from octile.compat.onnxruntime._checks import refuse
-
-_INT_MAX = 2**31 - 1
 
 
 def quant_pre_process(
@@ -22,7 +19,7 @@ def quant_pre_process(
     skip_onnx_shape: bool = False,
     skip_symbolic_shape: bool = False,
     auto_merge: bool = False,
-    int_max: int = _INT_MAX,
+    int_max: int = 2**31 - 1,
     guess_output_rank: bool = False,
     verbose: int = 0,
     save_as_external_data: bool = False,
@@ -35,16 +32,13 @@ def quant_pre_process(
     if input_model is None:
         input_model = deprecated_kwargs.pop("input_model_path", None)
     for name, value in deprecated_kwargs.items():
-        refuse(name, value, "quant_pre_process has no such argument")
+        if value:
+            refuse(name, value, "quant_pre_process has no such argument")
     if input_model is None or output_model_path is None:
         raise InputError("quant_pre_process needs input_model and output_model_path")
     location = PurePath(external_data_location or "")
     if location.is_absolute() or ".." in location.parts:
         refuse("external_data_location", location, "give a path within the model's folder")
-    symbolic = {"auto_merge": auto_merge, "int_max": int_max != _INT_MAX, "guess_output_rank": guess_output_rank}
-    if given := [name for name, value in (symbolic | {"verbose": verbose}).items() if value]:
-        message = f"octile needs no symbolic shape inference, so leave out {', '.join(given)}"
-        warnings.warn(message, OctileWarning, stacklevel=2)
 
     output = _models.check_output(output_model_path, "output_model_path")
     placing = {"all_tensors_to_one_file": all_tensors_to_one_file, "size_threshold": external_data_size_threshold}

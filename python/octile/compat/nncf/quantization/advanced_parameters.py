@@ -28,6 +28,13 @@ class QuantizationScheme(StrEnum):
     ASYMMETRIC = "asymmetric"
 
 
+class QuantizerPropagationRule(Enum):
+    DO_NOT_MERGE_BRANCHES = 0
+    MERGE_IF_ALL_BRANCHES_SAME = 1
+    MERGE_WITH_POTENTIAL_REQUANTIZATION = 2
+    MERGE_ALL_IN_ONE = 3
+
+
 class RestoreMode(Enum):
     ACTIVATIONS_AND_WEIGHTS = "activations_and_weights"
     ONLY_ACTIVATIONS = "only_activations"
@@ -64,7 +71,7 @@ class AdvancedQuantizationParameters:
     batchwise_statistics: bool | None = None
     activations_quantization_params: QuantizationParameters | None = None
     weights_quantization_params: QuantizationParameters | None = None
-    quantizer_propagation_rule: object = None
+    quantizer_propagation_rule: QuantizerPropagationRule = QuantizerPropagationRule.MERGE_ALL_IN_ONE
     activations_range_estimator_params: RangeEstimatorParameters = field(default_factory=RangeEstimatorParameters)
     weights_range_estimator_params: RangeEstimatorParameters = field(default_factory=RangeEstimatorParameters)
     bias_correction_params: AdvancedBiasCorrectionParameters = field(default_factory=AdvancedBiasCorrectionParameters)
@@ -109,6 +116,15 @@ class AdvancedGPTQParameters:
 
 
 @dataclass
+class AdvancedLoraCorrectionParameters:
+    adapter_rank: int = 8
+    num_iterations: int = 3
+    apply_regularization: bool = True
+    subset_size: int = 128
+    use_int8_adapters: bool = True
+
+
+@dataclass
 class AdvancedCompressionParameters:
     statistics_path: str | None = None
     lora_adapter_rank: int = 256
@@ -119,7 +135,7 @@ class AdvancedCompressionParameters:
         default_factory=AdvancedScaleEstimationParameters
     )
     gptq_params: AdvancedGPTQParameters = field(default_factory=AdvancedGPTQParameters)
-    lora_correction_params: object = None
+    lora_correction_params: AdvancedLoraCorrectionParameters = field(default_factory=AdvancedLoraCorrectionParameters)
     backend_params: dict[str, Any] = field(default_factory=dict)
     codebook: object = None
     adaptive_codebook_params: object = None

@@ -1,0 +1,1 @@
+"""Lets `quantize` take and return an `openvino.Model`, by way of ONNX."""

@@ -1,0 +1,1 @@
+"""What NNCF keeps for its ONNX back end."""

@@ -1,0 +1,1 @@
+"""The settings of NNCF's ONNX back end."""

@@ -1,0 +1,51 @@
+"""Finds the nodes that ONNX Runtime's lists of names and operators mean."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from octile._arguments import Model
+from octile._errors import OctileWarning
+from octile.compat.onnxruntime import _models
+from octile.compat.onnxruntime._checks import names
+
+
+class Node(NamedTuple):
+    label: str  # for octile's scopes, which find a nameless node by its output
+    name: str
+    op: str
+    inputs: list[str]
+    outputs: list[str]
+    in_body: bool
+
+
+class Nodes:
+    """A model's nodes without its weights. Every query gives labels."""
+
+    def __init__(self, model: Model) -> None:
+        graphs = list(_models.graphs_of(_models.load(model, weights=False)))
+        self.all = [
+            Node(node.name or output, node.name, node.op_type, [*node.input], [*node.output], graph is not graphs[0])
+            for graph in graphs
+            for node in graph.node
+            if (output := next(filter(None, node.output), ""))
+        ]
+        self.weight_ranks = {tensor.name: len(tensor.dims) for graph in graphs for tensor in graph.initializer}
+        self.tables = {n.label for n in self.all if n.op == "Gather" and self.weight_ranks.get(n.inputs[0]) == 2}
+
+    def matching(self, ops: Iterable[str]) -> set[str]:
+        wanted = set(ops)
+        return {node.label for node in self.all if node.op in wanted}
+
+    def named(self, given: Iterable[str] | None, argument: str) -> set[str]:
+        """As in ONNX Runtime, '' means every nameless node, and a name that the model lacks means none."""
+        wanted = set(names(given))
+        by_name = {node.name for node in self.all}
+        writers = {output: node.label for node in self.all for output in node.outputs if output not in by_name}
+        if unknown := sorted(wanted - by_name - writers.keys() - {""}):
+            shown = ", ".join(map(repr, unknown[:3])) + (" and more" if unknown[3:] else "")
+            warnings.warn(f"{argument} names {shown}, but the model has no such node", OctileWarning, stacklevel=2)
+        found = {node.label for node in self.all if node.name in wanted}
+        return found | {writers[name] for name in wanted - {""} if name in writers}

@@ -89,6 +89,7 @@ from nncf.onnx.quantization.backend_parameters import BackendParameters
 from nncf.quantization.advanced_parameters import AdvancedCompressionParameters
 parameters = AdvancedCompressionParameters(backend_params={{BackendParameters.EXTERNAL_DATA_DIR: "."}})
 onnx.save(nncf.compress_weights(onnx.load("net.onnx"), advanced_parameters=parameters), "out.onnx")
+assert issubclass(nncf.ValidationError, octile.InputError)
 print(nncf.Dataset.__module__)
 """
     assert python("-c", script).stdout.splitlines()[-1].startswith("nncf." if installed else "octile.")

@@ -136,22 +136,23 @@ def test_a_misspelt_name_warns(conv_model, tmp_path):
         ours.quantize_dynamic(conv_model, tmp_path / "out.onnx", nodes_to_exclude=["cnov1"])
 
 
-def test_bodies_stay_float_if_told(both):
-    inner = builders.mlp(features=128).graph
+@pytest.mark.parametrize(
+    ("enabled", "left_out", "integer_layers"), [(False, [], 0), (True, [], 4), (True, ["matmul1"], 2)]
+)
+def test_bodies_whose_nodes_share_names(both, enabled, left_out, integer_layers):
+    inner = builders.mlp(features=256).graph
     body = onnx.helper.make_graph(inner.node, "body", [], inner.output, inner.initializer)
-    other = onnx.helper.make_graph(
-        [onnx.helper.make_node("Neg", ["x"], ["add1_out"], "neg")], "other", [], inner.output
-    )
     builder = builders.Builder()
-    builder.input("x", ["batch", 128])
-    model = builder.model(builder.node("If", builder.input("flag", [], bool), then_branch=body, else_branch=other))
-    feeds = [feed | {"flag": np.array(True)} for feed in builders.samples(model, 2)]
+    builder.input("x", ["batch", 256])
+    model = builder.model(builder.node("If", builder.input("flag", [], bool), then_branch=body, else_branch=body))
 
     def call(package):
-        package.quantize_dynamic("float.onnx", "out.onnx", extra_options={"EnableSubgraph": False})
+        package.quantize_dynamic(
+            "float.onnx", "out.onnx", ["MatMul"], nodes_to_exclude=left_out, extra_options={"EnableSubgraph": enabled}
+        )
 
-    for result in both(call, model, feeds):
-        assert float_layers(result.model) == ["matmul0", "matmul1"]
+    for result in both(call, model, builders.samples(model, 2)):
+        assert len(checks.nodes_of(result.model, "MatMulInteger")) == integer_layers
 
 
 @pytest.mark.parametrize("weight_type", [QuantType.QInt8, QuantType.QUInt8])
@@ -247,6 +248,15 @@ def test_the_quantizer_class_with_tensorrts_options(both):
         read = [node.input[0] for node in checks.nodes_of(result.model, "QuantizeLinear")]
         assert (len(read), read.count("relu0_out")) == (6, 2)
         assert all(int(zero_point) == 0 for _, zero_point in activation_grids(result.model).values())
+
+
+def test_each_reader_gets_a_pair_of_its_own(both):
+    builder = builders.Builder()
+    x = builder.input("image", [1, 3, 16, 16])
+    model = builder.model(builder.node("Add", builder.conv(x, 3, 512), builder.conv(x, 3, 512)))
+    for result in both(static(**UNSIGNED, extra_options={"DedicatedQDQPair": True}), model):
+        assert [node.input[0] for node in checks.nodes_of(result.model, "QuantizeLinear")].count("image") == 2
+        assert len({node.input[0] for node in checks.nodes_of(result.model, "Conv")}) == 2
 
 
 @pytest.mark.parametrize(("writer", "reader"), [(peer, ours), (ours, peer)])

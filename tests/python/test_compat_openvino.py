@@ -72,7 +72,12 @@ GRAPHS = {
     ],
     "arithmetic": lambda o, x: [
         *(getattr(o, name)(x, weight(9)) for name in ("add", "subtract", "multiply", "divide", "maximum", "minimum")),
-        *(o.power(x, number(2)), o.floor_mod(x, number(0.7)), o.convert_like(sizes(o, x), x)),
+        *(
+            o.power(x, number(2)),
+            o.mod(o.negative(sizes(o, x)), ints(4)),
+            o.floor_mod(x, number(0.7)),
+            o.convert_like(sizes(o, x), x),
+        ),
         *(o.divide(o.negative(sizes(o, x)), ints(2)), o.floor_mod(o.negative(sizes(o, x)), ints(4))),
     ],
     "logic": lambda o, x: [

@@ -29,6 +29,7 @@ _REPLACED = {
     f"{_ORT}.quant_utils": ("onnxruntime.quant_utils", "write_calibration_table"),
     f"{_ORT}.quantize": ("onnxruntime.quantize", "quantize quantize_dynamic quantize_static"),
     "nncase": ("nncase", "CompileOptions Compiler ImportOptions PTQTensorOptions"),
+    "nncf.errors": ("nncf", "ParameterNotSupportedError UnsupportedBackendError UnsupportedModelError ValidationError"),
     "nncf.quantization.quantize_model": ("nncf", "compress_weights quantize quantize_with_accuracy_control"),
 }
 _LIBRARIES = ("nncase", "nncf", "onnxruntime")
@@ -96,7 +97,7 @@ def install(*libraries: str) -> None:
     rest of each library stays its own. If NNCF or nncase is not installed, its name imports the drop-in.
 
     Args:
-        *libraries: Any of "onnxruntime", "nncf" and "nncase". None means all three.
+        *libraries: Any of "onnxruntime", "nncf" and "nncase". Without any, all three.
     """
     if unknown := [name for name in libraries if name not in _LIBRARIES]:
         raise InputError(f"install takes {', '.join(map(repr, _LIBRARIES))}, not {unknown[0]!r}")

@@ -33,13 +33,14 @@ class FirstFeeds:
     """Copies of the first feeds of a reader that is used up before quantizing starts."""
 
     def __init__(self, most: int, most_bytes: int) -> None:
-        self.feeds: list[Any] = []
+        self.feeds: tuple[Any, ...] = ()
         self._most = most
         self._bytes_left = most_bytes
 
     def passing(self, feeds: Iterator[Any]) -> Iterator[Any]:
         for feed in feeds:
-            if len(self.feeds) < self._most and self._bytes_left > 0 and isinstance(feed, Mapping):
-                self.feeds.append(copy.deepcopy(feed))
+            if len(self.feeds) < self._most and self._bytes_left >= 0 and isinstance(feed, Mapping):
                 self._bytes_left -= sum(np.asarray(array).nbytes for array in feed.values())
+                if self._bytes_left >= 0:
+                    self.feeds += (copy.deepcopy(feed),)
             yield feed

@@ -12,7 +12,7 @@ from typing import Any
 from octile._arguments import Model
 from octile._data import Data
 from octile._quantize import Result, quantize
-from octile._scopes import Glob
+from octile._scopes import Glob, OpType
 from octile._statistics import Table
 from octile.compat.onnxruntime import _models
 from octile.compat.onnxruntime._checks import ExtraOptions
@@ -32,6 +32,7 @@ class Request:
         self.extra = ExtraOptions(extra_options)
         self.options: dict[str, Any] = {}
         self.edits: list[_models.Edit] = []
+        self._chosen: set[str] | None = None
         self.ranges: Table | None = None
         self.target: dict[str, Any] = {"activations": {}, "operators": {}}
         self.own_options: dict[str, Any] = dict(self.extra.take("octile", {}))
@@ -44,14 +45,17 @@ class Request:
 
     def keep_to(self, chosen: set[str], forced: bool) -> None:
         """`forced` also quantizes the layers that would be slower or much less accurate."""
-        if chosen:
-            self.options |= {"include": sorted(chosen), "quantize_all": forced}
-        else:
+        self._chosen = chosen
+        if not chosen:
             self.options["exclude"] = [Glob("*")]
+            return
+        split = {node.op for node in self.nodes.all if node.label not in chosen}
+        whole = sorted({node.op for node in self.nodes.all} - split)
+        self.options["include"] = [*map(OpType, whole), *sorted(chosen & self.nodes.matching(split))]
+        self.options["quantize_all"] = forced
 
     def covers(self, label: str) -> bool:
-        excluded = self.options.get("exclude", ())
-        return label in self.options.get("include", [label]) and label not in excluded and Glob("*") not in excluded
+        return label not in self.options["exclude"] if self._chosen is None else label in self._chosen
 
     def run(self, data: Data | None) -> Result:
         with tempfile.TemporaryDirectory(prefix="octile-") as folder:

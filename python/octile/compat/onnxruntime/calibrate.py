@@ -106,7 +106,7 @@ class CalibraterBase:
     def collect_data(self, data_reader: CalibrationDataReader) -> None:
         """Adds all of the reader's samples. A call that fails adds none."""
         options = {"provider": provider_among(self.execution_providers), **self._options}
-        kept = copy.deepcopy(self._kept)
+        kept = copy.copy(self._kept)
         with Observer(None) as observer:
             part = calibrate_here(self._model, kept.passing(feeds_of(data_reader)), options, self._scope, observer)
         self._kept = kept

@@ -68,7 +68,7 @@ def _calibrate_then_run(
     own = {name: value for name, value in request.own_options.items() if name in CalibrationOptions.__optional_keys__}
     options: dict[str, Any] = {"samples": "all", "provider": provider, **own}
     statistics = request.options["stats"] = calibrate(request.model, kept.passing(feeds), **options)
-    result = request.run(kept.feeds)
+    result = request.run(list(kept.feeds) or None)
     if cache is not None:
         activations = request.target["activations"]
         evenly = activations["symmetric"] or activations.get("clips_evenly", False)

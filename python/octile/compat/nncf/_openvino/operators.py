@@ -272,6 +272,7 @@ OPERATORS: dict[str, Rule] = {
     "MVN": _normalise,
     "MatMul": _product,
     "MaxPool": _pool("MaxPool"),
+    "Mod": lambda o: o.node("Mod", *o.inputs, fmod=1),
     "NotEqual": lambda o: o.node("Not", o.node("Equal", *o.inputs)),
     "PRelu": _prelu,
     "Pad": _pad,

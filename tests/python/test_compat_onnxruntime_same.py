@@ -356,6 +356,24 @@ def test_the_debugging_helpers(both):
         assert entry["xmodel_err"] == pytest.approx(real_errors[name]["xmodel_err"], abs=1.5), name
 
 
+def test_tensors_that_a_rewrite_made_are_not_matched():
+    four, five = [np.ones(4)], [np.ones(5)]
+    saved = {f"{name}{side}": four for name in ("kept", "padded", "new") for side in ("", "_DequantizeLinear_Output")}
+    assert list(part(ours, "qdq_loss_debug").create_activation_matching(saved, {"kept": four, "padded": five})) == [
+        "kept"
+    ]
+
+
+def test_external_data_in_the_working_folder_is_replaced(conv_model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sizes = []
+    for _ in range(2):
+        ours.quantize_dynamic(conv_model, "out.onnx", use_external_data_format=True)
+        sizes.append(Path("out.onnx.data").stat().st_size)
+    assert sizes[0] == sizes[1]
+    assert builders.sqnr(conv_model, "out.onnx", FEEDS) > 30
+
+
 def test_matching_weights_warns_of_equalised_ones(conv_model, tmp_path):
     model = onnx.load(conv_model)
     scaled = onnx.numpy_helper.to_array(model.graph.initializer[2]) * 2

@@ -24,7 +24,10 @@ _REPLACED = {
     f"{_ORT}.matmul_4bits_quantizer": ("onnxruntime.matmul_4bits_quantizer", "MatMul4BitsQuantizer"),
     f"{_ORT}.matmul_nbits_quantizer": ("onnxruntime.matmul_nbits_quantizer", "MatMulNBitsQuantizer"),
     f"{_ORT}.onnx_quantizer": ("onnxruntime.onnx_quantizer", "ONNXQuantizer"),
-    f"{_ORT}.qdq_loss_debug": ("onnxruntime._debug", "create_weight_matching modify_model_output_intermediate_tensors"),
+    f"{_ORT}.qdq_loss_debug": (
+        "onnxruntime._debug",
+        "create_activation_matching create_weight_matching modify_model_output_intermediate_tensors",
+    ),
     f"{_ORT}.qdq_quantizer": ("onnxruntime.qdq_quantizer", "QDQQuantizer"),
     f"{_ORT}.quant_utils": ("onnxruntime.quant_utils", "write_calibration_table"),
     f"{_ORT}.quantize": ("onnxruntime.quantize", "quantize quantize_dynamic quantize_static"),

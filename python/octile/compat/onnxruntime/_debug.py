@@ -1,9 +1,9 @@
-"""The two debugging helpers that depend on how a quantizer names its tensors."""
+"""The debugging helpers that depend on how a quantizer names its tensors."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from octile._errors import OctileWarning
 from octile._options import PathLike
 from octile.compat.onnxruntime import _edits, _models
 
-# The endings by which ONNX Runtime's other helpers find an output, and the two sides of a quantizer.
+# The endings that ONNX Runtime gives a saved output, and the two sides of a quantizer.
 _SAVED = "_ReshapedSavedOutput"
 _BEFORE, _AFTER = "_QuantizeLinear_Input", "_DequantizeLinear_Output"
 # Rounding with error compensation moves a weight by a few steps at most.
@@ -54,6 +54,25 @@ def modify_model_output_intermediate_tensors(
         graph.node.append(helper.make_node("Reshape", [name, flat], [alias + _SAVED], alias + _SAVED))
         graph.output.append(helper.make_tensor_value_info(alias + _SAVED, types[name], [None]))
     _models.save_proto(model, output, save_as_external_data)
+
+
+def create_activation_matching(
+    qdq_activations: Mapping[str, Sequence[Any]], float_activations: Mapping[str, Sequence[Any]] | None = None
+) -> dict[str, dict[str, Sequence[Any]]]:
+    """Both sides of each quantizer. With the float model's values, only for tensors that are there at the same size."""
+    matches = {}
+    for saved in qdq_activations:
+        name = saved.removesuffix(_BEFORE) if saved.endswith(_BEFORE) else saved.partition(_AFTER)[0]
+        if name != saved and name in qdq_activations:
+            before, after = (saved, name) if saved.endswith(_BEFORE) else (name, saved)
+            matches[name] = {"pre_qdq": qdq_activations[before], "post_qdq": qdq_activations[after]}
+    if not float_activations:
+        return matches
+    return {
+        name: {**sides, "float": exact}
+        for name, sides in matches.items()
+        if (exact := float_activations.get(name)) and exact[0].size == sides["pre_qdq"][0].size
+    }
 
 
 def create_weight_matching(float_model_path: Model, qdq_model_path: Model) -> dict[str, dict[str, Any]]:

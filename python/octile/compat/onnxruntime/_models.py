@@ -71,16 +71,27 @@ def _replace(written: Path, target: Path) -> None:
         shutil.copyfile(written, target)
 
 
-def save_proto(model: Any, output: Path, external: bool, **placing: Any) -> None:
-    """Nothing is replaced until all is written. `placing` is as for `onnx.save_model`."""
+def _mark_as_external(model: Any, location: str, **placing: Any) -> None:
+    """onnx refuses a location that exists in the working folder, wherever the model goes. So that is set afterwards."""
+    import onnx
+
+    onnx.external_data_helper.convert_model_to_external_data(model, **placing)
+    if placing.get("all_tensors_to_one_file", True):
+        for entry in (entry for g in graphs_of(model) for tensor in g.initializer for entry in tensor.external_data):
+            if entry.key == "location":
+                entry.value = location
+
+
+def save_proto(model: Any, output: Path, external: bool, location: str | None = None, **placing: Any) -> None:
+    """Nothing is replaced until all is written. `location` and `placing` are as for `onnx.save_model`."""
     import onnx
 
     with tempfile.TemporaryDirectory(dir=output.parent, prefix=".octile-") as folder:
         written = Path(folder, output.name)
         if external:
-            placing = {"location": f"{output.name}.data", **placing}
-            Path(folder, placing["location"] or "").parent.mkdir(parents=True, exist_ok=True)
-        onnx.save_model(model, written, format="protobuf", save_as_external_data=external, **placing)
+            _mark_as_external(model, location := location or f"{output.name}.data", **placing)
+            Path(folder, location).parent.mkdir(parents=True, exist_ok=True)
+        onnx.save_model(model, written, format="protobuf")
         for file in sorted(filter(Path.is_file, Path(folder).rglob("*")), key=written.__eq__):
             target = output.parent / file.relative_to(folder)
             target.parent.mkdir(parents=True, exist_ok=True)

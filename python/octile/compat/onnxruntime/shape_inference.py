@@ -42,5 +42,4 @@ def quant_pre_process(
 
     output = _models.check_output(output_model_path, "output_model_path")
     placing = {"all_tensors_to_one_file": all_tensors_to_one_file, "size_threshold": external_data_size_threshold}
-    named: dict[str, Any] = {"location": external_data_location} if external_data_location else {}
-    _models.save_proto(_models.load(input_model), output, save_as_external_data, **placing, **named)
+    _models.save_proto(_models.load(input_model), output, save_as_external_data, external_data_location, **placing)

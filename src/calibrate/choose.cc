@@ -50,6 +50,7 @@ RangeChooser::RangeChooser(const Graph& graph, const Target& target, const Range
     : method_(goal.method),
       settings_{.levels = goal.wide ? 1 << 16 : 1 << 8, .symmetric = target.activations.symmetric},
       sees_through_(goal.refined) {
+  settings_.clips_evenly = target.activations.clips_evenly;
   settings_.percentile = goal.percentile.value_or(settings_.percentile);
   follow_overrides(graph, target, scopes);
 }

@@ -18,7 +18,7 @@ double interpolate(double rank, const Ranked& ranked) {
 
 Range percentile_range(const Distribution& values, const RangeSettings& settings) {
   const double last = values.count() - 1, outside = std::clamp(1 - (settings.percentile / 100), 0.0, 1.0) * last;
-  if (settings.symmetric) {
+  if (settings.symmetric || settings.clips_evenly) {
     const double end = interpolate(outside, [&](double rank) { return values.magnitude_at(rank); });
     return values.window(end, end);
   }

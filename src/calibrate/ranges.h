@@ -10,7 +10,8 @@ namespace octile {
 
 struct RangeSettings {
   int levels = 256;
-  bool symmetric = false;  ///< the grid is centred on zero, even if the values are not
+  bool symmetric = false;     ///< the grid is centred on zero, even if the values are not
+  bool clips_evenly = false;  ///< a percentile is of the magnitudes, even if the grid is not centred
   double percentile = 99.999;
   /// For `mse`: the function that the values pass through next, such as SiLU, if the error after it is what counts.
   std::function<float(float)> effect;

@@ -56,17 +56,18 @@ std::vector<ValueId> store_standard(Writer& writer, const Site& site, const Code
   const auto* codes = reinterpret_cast<const std::uint8_t*>(rows.codes.bytes().data());
   const ValueId stored = rows.store(writer.graph, site.value + "_q",
                                     standard_tensor(codes, quantizer.type, rows.rows, rows.width, turned));
-  if (quantizer.granularity != Granularity::block) {
+  const bool blocked = quantizer.granularity == Granularity::block;
+  if (!blocked && bits_of(quantizer.type) == 8) {
     const auto [scale, zero_point] = writer.parameters_of(site);
     return {stored, scale, zero_point};
   }
   Shape shape = rows.scales.shape();
   if (turned) std::ranges::reverse(shape);
+  if (!blocked) shape = {std::ssize(quantizer.scales)};
   std::vector<ValueId> inputs = {stored, store_scales(writer, site, rows, Tensor::of(shape, quantizer.scales))};
   if (!rows.zero_points.empty()) {
-    inputs.push_back(
-        rows.store(writer.graph, site.value + "_zero_point",
-                   standard_tensor(rows.zero_points.data(), quantizer.type, rows.rows, rows.blocks, turned)));
+    const Tensor points = standard_tensor(rows.zero_points.data(), quantizer.type, rows.rows, rows.blocks, turned);
+    inputs.push_back(rows.store(writer.graph, site.value + "_zero_point", points.reshaped(shape)));
   }
   return inputs;
 }
@@ -104,7 +105,8 @@ bool has_both_layouts(const Graph& graph, const Site& site) {
 bool write_weights_by_rows(Writer& writer, const Site& site) {
   const Granularity granularity = writer.quantizer_of(site).granularity;
   const bool tied = granularity == Granularity::channel && has_both_layouts(writer.graph, site);
-  if (granularity != Granularity::block && !tied) return false;
+  const Node& reader = writer.graph.node(node_named(writer.graph, site.readers.front().node));
+  if (granularity != Granularity::block && !tied && writer.precision_of(reader) != Precision::weights4) return false;
   write_standard_rows(writer, site, code_rows(writer, site));
   release_mapped(site.codes);
   return true;

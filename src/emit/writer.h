@@ -40,7 +40,7 @@ void write_activation_sites(Writer& writer);
 void write_hard_sigmoids(Writer& writer);
 /// Weights and biases, with the dynamic layers that read them. `written` is asked first, and may write a site itself.
 void write_constant_sites(Writer& writer, const std::function<bool(const Site&)>& written);
-/// Writes the site and returns true if it has blocks, or is a table that a head reads transposed.
+/// Writes the site and returns true if it has blocks, only stores 4 bits, or is a table that a head reads transposed.
 bool write_weights_by_rows(Writer& writer, const Site& site);
 
 }  // namespace octile

@@ -48,7 +48,7 @@ Quantizer activation_quantizer(const Target& target, Precision precision, Range 
   if (!target.activations.symmetric) {
     scale = usable(target, (static_cast<double>(range.high) - range.low) / steps);
     zero_point = std::clamp<double>(std::nearbyint(codes.low - range.low / scale), codes.low, codes.high);
-  } else if (codes.low == 0 && range.low == 0) {
+  } else if (codes.low == 0 && range.low == 0 && !target.activations.always_centred) {
     scale = usable(target, range.high / steps);
   } else {
     zero_point = codes.low == 0 ? (steps + 1) / 2 : 0;

@@ -52,10 +52,13 @@ WeightFormat format_for(const Graph& graph, const Target& target, const Goal& go
   const std::optional<WeightMatrix> matrix = weight_matrix(graph, use);
   const Granularity plain = target.weights.granularity;
   if (!matrix) return {.granularity = choice.granularity == Granularity::tensor ? Granularity::tensor : plain};
-  if (choice.granularity.value_or(Granularity::block) != Granularity::block)
-    return {.granularity = *choice.granularity};
   const BlockRules rules = rules_of(target);
   const bool symmetric = goal.symmetric_weights || target.activations.zero_point_zero;
+  if (choice.granularity == Granularity::channel && choice.precision == Precision::weights4 &&
+      choice.cause == Cause::requested && !rules.pads && !target.activations.zero_point_zero)
+    return {symmetric ? DataType::int4 : DataType::uint4, Granularity::channel};
+  if (choice.granularity.value_or(Granularity::block) != Granularity::block)
+    return {.granularity = *choice.granularity};
   const bool half = rules.half_scales && !goal.float32_scales;
   if (choice.precision == Precision::weights4 && (rules.odd_rows || matrix->stored.shape().back() % 2 == 0)) {
     if (const StandardFormat* standard = standard_format(goal.weights)) {
@@ -254,7 +257,7 @@ void add_weights(Draft& draft, const Target& target, const Goal& goal) {
     draft = {.graph = std::move(draft.graph), .choices = asked};
   }
   const auto blocked = [](const Weight& weight) {
-    return weight.format && weight.format->granularity == Granularity::block;
+    return weight.format && (weight.format->granularity == Granularity::block || weight.format->bits() == 4);
   };
   if ((goal.block_size || goal.symmetric_weights || goal.float32_scales) &&
       std::ranges::none_of(draft.weights, blocked)) {

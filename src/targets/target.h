@@ -99,6 +99,8 @@ struct Target {
     DataType wide_type = DataType::undefined;    ///< for 16 bits; undefined if there is none
     DataType lifted_type = DataType::undefined;  ///< replaces that where only repair asks for 16 bits
     bool symmetric = false;
+    bool always_centred = false;   ///< a symmetric unsigned grid stays so for values of one sign
+    bool clips_evenly = false;     ///< a percentile is of the magnitudes, on an asymmetric grid too
     bool zero_point_zero = false;  ///< the target refuses any other
     bool fp8 = false;              ///< FP8 E4M3 may be asked for
   };

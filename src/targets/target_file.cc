@@ -151,6 +151,8 @@ void read_formats(Fields& fields, Target& target) {
     if (inner.find("wide_type") != nullptr) target.activations.lifted_type = undefined;
     inner.read("lifted_type", target.activations.lifted_type, {{"uint16", uint16}, {"int16", int16}});
     inner.read("symmetric", target.activations.symmetric);
+    inner.read("always_centred", target.activations.always_centred);
+    inner.read("clips_evenly", target.activations.clips_evenly);
     inner.read("zero_point_zero", target.activations.zero_point_zero);
     inner.read("fp8", target.activations.fp8);
   });

@@ -16,12 +16,14 @@ from measure import Limits
 from samples import Material
 from suite_compat import compat
 from suite_cost import cost, scaling
+from suite_devices import devices
 from suite_memory import memory
 from suite_quality import quality, refinements, weights
 from suite_speed import rewrites, speed
 
 SUITES = {
-    suite.__name__: suite for suite in (cost, scaling, memory, quality, refinements, speed, rewrites, weights, compat)
+    suite.__name__: suite
+    for suite in (cost, scaling, memory, quality, refinements, speed, rewrites, weights, devices, compat)
 }
 
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// Everything that differs between runtimes. A back end is a folder here with a runtime.json and a class derived from
-// Backend, and one line in backends/list.cc.
+// Everything that differs between runtimes. A back end is a folder here with a runtime.json. Where plain Q/DQ will not
+// do, it also has a class derived from Backend, and one line in backends/list.cc.
 
 #include <cstddef>
 #include <filesystem>

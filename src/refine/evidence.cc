@@ -9,7 +9,6 @@
 #include "base/platform/system.h"
 #include "data/tokens/decoder.h"
 #include "io/sample_shapes.h"
-#include "plan/flat_ends.h"
 #include "plan/widths.h"
 #include "refine/policy.h"
 
@@ -128,11 +127,6 @@ std::optional<double> Evidence::expected_speedup(const Draft& draft) const {
 
 std::vector<double> Evidence::product_shares(const Draft& draft) const {
   return octile::product_shares(draft.graph, measured_sizes(draft.graph, statistics));
-}
-
-Range Evidence::narrowed(const Graph& graph, ValueId id, Range range) const {
-  const std::string& name = graph.value(id).name();
-  return target.fully_integer && chooser.is_free(name) ? without_flat_ends(graph, id, range) : range;
 }
 
 std::vector<TapRequest> Evidence::take_stale_values(const Draft& draft) {

@@ -81,8 +81,6 @@ class Evidence : public Circumstances {
 
   /// By node id: its share of the multiply-adds.
   std::vector<double> product_shares(const Draft& draft) const;
-  /// A range that was chosen for the value, as narrow as the target's kernels allow at no loss.
-  Range narrowed(const Graph& graph, ValueId id, Range range) const;
 
   /// The values that equalising changed and no pass has seen since. The caller's pass must sketch them.
   std::vector<TapRequest> take_stale_values(const Draft& draft);

@@ -80,24 +80,6 @@ def test_a_transformer_takes_the_forms_that_the_htp_has_kernels_for(spelled_out)
     assert checks.worst_db(model, result, feeds, literal=True) > 30
 
 
-def test_no_codes_are_spent_where_the_activation_function_is_flat():
-    builder = Builder()
-    x = builder.node(
-        "Conv",
-        builder.input("x", [1, 8, 8, 8]),
-        builder.weight(8, 8, 1, 1, scale=3),
-        builder.constant(np.full(8, -20, np.float32)),
-    )
-    model = builder.model(builder.conv(builder.node("Mul", x, builder.node("Sigmoid", x)), 8, 8))
-    feeds = builders.samples(model, 4)
-
-    free = unchecked(model, feeds, target="qnn").plan.quantizer_at(x)
-    given = unchecked(model, feeds, target="qnn", overrides=f"tensor:{x},range=-50:20").plan.quantizer_at(x)
-
-    assert -11 < -free.scales[0] * free.zero_points[0] < -7
-    assert -given.scales[0] * given.zero_points[0] == pytest.approx(-50, abs=0.3)
-
-
 @pytest.mark.parametrize("target", ["qnn", "rknn"])
 @pytest.mark.parametrize("as_reader", [False, True])
 def test_open_shapes_are_fixed_from_the_data(target, as_reader, conv_data):

@@ -236,7 +236,7 @@ def test_one_statistics_file_serves_every_choice_of_rewrites(command, tmp_path):
         assert builders.sqnr(tmp_path / "net.onnx", tmp_path / "q.onnx", feeds) > 24
 
 
-@pytest.mark.parametrize(("version", "rewrites"), [(1, []), (2, ["shuffles"])])
+@pytest.mark.parametrize(("version", "rewrites"), [(1, []), (2, ["shuffles"]), (3, ["shuffles"])])
 def test_target_files_of_each_version_are_read(version, rewrites):
     model, target = nets.shufflenet(), ROOT / f"tests/data/target-v{version}.json"
     result = checks.quantize(model, builders.samples(model, 2), target=target).to_onnx()

@@ -72,17 +72,16 @@ void record(const Placement& placement, const ErrorSource& source, double loss, 
 
 /// The min-max ranges of a group that was clipped. Empty if they are not much wider, or not octile's to choose.
 /// Narrower ones are never tried: the few samples of a trial mostly lack the rare values that those would clip.
-Ranges unclipped_ranges(const Draft& draft, const Group& group, const Evidence& evidence) {
-  const RangeChooser& chooser = evidence.chooser;
+Ranges unclipped_ranges(const Draft& draft, const Group& group, const StatisticsData& statistics,
+                        const RangeChooser& chooser) {
   Ranges ranges;
   bool wider = false;
   for (const ValueId id : group.measured) {
     const std::string& name = draft.graph.value(id).name();
-    const ValueStatistics* gathered = statistics_of(evidence.statistics, draft.graph.value(id));
+    const ValueStatistics* gathered = statistics_of(statistics, draft.graph.value(id));
     if (gathered == nullptr || !chooser.is_free(name)) return {};
     const Range now = draft.ranges.at(name);
-    const Range wide = ranges[name] =
-        evidence.narrowed(draft.graph, id, chooser.choose(draft.graph, id, gathered->sketch, Method::automatic));
+    const Range wide = ranges[name] = chooser.choose(draft.graph, id, gathered->sketch, Method::automatic);
     wider = wider || wide.high - wide.low > 1.1F * (now.high - now.low);
   }
   return wider ? ranges : Ranges();
@@ -100,7 +99,7 @@ void unclip(Simulator& simulator, const Placement& placement, std::span<const Ru
     if (run.count > 1 || !source.group || run.loss < negligible || trials.size() == most_trials) continue;
     const Group& group = placement.groups[*source.group];
     if (placement.sites[group.sites.front()].precision != Precision::int8) continue;
-    Ranges ranges = unclipped_ranges(draft, group, evidence);
+    Ranges ranges = unclipped_ranges(draft, group, evidence.statistics, evidence.chooser);
     if (ranges.empty()) continue;
     Range all;
     for (const auto& entry : ranges) all = covering(all, entry.second);

@@ -13,9 +13,6 @@ Outcomes calibrate_ranges(Draft& draft, Evidence& evidence) {
   const Stage stage(evidence.monitor, "Planning");
   const Graph& graph = draft.graph;
   draft.ranges = evidence.chooser.choose_all(graph, evidence.statistics, evidence.resources.threads);
-  for (auto& [name, range] : draft.ranges) {
-    if (const ValueId id = graph.find_value(name); id != kNone) range = evidence.narrowed(graph, id, range);
-  }
   draft.channels = channel_facts(evidence.statistics);
   if (const std::string note = settle_untaken_branches(evidence.statistics, evidence.target, draft); !note.empty())
     evidence.monitor.note(note);

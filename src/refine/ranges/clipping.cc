@@ -31,8 +31,7 @@ Outcomes clip_ranges(Draft& draft, Evidence& evidence) {
     Range& range = draft.ranges.at(name);
     // The largest activations mark what the model has found, so clipping them costs more than its square.
     constexpr float kHeadroom = 1.25F;
-    range = evidence.narrowed(graph, values[index],
-                              {least.low, std::max(least.high, std::min(range.high, kHeadroom * least.high))});
+    range = {least.low, std::max(least.high, std::min(range.high, kHeadroom * least.high))};
   });
   return values.empty() ? Outcomes() : outcome(Refinement::ranges, "clipping " + counted(values.size(), "range"));
 }

@@ -1,4 +1,4 @@
-"""Olive's passes on ResNet-18."""
+"""Olive's passes on pretrained models."""
 
 import json
 
@@ -10,8 +10,6 @@ import pytest
 from drop_ins import interface
 
 CPU, QNN = "CPUExecutionProvider", "QNNExecutionProvider"
-# NNCF gives a transposed Gemm scales on the wrong axis.
-WITHOUT_GEMM = {"ignored_scope": ["Gemm"], "ignored_scope_type": "types"}
 
 
 @pytest.mark.parametrize(
@@ -24,13 +22,16 @@ WITHOUT_GEMM = {"ignored_scope": ["Gemm"], "ignored_scope_type": "types"}
         ("QNNPreprocess", QNN, {"inputs_to_make_channel_last": []}),
         ("OpenVINOQuantization", CPU, {"data": True}),
         ("OpenVINOQuantizationWithAccuracy", CPU, {"data": True, "max_drop": 0.2}),
-        ("OpenVINOWeightCompression", CPU, {"compress_config": {"mode": "INT8_SYM"}} | WITHOUT_GEMM),
+        ("OpenVINOWeightCompression", CPU, {"compress_config": {"mode": "INT8_SYM"}}),
     ],
 )
 def test_a_pass(under_both, tmp_path, name, provider, settings):
     (tmp_path / "float").mkdir()
-    model, feeds = builders.save(pretrained.resnet18(), tmp_path / "float/model.onnx"), pretrained.photo_crops(24)
+    make, feeds = pretrained.resnet18, pretrained.photo_crops(24)
     np.save(tmp_path / "samples.npy", np.concatenate([feed["image"] for feed in feeds[:16]]))
+    if name.endswith("Compression"):  # what NNCF makes of ResNet-18 does not run on ONNX Runtime
+        make, feeds = lambda: onnx.version_converter.convert_version(pretrained.minilm(), 14), pretrained.passages(24)
+    model = builders.save(make(), tmp_path / "float/model.onnx")
     paths = list(under_both("olive_pass.py", model, tmp_path / "samples.npy", name, provider, json.dumps(settings)))
     real, own = map(onnx.load, paths)
     real_sqnr, sqnr = (builders.sqnr(model, each, feeds[16:]) for each in paths)

@@ -250,6 +250,20 @@ def test_the_quantizer_class_with_tensorrts_options(both):
         assert all(int(zero_point) == 0 for _, zero_point in activation_grids(result.model).values())
 
 
+def test_the_quantizer_class_for_integer_operators(both):
+    def call(package):
+        given = (False, False, peer.QuantizationMode.QLinearOps, True, QuantType.QInt8, QuantType.QUInt8)
+        kind = part(package, "onnx_quantizer").ONNXQuantizer
+        quantizer = kind(onnx.load("float.onnx"), *given, calibrated(package), [], [], ["Conv", "Relu"], {})
+        returned = quantizer.quantize_model()
+        quantizer.model.save_model_to_file("out.onnx", True)
+        return [node.op_type for node in returned.graph.node]
+
+    real, own = both(call)
+    assert own.returned.count("QLinearConv") == real.returned.count("QLinearConv") == 3
+    assert_same_grids(real, own, ["image"])
+
+
 def test_each_reader_gets_a_pair_of_its_own(both):
     builder = builders.Builder()
     x = builder.input("image", [1, 3, 16, 16])

@@ -118,6 +118,7 @@ GRAPHS = {
         o.gather_elements(x, RANDOM.integers(0, 9, (1, 4, 9, 2)), 3),
         *o.split(x, 1, 2).outputs(),
         *o.variadic_split(x, 2, ints(2, -1, 3)).outputs(),
+        *o.variadic_split(x, 3, o.concat([o.gather(sizes(o, x), ints(1), 0), ints(-1)], 0)).outputs(),
         *(o.pad(x, ints(0, 0, 1, 2), ints(0, 0, 2, 0), mode) for mode in ("constant", "reflect", "edge")),
         o.range(0, o.gather(sizes(o, x), 0, 0), 1, "f32"),
         *o.topk(x, 3, 2, "max", "value").outputs(),

@@ -163,7 +163,7 @@ def _set_pairs(request: Request, per_channel: bool) -> None:
         request.edits.append(_edits.dedicate_pairs)
         # It is meant for TensorRT, so the CPU's kernels must not shape the graph.
         request.target |= {"runtime": "other", "rewrites_eagerly": False, "rewrites": []}
-        request.options.setdefault("quantize_all", True)
+        request.options["quantize_all"] = True
     if extra.take("UseQDQContribOps"):
         request.edits.append(_edits.use_contrib_operators)
 

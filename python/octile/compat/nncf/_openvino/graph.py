@@ -72,9 +72,12 @@ class Operation:
     def is_read(self, output: int) -> bool:
         return bool(self._op.output(output).get_target_inputs())
 
+    def is_known(self, index: int) -> bool:
+        return self.inputs[index] in self._writer.constants
+
     def known(self, index: int) -> Any:
         """The values of an input that must be constant."""
-        self.require(self.inputs[index] in self._writer.constants, f"a computed input {index}")
+        self.require(self.is_known(index), f"a computed input {index}")
         return self._writer.constants[self.inputs[index]]
 
     def constant(self, values: Any, dtype: Any = np.int64) -> str:
@@ -102,7 +105,7 @@ class Operation:
 
     def indices(self, index: int) -> str:
         """An input as the vector of int64 that ONNX wants for shapes and axes."""
-        if self.inputs[index] in self._writer.constants:
+        if self.is_known(index):
             return self.constant(self.known(index).reshape(-1))
         return self.node("Reshape", self.cast(self.inputs[index], np.int64), self.constant([-1]))
 

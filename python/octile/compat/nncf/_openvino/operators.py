@@ -164,12 +164,12 @@ def _transpose(o: Operation) -> str:
 
 
 def _split_by_lengths(o: Operation) -> list[str]:
-    axis, lengths = int(o.known(1).item()), o.known(2).reshape(-1).astype(np.int64)
-    sizes = o.constant(lengths)
-    if (rest := lengths < 0).any():  # -1 takes what the others leave
+    axis, lengths = int(o.known(1).item()), o.indices(2)
+    if not (o.is_known(2) and (o.known(2) >= 0).all()):  # a length of -1 takes what the others leave
         whole = o.node("Gather", o.node("Shape", o.inputs[0]), o.constant([axis]))
-        sizes = o.node("Where", o.constant(rest, bool), o.node("Sub", whole, o.constant(lengths[~rest].sum())), sizes)
-    return o.nodes("Split", [o.inputs[0], sizes], o.output_count, axis=axis)
+        rest = o.node("Sub", o.node("Sub", whole, o.node("ReduceSum", lengths)), o.constant(1))
+        lengths = o.node("Where", o.node("Less", lengths, o.constant(0)), rest, lengths)
+    return o.nodes("Split", [o.inputs[0], lengths], o.output_count, axis=axis)
 
 
 def _slice(o: Operation) -> str:

@@ -42,7 +42,9 @@ class ConstantWriter {
           (precision == Precision::weights8 && (target.rewrites_eagerly || !target.weights.dequantizes_int8));
       if (precision == Precision::dynamic) {
         write_dynamic_layer(site, id, codes);
-      } else if (by_hand && target.weights.gathers_codes && is_embedding(graph_, graph_.node(id))) {
+      } else if (target.weights.integer_lookups && quantizer.granularity == Granularity::tensor && is_embedding(graph_, graph_.node(id))) {
+        write_integer_lookup(site, id, codes);
+      } else if (by_hand && is_embedding(graph_, graph_.node(id))) {
         write_table_lookup(site, id, codes);
       } else {
         const BlockId block = graph_.node(id).block();
@@ -110,6 +112,17 @@ class ConstantWriter {
                                                {broadcast_scales(site, codes), gather.input(1)}, kFloat);
     const ValueId cast = to_float(gather.block(), gather.name(), rows);
     graph_.add_node(gather.block(), gather.name() + "_DQ", "Mul", {cast, scales}, {result});
+  }
+
+  /// A quantizer on the table's own grid follows the Gather, which a compiler then runs on the codes.
+  void write_integer_lookup(const Site& site, NodeId id, ValueId codes) {
+    const Node& gather = graph_.node(id);
+    graph_.set_input(id, 0, dequantize(site, gather.block(), codes));
+    const auto [scale, zero_point] = writer_.parameters_of(site);
+    const ValueId result = gather.output();
+    const ValueId rows = graph_.detach_producer(result, gather.name() + "_rows");
+    const ValueId picked = graph_.add_op(gather.block(), gather.name() + "_Q", "QuantizeLinear", {rows, scale, zero_point}, graph_.value(codes).type);
+    graph_.add_node(gather.block(), gather.name() + "_DQ", "DequantizeLinear", {picked, scale, zero_point}, {result});
   }
 
   const Node& quantize_dynamically(ValueId input, BlockId block) {

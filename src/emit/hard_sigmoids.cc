@@ -2,7 +2,6 @@
 // reads the codes with alpha in its scale, and the output's quantizer clips.
 
 #include "emit/writer.h"
-#include "graph/convert.h"
 #include "graph/order.h"
 #include "plan/inherited.h"
 #include "plan/scales.h"
@@ -26,8 +25,8 @@ void write_as_sum(Graph& graph, NodeId id) {
     const std::vector inputs = {codes, graph.add_constant(name + "_scale", Tensor::scalar(scale)), zero_point};
     return graph.add_op(node.block(), name + "_DQ", "DequantizeLinear", inputs, DataType::float32);
   };
-  const auto code = [&](const char* suffix, std::int32_t number) {
-    return graph.add_constant(node.name() + suffix, from_integers(input->type, {}, {&number, 1}));
+  const auto code = [&](const char* suffix, std::uint8_t number) {
+    return graph.add_constant(node.name() + suffix, Tensor::scalar(number));
   };
   const float slope = input->scales[0] * node.get("alpha", 0.2F);
   graph.set_input(id, 0, dequantized(node.name() + "_slope", before->input(0), slope, before->input(2)));
@@ -42,11 +41,7 @@ void write_as_sum(Graph& graph, NodeId id) {
 void write_hard_sigmoids(Writer& writer) {
   for (const NodeId id : ordered_nodes(writer.graph)) {
     const Node& node = writer.graph.node(id);
-    if (!node.is("HardSigmoid")) continue;
-    const OperatorRule* rule = writer.target.rule_for(node);
-    const bool as_sum =
-        writer.target.runs_as_sum(node) || (rule != nullptr && rule->as_sum && !writer.target.power_of_two);
-    if (as_sum && writer.precision_of(node) == Precision::int8) write_as_sum(writer.graph, id);
+    if (writer.target.runs_as_sum(node) && writer.precision_of(node) == Precision::int8) write_as_sum(writer.graph, id);
   }
 }
 

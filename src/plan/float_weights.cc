@@ -101,13 +101,17 @@ std::vector<Use> float_readers(const Graph& graph, const Placement& placement, V
   return readers;
 }
 
-std::vector<FloatWeight> find_float_weights(const Draft& draft, const Placement& placement) {
+std::vector<FloatWeight> find_float_weights(const Draft& draft, const Placement& placement, const Target& target) {
   const Graph& graph = draft.graph;
   std::vector<std::pair<std::size_t, ValueId>> floats;
   std::size_t total = 0;
+  const auto needs_codes = [&](ValueId id) {
+    const auto looks_up = [&](Use use) { return use.input == 0 && is_embedding(graph, graph.node(use.node)); };
+    return target.weights.integer_lookups && std::ranges::any_of(graph.value(id).uses(), looks_up);
+  };
   for (ValueId id = 0; id < static_cast<ValueId>(graph.value_limit()); ++id) {
     const Value& value = graph.value(id);
-    if (!value.is_constant() || value.uses().empty() || !is_large_constant(value.constant)) continue;
+    if (!value.is_constant() || value.uses().empty() || !(is_large_constant(value.constant) || needs_codes(id))) continue;
     total += value.constant.size();
     if (value.constant.type() == DataType::float32 && !value.is_output() &&
         !float_readers(graph, placement, id).empty())
@@ -119,14 +123,14 @@ std::vector<FloatWeight> find_float_weights(const Draft& draft, const Placement&
   for (const auto& [size, id] : floats) {
     sum += size;
     const FloatWeight weight = weigh(draft, placement, id, float_readers(graph, placement, id));
-    if (static_cast<double>(sum) > kNegligibleShare * static_cast<double>(total) || weight.bits == kFloatBits)
+    if (static_cast<double>(sum) > kNegligibleShare * static_cast<double>(total) || weight.bits == kFloatBits || needs_codes(id))
       weights.push_back(weight);
   }
   std::ranges::reverse(weights);
   return weights;
 }
 
-Quantizer storage_quantizer(const Graph& graph, Use reader, int bits) {
+Quantizer storage_quantizer(const Graph& graph, Use reader, int bits, const Target& target) {
   const Node& node = graph.node(reader.node);
   const Tensor& constant = *graph.constant(node.input(reader.input));
   const std::vector<std::vector<float>> extents = extents_by_axis(constant);
@@ -139,7 +143,8 @@ Quantizer storage_quantizer(const Graph& graph, Use reader, int bits) {
            static_cast<double>(sizes.size());
   };
   // A table is looked up by rows, and so are its scales.
-  for (std::size_t axis = 0; axis < (is_embedding(graph, node) ? 1 : extents.size()); ++axis) {
+  const std::size_t axes = !is_embedding(graph, node) ? extents.size() : target.weights.integer_lookups ? 0 : 1;
+  for (std::size_t axis = 0; axis < axes; ++axis) {
     if (constant.size() / extents[axis].size() < kLeastForOneScale ||
         mean_square(extents[axis]) >= mean_square(quantizer.scales))
       continue;

@@ -21,12 +21,12 @@ bool is_large_constant(const Tensor& tensor);
 
 /// One for each large constant that would stay float, largest first, with the fewest bits that its role allows. The
 /// smallest are left out while they hold too little of the model to matter.
-std::vector<FloatWeight> find_float_weights(const Draft& draft, const Placement& placement);
+std::vector<FloatWeight> find_float_weights(const Draft& draft, const Placement& placement, const Target& target);
 
 /// The inputs through which nodes read the constant as floats.
 std::vector<Use> float_readers(const Graph& graph, const Placement& placement, ValueId constant);
 
 /// Symmetric, with its scales along the axis that leaves the least error.
-Quantizer storage_quantizer(const Graph& graph, Use reader, int bits);
+Quantizer storage_quantizer(const Graph& graph, Use reader, int bits, const Target& target);
 
 }  // namespace octile

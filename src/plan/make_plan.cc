@@ -147,7 +147,7 @@ class PlanMaker {
         site.readers.push_back({graph_.node(use.node).name(), use.input});
         if (weight.bits == 8) stored_in_8_bits.insert(graph_.node(use.node).name());
       }
-      add_lone_site(std::move(site), storage_quantizer(graph_, readers.front(), weight.bits));
+      add_lone_site(std::move(site), storage_quantizer(graph_, readers.front(), weight.bits, target_));
     }
     for (Decision& decision : plan_.decisions) {
       if (stored_in_8_bits.contains(decision.node)) decision.reason += kStoredIn8Bits;

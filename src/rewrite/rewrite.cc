@@ -27,6 +27,7 @@ constexpr auto kRewrites = std::to_array<NamedRewrite>({
     {"gelu", rewrites::use_gelu},
     {"norms", rewrites::fuse_norms},
     {"masks", rewrites::limit_masks},
+    {"picks", rewrites::slice_picks},
     {"pools", rewrites::pool_means},
     {"gates", rewrites::make_gates_integer},
     {"shuffles", rewrites::remove_shuffles},

@@ -16,6 +16,8 @@ bool use_gelu(Rewriting& model);
 bool fuse_norms(Rewriting& model);
 /// The huge constants of attention masks shrink to a number that float16 holds.
 bool limit_masks(Rewriting& model);
+/// A Gather of one fixed position, such as a transformer's first token, becomes a Slice.
+bool slice_picks(Rewriting& model);
 /// Constant scales and shifts go into the convolutions that read them.
 bool fold_scales_forward(Rewriting& model);
 /// A mean over all positions becomes a GlobalAveragePool, which has an integer kernel.

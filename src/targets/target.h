@@ -43,7 +43,6 @@ struct OperatorRule {
   std::size_t least_group_inputs = 0;
   bool takes_bias = false;        ///< the Add of a bias after it runs inside it
   bool narrow_second = false;     ///< of two activations, the second has 8 bits even where the first has 16
-  bool as_sum = false;            ///< a HardSigmoid in 8 bits is written as an Add, where its quantizer clips the same
   std::vector<double> wide_grid;  ///< the scale and zero point that a 16-bit output must have; empty for any
 };
 
@@ -117,7 +116,7 @@ struct Target {
     bool fp4 = false;              ///< weight-only layers take NVFP4 and MXFP4
     bool e8m0_scales = false;      ///< MXFP4's scales may be stored in 8 bits
     bool dequantizes_int8 = true;  ///< has a kernel for 8-bit weights with float activations
-    bool gathers_codes = true;     ///< a table may be looked up before it is dequantized, with a scale for each row
+    bool integer_lookups = false;  ///< a Gather reads only signed codes with one scale, and must write those same codes
   };
   using Operators = std::map<std::string, OperatorRule, std::less<>>;
 

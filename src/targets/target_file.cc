@@ -106,7 +106,6 @@ void read_rule(Fields& fields, OperatorRule& rule) {
   fields.read("least_group_inputs", rule.least_group_inputs);
   fields.read("takes_bias", rule.takes_bias);
   fields.read("narrow_second", rule.narrow_second);
-  fields.read("as_sum", rule.as_sum);
   fields.read("wide_grid", rule.wide_grid);
 }
 
@@ -168,7 +167,7 @@ void read_formats(Fields& fields, Target& target) {
     inner.read("fp4", target.weights.fp4);
     inner.read("e8m0_scales", target.weights.e8m0_scales);
     inner.read("dequantizes_int8", target.weights.dequantizes_int8);
-    inner.read("gathers_codes", target.weights.gathers_codes);
+    inner.read("integer_lookups", target.weights.integer_lookups);
   });
   fields.read("bias", target.integer_bias, {{"int32", true}, {"float", false}});
   fields.read("least_scale", target.least_scale);

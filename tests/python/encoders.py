@@ -55,10 +55,13 @@ def encoder(length="tokens", head_size=32, masked=True, spelled_out=False):
         seen = builder.node("Cast", builder.input("attention_mask", [1, length], np.int64), to=onnx.TensorProto.FLOAT)
         hidden = builder.node("Sub", number(builder, 1), builder.node("Unsqueeze", seen, integers(builder, 1, 2)))
         mask = builder.node("Mul", hidden, number(builder, np.finfo(np.float32).min))
-    x = norm(builder, builder.node("Gather", builder.weight(VOCABULARY, WIDTH), ids), spelled_out)
+    kinds = builder.node("Gather", builder.weight(2, WIDTH, scale=0.1), builder.node("Min", ids, builder.constant(np.int64(1))))
+    x = norm(builder, builder.node("Add", builder.node("Gather", builder.weight(VOCABULARY, WIDTH), ids), kinds), spelled_out)
     x = norm(builder, builder.node("Add", x, attention(builder, x, mask, head_size)), spelled_out)
     branch = builder.dense(gelu(builder, builder.dense(x, WIDTH, 4 * WIDTH)), 4 * WIDTH, WIDTH)
-    return builder.model(norm(builder, builder.node("Add", x, branch), spelled_out), opset=13 if spelled_out else 17)
+    x = norm(builder, builder.node("Add", x, branch), spelled_out)
+    first = builder.node("Gather", x, builder.constant(np.int64(0)), axis=1)
+    return builder.model(x, builder.dense(first, WIDTH, WIDTH), opset=13 if spelled_out else 17)
 
 
 def sentences(lengths, masked=True):

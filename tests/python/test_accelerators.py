@@ -70,6 +70,7 @@ def test_a_transformer_takes_the_forms_that_the_htp_has_kernels_for(spelled_out)
     result = unchecked(model, feeds, target="qnn", activations="int16", rewrites="none").to_onnx()
 
     assert not checks.nodes_of(result, "Erf", "Pow", "Sqrt")
+    assert [input_types(result, node)[0] for node in checks.nodes_of(result, "Gather")] == ["int8"] * 2
     assert [input_types(result, node) for node in checks.nodes_of(result, "LayerNormalization")] == [["uint16"] * 3] * 3
     assert [input_types(result, node_named(result, name)) for name in ("scores", "mix")] == [["uint16", "uint8"]] * 2
     assert min(each.min() for each in checks.constants_of(result).values() if each.dtype == np.float32) == -1e4
@@ -77,7 +78,7 @@ def test_a_transformer_takes_the_forms_that_the_htp_has_kernels_for(spelled_out)
     assert {
         readers[node.output[0]] for node in checks.nodes_of(result, "MatMul") if node.name.startswith("matmul")
     } == {"Add"}
-    assert checks.worst_db(model, result, feeds, literal=True) > 30
+    assert checks.worst_db(model, result, feeds, literal=True) > 28
 
 
 @pytest.mark.parametrize("target", ["qnn", "rknn"])

@@ -125,7 +125,7 @@ def checked_by(runtime, folder):
 
 
 @needs_qnn
-@pytest.mark.parametrize("name", ["residual", "gates", "shuffles"])
+@pytest.mark.parametrize("name", ["residual", "focus", "shuffles"])
 def test_qualcomm_takes_npu_results(name, tmp_path):
     assert_all_on_the_device(octile.quantize(*made(name), target=checked_by("qnn", tmp_path)).report, within_db=1.5)
 

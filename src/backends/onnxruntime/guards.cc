@@ -82,12 +82,9 @@ class Guards {
   void add_to_float_layers() {
     const std::vector<NodeId> order = ordered_nodes(graph_);
     follow_quantizers(order);
-    std::vector<NodeId> floats, products, tables;
+    std::vector<NodeId> floats, products;
     for (const NodeId id : order) {
       const Node& node = graph_.node(id);
-      // Qualcomm's compiler fails on some sizes of a float lookup that is quantized at once.
-      if (node.is("Gather") && !is_integer(writer_.precision_of(node)) && quantized_[node.output()] >= Quantized::yes)
-        tables.push_back(id);
       if (!counts_as_layer(graph_, node) || is_integer(writer_.precision_of(node))) continue;
       // It would merge the two into a Gemm between Reshapes, which Qualcomm's provider refuses before a quantizer.
       if (node.is("MatMul") && adds_after(node) && quantized_[node.output()] != Quantized::no) {
@@ -98,7 +95,6 @@ class Guards {
     }
     for (const NodeId id : floats) guard_input(id);
     for (const NodeId id : products) guard_output(id, false);
-    for (const NodeId id : tables) guard_output(id, true);
   }
 
   void add() {
@@ -256,7 +252,7 @@ class Guards {
     const Dimensions shape = graph_.value(from).shape.value_or(Dimensions{});
     if (node.is("Gemm") || shape.size() == 2) return add_guard(node, "Flatten", {from}, to);
     const bool sized = !shape.empty() && std::ranges::all_of(shape | std::views::drop(1), &Dimension::known);
-    if (!sized || !is_any(node, {"Conv", "ConvTranspose", "MatMul", "Gather"}))
+    if (!sized || !is_any(node, {"Conv", "ConvTranspose", "MatMul"}))
       return add_guard(node, "Sum", {from}, to);
     std::vector<std::int64_t> sizes = {0};
     for (const Dimension& dimension : shape | std::views::drop(1)) sizes.push_back(dimension.size);

@@ -86,7 +86,15 @@ class SiteChecker : RuleContext {
     return false;
   }
 
+  /// Whether the site is a table, or the rows that were looked up in one.
+  bool is_lookup() const {
+    const Node* maker = graph.producer(graph.node(parts_.node).input(0));
+    if (is_activation()) return maker != nullptr && maker->is("Gather");
+    return !site_.readers.empty() && graph.node(graph.find_node(site_.readers.front().node)).is("Gather");
+  }
+
   void check_type() const {
+    if (target.weights.integer_lookups && quantizer_.lowest < 0 && is_lookup()) return;
     const DataType type = quantizer_.type, usual = weight_ ? target.weights.type : target.activations.type;
     if (type == usual || (type == DataType::float8e4m3fn && target.activations.fp8)) return;
     if (type == DataType::int8 && usual == DataType::float8e4m3fn) return;

@@ -42,7 +42,8 @@ class ConstantWriter {
           (precision == Precision::weights8 && (target.rewrites_eagerly || !target.weights.dequantizes_int8));
       if (precision == Precision::dynamic) {
         write_dynamic_layer(site, id, codes);
-      } else if (target.weights.integer_lookups && quantizer.granularity == Granularity::tensor && is_embedding(graph_, graph_.node(id))) {
+      } else if (target.weights.integer_lookups && quantizer.granularity == Granularity::tensor &&
+                 is_embedding(graph_, graph_.node(id))) {
         write_integer_lookup(site, id, codes);
       } else if (by_hand && is_embedding(graph_, graph_.node(id))) {
         write_table_lookup(site, id, codes);
@@ -121,7 +122,8 @@ class ConstantWriter {
     const auto [scale, zero_point] = writer_.parameters_of(site);
     const ValueId result = gather.output();
     const ValueId rows = graph_.detach_producer(result, gather.name() + "_rows");
-    const ValueId picked = graph_.add_op(gather.block(), gather.name() + "_Q", "QuantizeLinear", {rows, scale, zero_point}, graph_.value(codes).type);
+    const ValueId picked = graph_.add_op(gather.block(), gather.name() + "_Q", "QuantizeLinear",
+                                         {rows, scale, zero_point}, graph_.value(codes).type);
     graph_.add_node(gather.block(), gather.name() + "_DQ", "DequantizeLinear", {picked, scale, zero_point}, {result});
   }
 

@@ -111,7 +111,8 @@ std::vector<FloatWeight> find_float_weights(const Draft& draft, const Placement&
   };
   for (ValueId id = 0; id < static_cast<ValueId>(graph.value_limit()); ++id) {
     const Value& value = graph.value(id);
-    if (!value.is_constant() || value.uses().empty() || !(is_large_constant(value.constant) || needs_codes(id))) continue;
+    if (!value.is_constant() || value.uses().empty() || !(is_large_constant(value.constant) || needs_codes(id)))
+      continue;
     total += value.constant.size();
     if (value.constant.type() == DataType::float32 && !value.is_output() &&
         !float_readers(graph, placement, id).empty())
@@ -123,7 +124,8 @@ std::vector<FloatWeight> find_float_weights(const Draft& draft, const Placement&
   for (const auto& [size, id] : floats) {
     sum += size;
     const FloatWeight weight = weigh(draft, placement, id, float_readers(graph, placement, id));
-    if (static_cast<double>(sum) > kNegligibleShare * static_cast<double>(total) || weight.bits == kFloatBits || needs_codes(id))
+    if (static_cast<double>(sum) > kNegligibleShare * static_cast<double>(total) || weight.bits == kFloatBits ||
+        needs_codes(id))
       weights.push_back(weight);
   }
   std::ranges::reverse(weights);

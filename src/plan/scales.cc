@@ -115,7 +115,8 @@ Range span_of(const Quantizer& quantizer) {
 }
 
 Quantizer weight_quantizer(const Draft& draft, const Target& target, NodeId id, float input_scale) {
-  if (const NodeId head = draft.weight_of(id)->tied_head; head != kNone && !target.weights.integer_lookups && draft.is_quantized(*draft.weight_of(head))) {
+  if (const NodeId head = draft.weight_of(id)->tied_head;
+      head != kNone && !target.weights.integer_lookups && draft.is_quantized(*draft.weight_of(head))) {
     Quantizer of_head = weight_quantizer(draft, target, head, 0);
     of_head.axis = 0;
     if (of_head.type == DataType::int8 && of_head.granularity == Granularity::channel) return of_head;
@@ -126,7 +127,8 @@ Quantizer weight_quantizer(const Draft& draft, const Target& target, NodeId id, 
   // for other hardware take only axis 1.
   const bool has_axis = !layer || layer->kind != Layer::Kind::conv_transpose || layer->groups == 1 ||
                         (layer->weight_axis == 0 && target.runtime.takes_any_model);
-  const bool per_channel = (layer || !target.weights.integer_lookups) && has_axis && choice.granularity.value_or(target.weights.granularity) == Granularity::channel;
+  const bool per_channel = (layer || !target.weights.integer_lookups) && has_axis &&
+                           choice.granularity.value_or(target.weights.granularity) == Granularity::channel;
   const bool narrow = choice.narrow_weights;
   WeightFormat format{narrow  ? DataType::int4
                       : layer ? target.weights.type

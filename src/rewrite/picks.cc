@@ -18,10 +18,11 @@ bool slice_picks(Rewriting& model) {
     Dimensions kept = graph.value(input).shape.value_or(Dimensions());
     kept[axis] = {.size = 1};
     const std::vector<std::string> origins = model.remove(std::array{id});
-    const ValueId picked = model.value_of_line(graph.value(output).name() + "_picked", output, 1, 0);
+    const ValueId picked = model.value_of_function(graph.value(output).name() + "_picked", output, std::identity());
     graph.value(picked).shape = std::move(kept);
     const ValueId axes = model.add_integers(origins[0] + "_axes", {axis});
-    const std::vector inputs = {input, model.add_integers(origins[0] + "_start", {first}), model.add_integers(origins[0] + "_end", {first + 1}), axes};
+    const std::vector inputs = {input, model.add_integers(origins[0] + "_start", {first}),
+                                model.add_integers(origins[0] + "_end", {first + 1}), axes};
     model.add(origins[0] + "/Slice", "Slice", inputs, picked, origins);
     model.add(origins[0], "Squeeze", {picked, axes}, output, origins);
     changed = true;

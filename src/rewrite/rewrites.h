@@ -14,7 +14,7 @@ bool use_hard_swish(Rewriting& model);
 bool use_gelu(Rewriting& model);
 /// A layer norm that is spelled out becomes the operator of opset 17.
 bool fuse_norms(Rewriting& model);
-/// The huge constants of attention masks shrink to a number that float16 holds.
+/// The huge constants of attention masks shrink to a number that float16 holds, and are added to the scores.
 bool limit_masks(Rewriting& model);
 /// A Gather of one fixed position, such as a transformer's first token, becomes a Slice.
 bool slice_picks(Rewriting& model);

@@ -42,21 +42,33 @@ def attention(builder, x, mask, head_size):
 
     scores = builder.node("MatMul", heads(0, 2, 1, 3), heads(0, 2, 3, 1), name="scores")
     scores = builder.node("Mul", scores, number(builder, head_size**-0.5))
-    weights = builder.node("Softmax", builder.node("Add", scores, mask) if mask else scores)
+    weights = builder.node("Softmax", mask(scores))
     mixed = builder.node("Transpose", builder.node("MatMul", weights, heads(0, 2, 1, 3), name="mix"), perm=[0, 2, 1, 3])
     return builder.dense(builder.node("Reshape", mixed, integers(builder, 0, 0, WIDTH)), WIDTH, WIDTH)
+
+
+def masking(builder, length, by_choice):
+    """A function that hides the padding from attention scores, by a Where or by a sum."""
+    given = builder.node("Unsqueeze", builder.input("attention_mask", [1, length], np.int64), integers(builder, 1, 2))
+    seen = builder.node("Cast", given, to=onnx.TensorProto.BOOL if by_choice else onnx.TensorProto.FLOAT)
+    lowest = number(builder, np.finfo(np.float32).min)
+    if by_choice:
+        return lambda scores: builder.node("Where", seen, scores, lowest)
+    hidden = builder.node("Mul", builder.node("Sub", number(builder, 1), seen), lowest)
+    return lambda scores: builder.node("Add", scores, hidden)
 
 
 def encoder(length="tokens", head_size=32, masked=True, spelled_out=False):
     """input_ids and attention_mask, then one block whose attention has the products "scores" and "mix"."""
     builder = Builder()
-    ids, mask = builder.input("input_ids", [1, length], np.int64), None
-    if masked:
-        seen = builder.node("Cast", builder.input("attention_mask", [1, length], np.int64), to=onnx.TensorProto.FLOAT)
-        hidden = builder.node("Sub", number(builder, 1), builder.node("Unsqueeze", seen, integers(builder, 1, 2)))
-        mask = builder.node("Mul", hidden, number(builder, np.finfo(np.float32).min))
-    kinds = builder.node("Gather", builder.weight(2, WIDTH, scale=0.1), builder.node("Min", ids, builder.constant(np.int64(1))))
-    x = norm(builder, builder.node("Add", builder.node("Gather", builder.weight(VOCABULARY, WIDTH), ids), kinds), spelled_out)
+    ids = builder.input("input_ids", [1, length], np.int64)
+    mask = masking(builder, length, by_choice=not spelled_out) if masked else lambda scores: scores
+    kinds = builder.node(
+        "Gather", builder.weight(2, WIDTH, scale=0.1), builder.node("Min", ids, builder.constant(np.int64(1)))
+    )
+    x = norm(
+        builder, builder.node("Add", builder.node("Gather", builder.weight(VOCABULARY, WIDTH), ids), kinds), spelled_out
+    )
     x = norm(builder, builder.node("Add", x, attention(builder, x, mask, head_size)), spelled_out)
     branch = builder.dense(gelu(builder, builder.dense(x, WIDTH, 4 * WIDTH)), 4 * WIDTH, WIDTH)
     x = norm(builder, builder.node("Add", x, branch), spelled_out)

@@ -69,7 +69,7 @@ def test_a_transformer_takes_the_forms_that_the_htp_has_kernels_for(spelled_out)
 
     result = unchecked(model, feeds, target="qnn", activations="int16", rewrites="none").to_onnx()
 
-    assert not checks.nodes_of(result, "Erf", "Pow", "Sqrt")
+    assert not checks.nodes_of(result, "Erf", "Pow", "Sqrt", "Where")
     assert [input_types(result, node)[0] for node in checks.nodes_of(result, "Gather")] == ["int8"] * 2
     assert [input_types(result, node) for node in checks.nodes_of(result, "LayerNormalization")] == [["uint16"] * 3] * 3
     assert [input_types(result, node_named(result, name)) for name in ("scores", "mix")] == [["uint16", "uint8"]] * 2

@@ -37,6 +37,7 @@ def made(name):
 
 
 def assert_all_on_the_device(report, within_db):
+    assert not [warning for warning in report.warnings if "rules" in warning]
     compiled = report.compilation
     assert (compiled.refusal, compiled.on_cpu, compiled.samples) == ("", [], 2)
     # Above 40 dB, the rounding within the kernels of the oldest HTP shows.
@@ -77,19 +78,13 @@ def test_the_summary_names_what_stays_on_the_cpu(command, tmp_path):
 
 
 @needs_qnn
-def test_a_refusal_is_reported_in_the_compilers_words(tmp_path):
-    # Before v73, the second operand of a product cannot have 16 bits.
-    target = tmp_path / "wide.json"
-    target.write_text(
-        json.dumps({"based_on": "qnn", "name": "wide", "operators": {"MatMul": {"narrow_second": False}}})
-    )
+def test_a_refusal_is_reported_in_the_compilers_words():
+    # v68 cannot look a table up in float.
+    options = {"target": "qnn", "effort": "quick", "exclude_type": "Gather"}
 
-    old, new = (
-        octile.quantize(*made("encoder"), target=target, activations="int16", effort="quick", chip=chip).report
-        for chip in ("v68", "v73")
-    )
+    old, new = (octile.quantize(*made("encoder"), chip=chip, **options).report for chip in ("v68", "v73"))
 
-    assert "Qnn" in old.compilation.refusal and any("REFUSES" in warning for warning in old.warnings)
+    assert "QNN" in old.compilation.refusal and any("REFUSES" in warning for warning in old.warnings)
     assert (new.compilation.refusal, new.compilation.samples) == ("", 0)
 
 
@@ -133,7 +128,9 @@ def test_qualcomm_takes_npu_results(name, tmp_path):
 @needs_rknn
 @pytest.mark.parametrize("name", ["residual", "gates", "shuffles"])
 def test_rockchip_takes_npu_results(name, tmp_path):
-    report = octile.quantize(*made(name), target=checked_by("rknn", tmp_path), compiler_python=RKNN).report
+    report = octile.quantize(
+        *made(name), target=checked_by("rknn", tmp_path), compiler_python=RKNN, max_lifted=0
+    ).report
 
     assert_all_on_the_device(report, within_db=2)
 
@@ -142,6 +139,21 @@ def test_rockchip_takes_npu_results(name, tmp_path):
 @pytest.mark.parametrize("name", NETS)
 def test_the_default_runs_wholly_on_the_rk3588(name):
     assert_all_on_the_device(octile.quantize(*made(name), target="rknn", compiler_python=RKNN).report, within_db=2)
+
+
+@needs_rknn
+def test_rockchip_takes_a_float_sum_of_what_an_integer_layer_also_reads():
+    options = {"target": "rknn", "compiler_python": RKNN, "exclude": ["add0", "relu2", "conv3"]}
+
+    assert_all_on_the_device(octile.quantize(*made("residual"), **options).report, within_db=2)
+
+
+@needs_rknn
+def test_rockchip_builds_a_transformer_and_names_what_it_leaves_to_the_cpu():
+    compiled = octile.quantize(*made("encoder"), target="rknn", compiler_python=RKNN).report.compilation
+
+    assert compiled.refusal == "" and any("(Gather)" in each for each in compiled.on_cpu)
+    assert compiled.simulated_db > 20
 
 
 @needs_rknn

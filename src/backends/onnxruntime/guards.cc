@@ -252,8 +252,7 @@ class Guards {
     const Dimensions shape = graph_.value(from).shape.value_or(Dimensions{});
     if (node.is("Gemm") || shape.size() == 2) return add_guard(node, "Flatten", {from}, to);
     const bool sized = !shape.empty() && std::ranges::all_of(shape | std::views::drop(1), &Dimension::known);
-    if (!sized || !is_any(node, {"Conv", "ConvTranspose", "MatMul"}))
-      return add_guard(node, "Sum", {from}, to);
+    if (!sized || !is_any(node, {"Conv", "ConvTranspose", "MatMul"})) return add_guard(node, "Sum", {from}, to);
     std::vector<std::int64_t> sizes = {0};
     for (const Dimension& dimension : shape | std::views::drop(1)) sizes.push_back(dimension.size);
     const ValueId flat = graph_.add_value(node.name() + "_flat", DataType::float32);

@@ -48,7 +48,8 @@ void keep_within_drop(Draft& draft, Evidence& evidence) {
 
 Outcomes steps::store_float_weights(Draft& draft, Evidence& evidence) {
   const Recipe& recipe = evidence.recipe;
-  std::vector<FloatWeight> weights = find_float_weights(draft, spare_unmeasured(draft, evidence.target), evidence.target);
+  std::vector<FloatWeight> weights =
+      find_float_weights(draft, spare_unmeasured(draft, evidence.target), evidence.target);
   for (const FloatWeight& weight : weights) draft.float_weights.push_back({weight.value});
   const bool judges = recipe.runs_trials() && recipe.walk != Walk::in_parts && !recipe.goal.quantize_all &&
                       !weights.empty() && evidence.can_run_trials(draft);

@@ -107,9 +107,11 @@ void list_alternatives(const Draft& draft, std::span<const Lift> lifts, std::siz
 }  // namespace
 
 Outcomes steps::mix_precisions(Draft& draft, Evidence& evidence) {
+  const Needs& needs = evidence.recipe.needs;
+  // Operators without multiply-adds could still be lifted, but the user wants one width throughout.
+  if (needs.max_lifted == 0 && evidence.recipe.goal.weights != Weights::int4 && !needs.of_accuracy()) return {};
   const Survey* survey = evidence.survey(draft);
   if (survey == nullptr) return {};
-  const Needs& needs = evidence.recipe.needs;
   const SpeedModel speed = evidence.speed_of(draft);
   const LiftFacts facts{evidence.target, survey->of(draft), speed, evidence.product_shares(draft)};
   const std::optional<Budgets> budgets = budgets_for(draft, facts, evidence.recipe);

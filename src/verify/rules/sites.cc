@@ -88,9 +88,10 @@ class SiteChecker : RuleContext {
 
   /// Whether the site is a table, or the rows that were looked up in one.
   bool is_lookup() const {
-    const Node* maker = graph.producer(graph.node(parts_.node).input(0));
-    if (is_activation()) return maker != nullptr && maker->is("Gather");
-    return !site_.readers.empty() && graph.node(graph.find_node(site_.readers.front().node)).is("Gather");
+    const Node& node = graph.node(parts_.node);
+    const Node* maker = graph.producer(node.input(0));
+    const auto is_gather = [&](Use use) { return graph.node(use.node).is("Gather"); };
+    return maker != nullptr ? maker->is("Gather") : std::ranges::any_of(graph.value(node.output()).uses(), is_gather);
   }
 
   void check_type() const {

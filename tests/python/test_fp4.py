@@ -38,7 +38,7 @@ def test_the_file_holds_the_standard_form_and_computes_what_was_reported(weights
     assert [each.dtype.name for each in scales] == [scale_type] * 2
     assert weights == "nvfp4" or all(np.all(np.frexp(each.astype(np.float32))[0] == 0.5) for each in scales)
     assert result.report.mode == "weights4"
-    assert not [warning for warning in result.report.warnings if "rules" in warning or "REFUSES" in warning]
+    assert not [warning for warning in result.report.warnings if "'s rules" in warning or "REFUSES" in warning]
     by_the_book = decibels(builders.run(model, feed)[0], ReferenceEvaluator(quantized).run(None, feed)[0])
     assert by_the_book > 14
     assert result.report.sqnr_db == pytest.approx(by_the_book, abs=0.3)

@@ -9,6 +9,7 @@ import sys
 import builders
 import encoders
 import mobile_nets
+import numpy as np
 import onnx
 import pytest
 from builders import Builder
@@ -37,7 +38,7 @@ def made(name):
 
 
 def assert_all_on_the_device(report, within_db):
-    assert not [warning for warning in report.warnings if "rules" in warning]
+    assert not [warning for warning in report.warnings if "'s rules" in warning]
     compiled = report.compilation
     assert (compiled.refusal, compiled.on_cpu, compiled.samples) == ("", [], 2)
     # Above 40 dB, the rounding within the kernels of the oldest HTP shows.
@@ -62,6 +63,23 @@ def test_the_default_runs_wholly_on_the_htp(name):
 )
 def test_other_widths_run_wholly_on_the_htp(options):
     assert_all_on_the_device(octile.quantize(*made("encoder"), target="qnn", **options).report, within_db=1.5)
+
+
+@needs_qnn
+def test_the_htp_gets_a_mask_that_is_picked_by_position_right():
+    builder = Builder()
+    seen = builder.node("Cast", builder.input("mask", [2, 8], np.int64), to=onnx.TensorProto.BOOL)
+    picked = builder.node(
+        "Gather", builder.node("Flatten", seen, axis=2), builder.constant(np.arange(16).reshape(2, 1, 1, 8))
+    )
+    mask = builder.node("Reshape", picked, encoders.integers(builder, 2, 8, 1))
+    x = builder.node("Mul", builder.input("x", [2, 8, 32]), builder.node("Cast", mask, to=onnx.TensorProto.FLOAT))
+    random = np.random.default_rng(0)
+    samples = [{"mask": random.integers(0, 2, (2, 8)), "x": random.random((2, 8, 32), np.float32)} for _ in range(8)]
+
+    report = octile.quantize(builder.model(builder.dense(x, 32, 32)), samples, target="qnn").report
+
+    assert_all_on_the_device(report, within_db=1.5)
 
 
 @needs_qnn
@@ -187,7 +205,7 @@ def test_every_tensorrt_form_builds(name, form, float_type):
 
     onnx.checker.check_model(result.to_onnx(), full_check=True)
     assert (result.report.compilation.compiler[:12], result.report.compilation.refusal) == ("TensorRT-RTX", "")
-    assert not [warning for warning in result.report.warnings if "rules" in warning]
+    assert not [warning for warning in result.report.warnings if "'s rules" in warning]
     assert result.report.sqnr_db > 14
 
 

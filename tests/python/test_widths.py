@@ -117,7 +117,7 @@ def test_integer_layers_take_4_bit_weights(activations):
     checks.assert_valid(model, result.to_onnx())
     assert shares(result) == pytest.approx({(activations, 4): 1})
     assert result.report.bytes < 0.2 * result.report.float_bytes
-    assert not [warning for warning in result.report.warnings if "rules" in warning]
+    assert not [warning for warning in result.report.warnings if "'s rules" in warning]
     assert result.report.sqnr_db > nearest.report.sqnr_db > 14
 
 

@@ -5,6 +5,7 @@
 #include "emit/lookup.h"
 #include "emit/weight_rows.h"
 #include "format/nearest.h"
+#include "format/standard.h"
 #include "format/weight_matrix.h"
 #include "graph/convert.h"
 #include "kernels/transpose.h"
@@ -38,24 +39,35 @@ bool reads_transposed(const Graph& graph, const Reader& reader) {
   return matrix && matrix->transposed;
 }
 
+ValueId store_scales(Writer& writer, const Site& site, const CodeRows& rows, const Tensor& scales) {
+  Graph& graph = writer.graph;
+  const StandardFormat* standard = standard_format(writer.quantizer_of(site).type, rows.block);
+  const StoredScales stored =
+      standard != nullptr ? standard->store(scales, writer.target.weights.e8m0_scales) : StoredScales{scales};
+  const ValueId entries = rows.store(graph, site.value + "_scale", stored.entries);
+  if (!stored.factor) return entries;
+  const ValueId factor = graph.add_constant(site.value + "_factor", Tensor::scalar(*stored.factor));
+  return graph.add_op(kMainBlock, site.value + "_scale_DQ", "DequantizeLinear", {entries, factor}, DataType::float32);
+}
+
 /// The inputs of a DequantizeLinear, laid out as the first reader has the weight.
 std::vector<ValueId> store_standard(Writer& writer, const Site& site, const CodeRows& rows, bool turned) {
   const Quantizer& quantizer = writer.quantizer_of(site);
   const auto* codes = reinterpret_cast<const std::uint8_t*>(rows.codes.bytes().data());
   const ValueId stored = rows.store(writer.graph, site.value + "_q",
                                     standard_tensor(codes, quantizer.type, rows.rows, rows.width, turned));
-  if (quantizer.granularity != Granularity::block) {
+  const bool blocked = quantizer.granularity == Granularity::block;
+  if (!blocked && bits_of(quantizer.type) == 8) {
     const auto [scale, zero_point] = writer.parameters_of(site);
     return {stored, scale, zero_point};
   }
   Shape shape = rows.scales.shape();
   if (turned) std::ranges::reverse(shape);
-  std::vector<ValueId> inputs = {stored,
-                                 rows.store(writer.graph, site.value + "_scale", Tensor::of(shape, quantizer.scales))};
+  if (!blocked) shape = {std::ssize(quantizer.scales)};
+  std::vector<ValueId> inputs = {stored, store_scales(writer, site, rows, Tensor::of(shape, quantizer.scales))};
   if (!rows.zero_points.empty()) {
-    inputs.push_back(
-        rows.store(writer.graph, site.value + "_zero_point",
-                   standard_tensor(rows.zero_points.data(), quantizer.type, rows.rows, rows.blocks, turned)));
+    const Tensor points = standard_tensor(rows.zero_points.data(), quantizer.type, rows.rows, rows.blocks, turned);
+    inputs.push_back(rows.store(writer.graph, site.value + "_zero_point", points.reshaped(shape)));
   }
   return inputs;
 }
@@ -68,6 +80,8 @@ void write_standard_rows(Writer& writer, const Site& site, const CodeRows& rows)
   const std::vector<ValueId> inputs = store_standard(writer, site, rows, turned);
   Attributes attributes = {{"axis", std::int64_t{quantizer.axis}}};
   if (quantizer.granularity == Granularity::block) attributes["block_size"] = std::int64_t{quantizer.block_size};
+  if (graph.value(inputs[1]).type != DataType::float32)
+    attributes["output_dtype"] = static_cast<std::int64_t>(DataType::float32);
   for (const Reader& reader : site.readers) {
     const BlockId block = graph.node(node_named(graph, reader.node)).block();
     ValueId weight = graph.add_op(block, site.value + "_DQ", "DequantizeLinear", inputs, DataType::float32, attributes);
@@ -91,7 +105,8 @@ bool has_both_layouts(const Graph& graph, const Site& site) {
 bool write_weights_by_rows(Writer& writer, const Site& site) {
   const Granularity granularity = writer.quantizer_of(site).granularity;
   const bool tied = granularity == Granularity::channel && has_both_layouts(writer.graph, site);
-  if (granularity != Granularity::block && !tied) return false;
+  const Node& reader = writer.graph.node(node_named(writer.graph, site.readers.front().node));
+  if (granularity != Granularity::block && !tied && writer.precision_of(reader) != Precision::weights4) return false;
   write_standard_rows(writer, site, code_rows(writer, site));
   release_mapped(site.codes);
   return true;

@@ -16,6 +16,8 @@ constexpr std::size_t kFewestTrials = 8;
 constexpr double kSteadyOutputs = 64;
 // 256 times finer steps.
 constexpr double kWideShare = 1.0 / 65536;
+// Steps 16 times as coarse.
+constexpr double kNarrowFactor = 256;
 constexpr std::size_t kLayersListed = 5;
 
 struct Run {
@@ -59,7 +61,7 @@ std::vector<Run> bisect(Simulator& simulator, std::size_t trials, Stage& stage) 
 
 void record(const Placement& placement, const ErrorSource& source, double loss, Sensitivity& sensitivity) {
   if (!source.group) {
-    sensitivity.of_weights[source.layer] = loss;
+    sensitivity.of_weights[source.layer] = placement.nodes[source.layer].narrow_weights ? loss / kNarrowFactor : loss;
     return;
   }
   for (const std::size_t index : placement.groups[*source.group].sites) {
@@ -136,11 +138,15 @@ double Sensitivity::of_group(const Placement& placement, const Group& group) con
   return most;
 }
 
+double Sensitivity::of_layer(const Placement& placement, NodeId id) const {
+  const Choice& choice = placement.nodes[id];
+  return choice.precision == Precision::floating ? 0 : of_weights[id] * (choice.narrow_weights ? kNarrowFactor : 1);
+}
+
 double Sensitivity::total(const Placement& placement) const {
   double sum = 0;
   for (const Group& group : placement.groups) sum += of_group(placement, group);
-  for (const NodeId id : placement.order)
-    sum += placement.nodes[id].precision == Precision::floating ? 0 : of_weights[id];
+  for (const NodeId id : placement.order) sum += of_layer(placement, id);
   return sum;
 }
 
@@ -186,7 +192,7 @@ std::vector<LayerHarm> worst_layers(const Graph& graph, const Placement& placeme
   std::vector<LayerHarm> layers;
   for (const NodeId id : placement.order) {
     if (placement.nodes[id].precision == Precision::floating || !has_weight(graph, id)) continue;
-    layers.push_back({graph.node(id).name(), decibels(1, losses[id] + sensitivity.of_weights[id])});
+    layers.push_back({graph.node(id).name(), decibels(1, losses[id] + sensitivity.of_layer(placement, id))});
   }
   std::ranges::stable_sort(layers, {}, &LayerHarm::sqnr_db);
   layers.resize(std::min(layers.size(), kLayersListed));

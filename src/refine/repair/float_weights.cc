@@ -48,7 +48,8 @@ void keep_within_drop(Draft& draft, Evidence& evidence) {
 
 Outcomes steps::store_float_weights(Draft& draft, Evidence& evidence) {
   const Recipe& recipe = evidence.recipe;
-  std::vector<FloatWeight> weights = find_float_weights(draft, spare_unmeasured(draft, evidence.target));
+  std::vector<FloatWeight> weights =
+      find_float_weights(draft, spare_unmeasured(draft, evidence.target), evidence.target);
   for (const FloatWeight& weight : weights) draft.float_weights.push_back({weight.value});
   const bool judges = recipe.runs_trials() && recipe.walk != Walk::in_parts && !recipe.goal.quantize_all &&
                       !weights.empty() && evidence.can_run_trials(draft);
@@ -66,7 +67,9 @@ Outcomes steps::store_float_weights(Draft& draft, Evidence& evidence) {
   if (recipe.needs.max_drop) keep_within_drop(draft, evidence);
   for (FloatWeight& weight : draft.float_weights) {
     if (weight.bits == 8) weight.reason.clear();
-    if (weight.bits == 16 && (draft.float_type != DataType::float32 || recipe.needs.min_sqnr > kDbOf16Bits))
+    // TensorRT's form has no 16-bit integers at all.
+    if (weight.bits == 16 && (draft.float_type != DataType::float32 || evidence.target.activations.zero_point_zero ||
+                              recipe.needs.min_sqnr > kDbOf16Bits))
       weight.bits = kFloatBits;
   }
   return kChangedQuietly;

@@ -26,25 +26,29 @@ std::vector<std::string> names_of_loops(const Graph& graph) {
 }  // namespace
 
 Watchdog::Watchdog(const Graph& graph, const RunLimit& limit, std::stop_token stop)
-    : label_(graph.facts.label),
-      loops_(names_of_loops(graph)),
-      limit_(limit),
-      stop_(std::move(stop)),
-      thread_([this](const std::stop_token& closing) { patrol(closing); }) {}
+    : label_(graph.facts.label), loops_(names_of_loops(graph)), limit_(limit), stop_(std::move(stop)), thread_([this] {
+        patrol();
+      }) {}
+
+Watchdog::~Watchdog() {
+  const std::lock_guard lock(mutex_);
+  closing_ = true;
+  wake_.notify_all();
+}
 
 std::string Watchdog::likely_place() const {
   if (loops_.empty()) return "";
   return text(", probably in {} {}", loops_.size() == 1 ? "the Loop" : "one of the Loops", listed(loops_));
 }
 
-void Watchdog::patrol(const std::stop_token& closing) {
+void Watchdog::patrol() {
   using Seconds = std::chrono::duration<double>;
   const double patience = std::min(kSecondsBeforeWarning, kShareBeforeWarning * limit_.seconds);
   // Looking at intervals costs a run nothing, so that timings stay true.
   const Seconds pause(std::clamp(patience / 4, kShortestPatrolPause, kLongestPatrolPause));
   bool must_warn = limit_.monitor != nullptr;
   std::unique_lock lock(mutex_);
-  while (!wake_.wait_for(lock, closing, pause, [&] { return closing.stop_requested(); })) {
+  while (!wake_.wait_for(lock, pause, [&] { return closing_; })) {
     for (Run* run : runs_) {
       const double seconds = Seconds(std::chrono::steady_clock::now() - run->start_).count();
       if (seconds > patience && std::exchange(must_warn, false)) {

@@ -20,6 +20,7 @@ namespace octile {
 class Watchdog {
  public:
   Watchdog(const Graph& graph, const RunLimit& limit, std::stop_token stop);
+  ~Watchdog();
 
   /// One run, watched for as long as this lives.
   class Run {
@@ -48,7 +49,7 @@ class Watchdog {
   };
 
  private:
-  void patrol(const std::stop_token& closing);
+  void patrol();
   /// Such as ", probably in the Loop 'a'". Empty for a model without loops.
   std::string likely_place() const;
 
@@ -58,7 +59,9 @@ class Watchdog {
   std::stop_token stop_;
   mutable std::mutex mutex_;
   mutable std::vector<Run*> runs_;
-  std::condition_variable_any wake_;
+  // Not the thread's stop token: on Windows, GCC 12's library can hang a thread that such a token has just woken.
+  bool closing_ = false;
+  std::condition_variable wake_;
   std::jthread thread_;  // last, so that it ends first
 };
 

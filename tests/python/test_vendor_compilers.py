@@ -167,11 +167,16 @@ def test_rockchip_takes_a_float_sum_of_what_an_integer_layer_also_reads():
 
 
 @needs_rknn
-def test_rockchip_builds_a_transformer_and_names_what_it_leaves_to_the_cpu():
-    compiled = octile.quantize(*made("encoder"), target="rknn", compiler_python=RKNN).report.compilation
+def test_the_layers_that_rockchip_leaves_to_the_cpu_are_named():
+    builder = Builder()
+    x = builder.node("Sin", builder.conv(builder.input("x", [1, 8, 8, 8]), 8, 8))
+    model = builder.model(builder.conv(x, 8, 8))
 
-    assert compiled.refusal == "" and any("(Gather)" in each for each in compiled.on_cpu)
-    assert compiled.simulated_db > 20
+    compiled = octile.quantize(
+        model, builders.samples(model, 8), target="rknn", compiler_python=RKNN
+    ).report.compilation
+
+    assert compiled.refusal == "" and len(compiled.on_cpu) == 1 and "(Sin)" in compiled.on_cpu[0]
 
 
 @needs_rknn

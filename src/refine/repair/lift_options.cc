@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "judge/fidelity.h"
 #include "plan/widths.h"
 
 namespace octile {

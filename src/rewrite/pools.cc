@@ -38,4 +38,31 @@ bool pool_means(Rewriting& model) {
   return changed;
 }
 
+bool convolve_pools(Rewriting& model) {
+  Graph& graph = model.graph;
+  bool changed = false;
+  for (const NodeId id : model.candidates()) {
+    const Node* pool = model.changeable(id, "GlobalAveragePool");
+    if (pool == nullptr || channel_count(graph, pool->input(0)) == 0) continue;
+    const ValueId input = pool->input(0), output = pool->output();
+    const Shape shape = graph.value(input).fixed_shape().value_or(Shape());
+    if (shape.size() != 4) continue;
+    const std::vector<std::string> origins = model.remove(std::array{id});
+    const auto average = [&](const std::string& name, ValueId from, ValueId to, const Integers& kernel) {
+      const std::int64_t taps = kernel[0] * kernel[1];
+      const std::vector<float> shares(shape[1] * taps, 1 / static_cast<float>(taps));
+      const ValueId weight =
+          graph.add_constant(name + "_weight", Tensor::of({shape[1], 1, kernel[0], kernel[1]}, shares));
+      model.add(name, "Conv", {from, weight}, to, origins, {{"group", shape[1]}, {"kernel_shape", kernel}});
+    };
+    // One kernel over the whole map would be as large as the map.
+    const ValueId rows = model.value_of_function(graph.value(output).name() + "_rows", input, std::identity());
+    graph.value(rows).shape = Dimensions{{.size = shape[0]}, {.size = shape[1]}, {.size = shape[2]}, {.size = 1}};
+    average(origins[0] + "/rows", input, rows, {1, shape[3]});
+    average(origins[0], rows, output, {shape[2], 1});
+    changed = true;
+  }
+  return changed;
+}
+
 }  // namespace octile::rewrites

@@ -29,6 +29,7 @@ constexpr auto kRewrites = std::to_array<NamedRewrite>({
     {"masks", rewrites::limit_masks},
     {"picks", rewrites::slice_picks},
     {"pools", rewrites::pool_means},
+    {"averages", rewrites::convolve_pools},
     {"gates", rewrites::make_gates_integer},
     {"shuffles", rewrites::remove_shuffles},
     {"splits", rewrites::split_convolutions},

@@ -22,6 +22,8 @@ bool slice_picks(Rewriting& model);
 bool fold_scales_forward(Rewriting& model);
 /// A mean over all positions becomes a GlobalAveragePool, which has an integer kernel.
 bool pool_means(Rewriting& model);
+/// A GlobalAveragePool becomes two depthwise convolutions, for a compiler that gives a pool its input's coarse scale.
+bool convolve_pools(Rewriting& model);
 /// Hard-swish, squeeze-and-excitation and the shifts between them take forms that integer Add and Mul can compute.
 bool make_gates_integer(Rewriting& model);
 /// Channel shuffles move into the order of the weights around them.

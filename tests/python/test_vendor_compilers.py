@@ -160,6 +160,17 @@ def test_the_default_runs_wholly_on_the_rk3588(name):
 
 
 @needs_rknn
+def test_rockchip_keeps_the_precision_of_a_mean_over_a_large_map():
+    builder = Builder()
+    means = builder.node("GlobalAveragePool", builder.conv(builder.input("x", [1, 32, 28, 28]), 32, 32))
+    model = builder.model(builder.conv(means, 32, 32))
+
+    report = octile.quantize(model, builders.samples(model, 16), target="rknn", compiler_python=RKNN).report
+
+    assert report.compilation.simulated_db > report.compilation.expected_db - 2
+
+
+@needs_rknn
 def test_rockchip_takes_a_float_sum_of_what_an_integer_layer_also_reads():
     options = {"target": "rknn", "compiler_python": RKNN, "exclude": ["add0", "relu2", "conv3"]}
 

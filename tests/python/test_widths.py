@@ -18,7 +18,7 @@ def lifted(result):
 
 
 def with_one_loud_tensor(layers=10):
-    """Equal layers. One channel between conv4 and conv5 is so large that 8 bits erase the others, and conv5 ignores it."""
+    """Equal layers. conv5 ignores one channel of conv4, which is so large that 8 bits erase the others."""
     builder = Builder()
     x = builder.input("x", [1, 32, 8, 8])
     for index in range(layers):

@@ -11,7 +11,10 @@ from compiler_exchange import MODEL, Feed, serve
 
 LOG = Path("toolkit.log")
 # A row of the table of layers: its number, operator, type and processor, and last its name.
-CPU_LAYER = re.compile(r"\] \d+ +(?!InputOperator|OutputOperator)(\w+) +\w+ +CPU .* (?:\w+:)?(\S+) *$", re.MULTILINE)
+# The toolkit puts a Reshape of its own before most outputs, which computes nothing.
+CPU_LAYER = re.compile(
+    r"\] \d+ +(?!InputOperator|OutputOperator|Reshape)(\w+) +\w+ +CPU .* (?:\w+:)?(\S+) *$", re.MULTILINE
+)
 
 
 def require(status: int) -> None:

@@ -186,7 +186,9 @@ def test_conv_transpose_is_scaled_by_output_channel(inputs, outputs, target, eff
     (weight,) = (each for each in plan.quantizers if each.kind == "weight")
     assert weight.axis == 1
     if effort == "quick":
-        np.testing.assert_allclose(weight.scales * weight.highest, np.abs(weights).max((0, 2, 3)), rtol=1e-6)
+        # TensorRT's scales are float16 numbers.
+        tolerance = 2**-10 if target == "tensorrt" else 1e-6
+        np.testing.assert_allclose(weight.scales * weight.highest, np.abs(weights).max((0, 2, 3)), rtol=tolerance)
 
 
 def test_external_data_is_found_from_any_folder(command, conv_data, tmp_path):

@@ -69,7 +69,8 @@ def test_tensorrt_gets_float_biases_and_no_zero_points(effort):
     quantized = checks.quantize(model, feeds, target="tensorrt", effort=effort).to_onnx()
 
     constants, pairs = checks.constants_of(quantized), checks.nodes_of(quantized, "DequantizeLinear")
-    assert len(pairs) == 5
+    # The table is looked up before it is scaled, so it has no DequantizeLinear.
+    assert len(pairs) == 4
     assert all(constants[node.input[2]].dtype == np.int8 and not constants[node.input[2]].any() for node in pairs)
     assert constants[checks.nodes_of(quantized, "Conv")[0].input[2]].dtype == np.float32
     assert checks.worst_db(model, quantized, feeds, literal=True) > 28

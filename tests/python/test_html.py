@@ -236,7 +236,7 @@ def test_the_model_the_json_the_drawing_and_the_report_agree(show, command, tmp_
     groups = assert_all_agree(page, onnx.load(tmp_path / "q.onnx"))
     assert sum(len(group) > 1 for group in groups) == 3
     page.fill("#search", "add1")
-    assert "because of add1" in page.locator("#details .sharing").first.text_content()
+    assert "because of relu2, add1" in page.locator("#details .sharing").first.text_content()
 
 
 @pytest.mark.filterwarnings("ignore:.*must stay float")

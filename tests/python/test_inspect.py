@@ -15,7 +15,15 @@ pytestmark = pytest.mark.filterwarnings("ignore::octile.OctileWarning")
 
 def places_of(quantizer, among):
     sites = [site for site in quantizer.sites if among is None or (site.value, *site.readers) in among]
-    return sorted((site.value, site.feeds_output) for site in sites)
+    # A clip that stays has the same quantizer before it too, which is no site of the plan.
+    return sorted((site.value, site.feeds_output) for site in sites if not site.value.endswith("_unclipped"))
+
+
+def codes_of(quantizer):
+    """The type and the zero points. TensorRT's weights for a Cast are stored 128 higher, which is the same grid."""
+    if quantizer.kind == "weight" and quantizer.type == "uint8" and (quantizer.zero_points == 128).all():
+        return "int8", [0] * len(quantizer.zero_points)
+    return quantizer.type, quantizer.zero_points.tolist()
 
 
 def groups_of(plan, among=None):
@@ -23,10 +31,9 @@ def groups_of(plan, among=None):
     return sorted(
         (
             each.kind,
-            each.type,
+            codes_of(each),
             each.granularity if len(each.scales) > 1 else "tensor",
             each.scales.tolist(),
-            each.zero_points.tolist(),
             places_of(each, among) if each.kind == "activation" else [],
             [] if each.kind == "activation" else sorted(reader for site in each.sites for reader in site.readers),
         )
@@ -80,19 +87,19 @@ def test_a_model_gives_back_its_plan_and_keeps_its_targets_rules(seed):
 
 def test_counts_explain_themselves(command, tmp_path):
     residual_result(target="npu").save(tmp_path / "q.onnx")
-    counts = "9 activation sites, 7 quantizers: 2 shared by 2 sites, because of 2 Add nodes"
+    counts = "11 activation sites, 7 quantizers: 2 shared by 3 sites, because of 2 Add nodes, 2 Relu nodes"
     assert counts in command("inspect", "q.onnx").stdout
     shared = [each for each in command.json("inspect", "q.onnx")["quantizers"] if len(each["sites"]) > 1]
     assert [(each["shared_by"], sorted(site["value"] for site in each["sites"])) for each in shared] == [
-        (["add0"], ["conv2_out", "relu0_out"]),
-        (["add1"], ["conv4_out", "relu2_out"]),
+        (["relu0", "add0"], ["conv2_out", "relu0_out", "relu0_out_unclipped"]),
+        (["relu2", "add1"], ["conv4_out", "relu2_out", "relu2_out_unclipped"]),
     ]
 
 
 def test_a_place_names_its_quantizer_and_a_quantizer_its_places(command, tmp_path):
     residual_result(target="npu").save(tmp_path / "q.onnx")
     (at_tensor,) = command.json("inspect", "q.onnx", "--at", "conv2_out")["quantizers"]
-    assert {site["value"] for site in at_tensor["sites"]} == {"conv2_out", "relu0_out"}
+    assert {site["value"] for site in at_tensor["sites"]} == {"conv2_out", "relu0_out", "relu0_out_unclipped"}
     assert command.json("inspect", "q.onnx", "--quantizer", f"Q{at_tensor['id']}")["quantizers"] == [at_tensor]
     for other in ("conv2_out_Q", "conv2_out_dq", "relu0_out"):
         assert command.json("inspect", "q.onnx", "--at", other)["quantizers"] == [at_tensor]

@@ -21,7 +21,6 @@ ALL = [
     "scales",
     "hardswish",
     "pools",
-    "averages",
     "gates",
     "shuffles",
     "splits",
@@ -43,7 +42,6 @@ CASES = {
     "hard-swish node": (nets.hard_swish_from_gate(opset=14), "hardswish", {"HardSwish": 1, "Mul": 0}),
     "hard-swish before its opset": (nets.hard_swish_from_gate(opset=13), "hardswish", {"Clip": 1, "HardSigmoid": 0}),
     "mean": (nets.squeeze_and_excite(), "pools", {"ReduceMean": 0, "GlobalAveragePool": 1}),
-    "averages": (nets.squeeze_and_excite(), "pools averages", {"ReduceMean": 0, "GlobalAveragePool": 0}),
     "gates": (nets.squeeze_and_excite(batch="n"), "pools gates", {"HardSwish": 0, "Mul": 2}),
     "gate with a shortcut": (nets.squeeze_and_excite(shortcut=True), "pools gates", {"Mul": 2}),
     "shuffles": (nets.shufflenet(), "shuffles", {"Transpose": 0, "Reshape": 0}),
@@ -95,6 +93,19 @@ def test_a_rewrite_is_exact_in_float(name):
     assert found["DequantizeLinear"] == 0
     checks.assert_valid(model, rewritten)
     assert checks.worst_db(model, rewritten, builders.samples(model, 2, seed=1)) > 110
+
+
+def test_a_pool_becomes_two_convolutions_that_give_the_same_means():
+    builder = builders.Builder()
+    model = builder.model(builder.node("GlobalAveragePool", builder.conv(builder.input("x", [2, 8, 6, 10]), 8, 8)))
+    feeds = builders.samples(model, 8)
+
+    rewritten = checks.quantize(model, feeds, target="rknn", no_verify=True).to_onnx()
+
+    constants, writers = checks.constants_of(rewritten), {node.output[0]: node for node in rewritten.graph.node}
+    kernels = [constants[writers[node.input[1]].input[0]].shape for node in checks.nodes_of(rewritten, "Conv")]
+    assert kernels[1:] == [(8, 1, 1, 10), (8, 1, 6, 1)] and not checks.nodes_of(rewritten, "GlobalAveragePool")
+    assert checks.worst_db(model, rewritten, feeds, literal=True) > 28
 
 
 @pytest.mark.parametrize("target", ["onnxruntime", "openvino"])

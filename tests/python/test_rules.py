@@ -176,7 +176,7 @@ def test_npu_per_tensor_weights_and_powers_of_two():
     model, feeds, quantized, _ = for_npu(per_tensor_weights=True, power_of_two=True)
     constants = checks.constants_of(quantized)
     scales = [constants[node.input[1]] for node in checks.nodes_of(quantized, "DequantizeLinear")]
-    assert len(scales) == 19
+    assert len(scales) == 21
     assert all(scale.size == 1 and np.frexp(scale)[0] == 0.5 for scale in scales)
     assert checks.worst_db(model, quantized, feeds, literal=True) > 20
 

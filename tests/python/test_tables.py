@@ -84,7 +84,7 @@ def test_the_trio_is_written_whole_or_not_at_all(command, extremes, tmp_path):
     [
         ((), "--data or --stats"),
         (("--data", "samples", "--stats", "x"), "keep one"),
-        (("--data", "samples", "--format", "tflite"), "tensorrt or onnxruntime"),
+        (("--data", "samples", "--format", "tflite"), "tensorrt, onnxruntime or aimet"),
         (("--data", "samples", "--header", "8601"), "TRT-VERSION-ALGORITHM"),
         (("--data", "samples", "--format", "onnxruntime", "--header", "TRT-1-A"), "no effect"),
         (("--data", "samples", "-o", "net.onnx"), "would be lost"),

@@ -36,14 +36,14 @@ class Run:
     memory: list[int]  # resident bytes, 20 times a second
     failure: str
 
-    def __str__(self):
+    def __str__(self) -> str:
         step = max(1, -(-len(self.memory) // POINTS))
         course = " ".join(f"{max(self.memory[i : i + step]) / 1e6:.0f}" for i in range(0, len(self.memory), step))
         times = f"{self.seconds:8.1f} s ({self.cpu_seconds:.1f} s of CPU)"
         return f"{times}  peak {max(self.memory) / 1e6:6.0f} MB  over time: {course}  {self.failure}"
 
 
-def scripts():
+def scripts() -> dict[str, str]:
     ours = EXAMPLE.read_text()
     if ours.count(OUR_IMPORT) != 1:
         raise SystemExit(f"{EXAMPLE} no longer has the line '{OUR_IMPORT}'")
@@ -51,13 +51,13 @@ def scripts():
     return {"octile": ours, "onnxruntime": peer, "inference": peer.replace("\n    main()\n", INFERENCE)}
 
 
-def run(script, count, arguments):
+def run(script: str, count: int, arguments: argparse.Namespace) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "script.py").write_text(script)
         words = [arguments.model, arguments.photos, "--output", folder, "--count", count, "--stride", arguments.stride]
         words += ["--batch", arguments.batch, "--size", arguments.size]
         start, cpu, memory, failure = time.perf_counter(), 0.0, [0], ""
-        command = [sys.executable, Path(folder, "script.py"), *map(str, words)]
+        command = [sys.executable, str(Path(folder, "script.py")), *map(str, words)]
         log = Path(folder, "log")
         with log.open("w") as output, psutil.Popen(command, stdout=output, stderr=output) as process:
             while process.poll() is None:
@@ -72,7 +72,7 @@ def run(script, count, arguments):
         return Run(time.perf_counter() - start, cpu, memory, failure)
 
 
-def compare(names, count, arguments):
+def compare(names: tuple[str, str], count: int, arguments: argparse.Namespace) -> bool:
     print(f"{count} photos, {arguments.stride} for each call of collect_data")
     runs = []
     for name in names:
@@ -83,7 +83,7 @@ def compare(names, count, arguments):
     return not runs[0].failure
 
 
-def main():
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("model", type=Path, help="with one image input, NHWC or NCHW")
     parser.add_argument("photos", type=Path)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import onnx
@@ -33,7 +34,7 @@ class Chain:
     def weight(self, *shape: int) -> str:
         return self.constant(self._random.normal(0, math.prod(shape[1:]) ** -0.5, shape).astype(np.float32))
 
-    def add(self, op: str, *more_inputs: str, attributes: dict[str, int | list[int]] | None = None) -> None:
+    def add(self, op: str, *more_inputs: str, attributes: dict[str, Any] | None = None) -> None:
         output = f"value{len(self._nodes)}"
         self._nodes.append(
             helper.make_node(op, [self.end, *more_inputs], [output], None, None, None, **attributes or {})

@@ -7,20 +7,19 @@ import timm
 import torch
 import transformers
 
-_PASSAGE_TOKENS = 256
+_DETECTOR_SIZE = (320, 416)
 
 
-class _Decoder(torch.nn.Module):  # type: ignore[misc]
-    """Scores a whole passage at once, with no cache."""
+class _Detector(torch.nn.Module):  # type: ignore[misc]
+    """Gives only the scores and the boxes, not the hidden states."""
 
     def __init__(self, name: str) -> None:
         super().__init__()
-        self.inner = transformers.AutoModelForCausalLM.from_pretrained(name, attn_implementation="eager").float()
-        later = torch.ones(1, 1, _PASSAGE_TOKENS, _PASSAGE_TOKENS).triu(diagonal=1)
-        self.mask = later * torch.finfo(torch.float32).min
+        self.inner = transformers.AutoModelForObjectDetection.from_pretrained(name, attn_implementation="eager")
 
-    def forward(self, passage: Any) -> Any:
-        return self.inner(passage, attention_mask=self.mask, use_cache=False).logits
+    def forward(self, image: Any) -> Any:
+        found = self.inner(image)
+        return found.logits, found.pred_boxes
 
 
 def _load(kind: str, name: str) -> tuple[Any, dict[str, Any]]:
@@ -28,8 +27,8 @@ def _load(kind: str, name: str) -> tuple[Any, dict[str, Any]]:
     image = torch.zeros(1, 3, 224, 224)
     if kind == "timm":
         return timm.create_model(name, pretrained=True), {"image": image}
-    if kind == "decoder":
-        return _Decoder(name), {"passage": torch.ones(1, _PASSAGE_TOKENS, dtype=torch.int64)}
+    if kind == "detector":
+        return _Detector(name), {"image": torch.zeros(1, 3, *_DETECTOR_SIZE)}
     plain = {"attn_implementation": "eager"}
     if kind == "image-classifier":
         return transformers.AutoModelForImageClassification.from_pretrained(name, **plain), {"image": image}
@@ -46,8 +45,8 @@ def main(kind: str, name: str, output: str) -> None:
         tuple(example.values()),
         output,
         input_names=list(example),
-        output_names=["logits"],
-        dynamic_axes={key: {1: "tokens"} for key in example if key not in ("image", "passage")},
+        output_names=["logits", "boxes"] if kind == "detector" else ["logits"],
+        dynamic_axes={key: {1: "tokens"} for key in example if key != "image"},
         opset_version=17,
         dynamo=False,
     )

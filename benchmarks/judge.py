@@ -1,13 +1,15 @@
-"""Compares a quantized model with its float one, whichever tool made it: judge.py RUNTIME FLOAT QUANTIZED SAMPLES JSON.
+"""Compares quantized models with their float one, whichever tool made them: judge.py RUNTIME FLOAT SAMPLES RESULT...
 
-It shares no code with octile's own check.
+It prints a JSON list, with a verdict for each result. It shares no code with octile's own check.
 """
 
+import argparse
 import json
 import math
+import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +20,8 @@ Feed = dict[str, Any]
 Runner = Callable[[Feed], list[Any]]
 
 _UNCHANGED_DB = 100.0
-_TIMING_SECONDS = 2.0
-_LEAST_VOCABULARY = 8192
+_TIMING_SECONDS = 0.7  # for each model
+_LEAST_ROUNDS = 7
 
 
 def _on_onnxruntime(path: str) -> Runner:
@@ -41,69 +43,65 @@ def _on_openvino(path: str) -> Runner:
 LOADERS = {"onnxruntime": _on_onnxruntime, "openvino": _on_openvino}
 
 
-def worst_sqnr(reference: Runner, quantized: Runner, samples: Samples) -> float:
+def worst_sqnr(answers: Sequence[list[Any]], quantized: Runner, samples: Samples) -> float:
     """An output with another shape, or with NaN, counts as all zeros."""
     sums: dict[int, Any] = {}
-    for feed in samples:
-        for index, (expected, actual) in enumerate(zip(reference(feed), quantized(feed), strict=True)):
+    for feed, outputs in zip(samples, answers, strict=True):
+        for index, (expected, actual) in enumerate(zip(outputs, quantized(feed), strict=True)):
             if expected.dtype.kind != "f":
                 continue
             finite = np.isfinite(expected)
             usable = actual.shape == expected.shape and np.isfinite(actual[finite]).all()
             signal = expected[finite].astype(np.float64)
             noise = signal - actual[finite] if usable else signal
-            sums[index] = sums.get(index, 0) + np.array([signal @ signal, noise @ noise])
+            # Not by BLAS, whose idle threads would spin through the timing.
+            sums[index] = sums.get(index, 0) + np.array([np.square(signal).sum(), np.square(noise).sum()])
     ratios = [10 * math.log10(signal / noise) for signal, noise in sums.values() if signal > 0 and noise > 0]
     return min([*ratios, _UNCHANGED_DB])
 
 
-def _surprise(feed: Feed, scores: Any) -> float | None:
-    """A language model's mean loss on each next token. None for any other model."""
-    tokens = next(iter(feed.values()))
-    if tokens.dtype.kind != "i" or tokens.ndim != 2 or scores.shape[:-1] != tokens.shape:
-        return None
-    if scores.shape[-1] < _LEAST_VOCABULARY:
-        return None
-    scores = scores[:, :-1] - scores[:, :-1].max(axis=2, keepdims=True)
-    chosen = np.take_along_axis(scores, tokens[:, 1:, None], axis=2)[..., 0]
-    return float(np.mean(np.log(np.exp(scores).sum(axis=2)) - chosen))
+def _seconds(run: Runner, feed: Feed) -> float:
+    start = time.perf_counter()
+    run(feed)
+    return time.perf_counter() - start
 
 
-def _noting_surprises(model: Runner, surprises: list[float]) -> Runner:
-    def run(feed: Feed) -> list[Any]:
-        outputs = model(feed)
-        if (surprise := _surprise(feed, outputs[0])) is not None:
-            surprises.append(surprise)
-        return outputs
-
-    return run
-
-
-def speedup(reference: Runner, quantized: Runner, feed: Feed) -> float:
-    """The best time of each, taken in turns so that a busy moment hits both."""
-    best, rounds, end = [math.inf, math.inf], 0, time.perf_counter() + _TIMING_SECONDS
-    while rounds < 3 or time.perf_counter() < end:
-        for index, run in enumerate((reference, quantized)):
-            start = time.perf_counter()
-            run(feed)
-            best[index] = min(best[index], time.perf_counter() - start)
-        rounds += 1
-    return best[0] / best[1]
+def speedups(reference: Runner, results: Sequence[Runner], feed: Feed) -> list[float]:
+    """The median ratio over rounds in which each runs once, so that a busy moment hits them all."""
+    runners = [reference, *results]
+    rounds: list[list[float]] = []
+    end = time.perf_counter() + _TIMING_SECONDS * len(runners)
+    while len(rounds) < _LEAST_ROUNDS or time.perf_counter() < end:
+        rounds.append([_seconds(run, feed) for run in runners])
+    return [statistics.median(times[0] / times[index] for times in rounds) for index in range(1, len(runners))]
 
 
-def main(runtime: str, float_path: str, quantized_path: str, folder: str, output: str) -> None:
-    load = LOADERS[runtime]
-    reference, quantized, samples = load(float_path), load(quantized_path), Samples(Path(folder))
-    before: list[float] = []
-    after: list[float] = []
-    verdict = {
-        "sqnr_db": worst_sqnr(_noting_surprises(reference, before), _noting_surprises(quantized, after), samples),
-        "speedup": speedup(reference, quantized, next(iter(samples))),
-    }
-    if before:
-        verdict |= {"float_perplexity": math.exp(np.mean(before)), "perplexity": math.exp(np.mean(after))}
-    Path(output).write_text(json.dumps(verdict))
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runtime", choices=LOADERS)
+    parser.add_argument("model")
+    parser.add_argument("samples")
+    parser.add_argument("results", nargs="+")
+    parser.add_argument("--untimed", action="store_true")
+    arguments = parser.parse_args()
+    load, samples = LOADERS[arguments.runtime], Samples(Path(arguments.samples))
+    reference = load(arguments.model)
+    answers = [reference(feed) for feed in samples]
+    verdicts: list[dict[str, Any]] = []
+    running: dict[int, Runner] = {}
+    for index, path in enumerate(arguments.results):
+        try:
+            result = load(path)
+            verdicts.append({"sqnr_db": worst_sqnr(answers, result, samples)})
+            running[index] = result
+        except Exception as error:  # each runtime has its own kinds
+            print(f"{path}: {error}", file=sys.stderr)
+            verdicts.append({"failure": "does not run"})
+    if not arguments.untimed:
+        for index, ratio in zip(running, speedups(reference, [*running.values()], next(iter(samples))), strict=True):
+            verdicts[index]["speedup"] = ratio
+    print(json.dumps(verdicts))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -9,7 +9,7 @@ import os
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import onnx
@@ -27,7 +27,7 @@ class _Decoder:
         self.weights = [numpy_helper.from_array(np.array(1), "one"), numpy_helper.from_array(np.array([1]), "axes")]
         self.weights.append(numpy_helper.from_array(np.ones(_WIDTH, np.float16), "gain"))
 
-    def node(self, op: str, *inputs: str, more: tuple[str, ...] = (), **attributes: object) -> str:
+    def node(self, op: str, *inputs: str, more: tuple[str, ...] = (), **attributes: Any) -> str:
         name = f"{op}{len(self.nodes)}"
         self.nodes.append(helper.make_node(op, inputs, [name, *more], name, **attributes))
         return name
@@ -37,7 +37,8 @@ class _Decoder:
         tensor.data_location = TensorProto.EXTERNAL
         for key, value in (("location", "model.data"), ("offset", self.data.tell()), ("length", 2 * rows * columns)):
             tensor.external_data.add(key=key, value=str(value))
-        self.data.write((deviation * self.random.standard_normal((rows, columns), np.float32)).astype(np.float16))
+        values = deviation * self.random.standard_normal((rows, columns), np.float32)
+        self.data.write(values.astype(np.float16).data)
         self.weights.append(tensor)
         return tensor.name
 
@@ -96,12 +97,13 @@ def _measure(depth: int, samples: int) -> dict[str, float]:
         empty = dict.fromkeys(_write_model(folder, depth), np.zeros((1, _HEADS, 0, _WIDTH // _HEADS), np.float16))
         (folder / "samples").mkdir()
         for index, ids in enumerate(np.random.default_rng(0).integers(0, _VOCABULARY, (samples, 1, _TOKENS))):
-            np.savez(folder / f"samples/{index}.npz", input_ids=ids, attention_mask=np.ones_like(ids), **empty)
+            feed = {"input_ids": ids, "attention_mask": np.ones_like(ids), **empty}
+            np.savez(folder / f"samples/{index}.npz", allow_pickle=False, **feed)
         words = ["quantize", "model.onnx", "--data", "samples", "--mode", "weights4", "--json"]
         run = subprocess.run(
             [os.environ.get("OCTILE", "octile"), *words], cwd=folder, stdout=subprocess.PIPE, check=True
         )
-    return json.loads(run.stdout)
+    return dict(json.loads(run.stdout))
 
 
 def main() -> None:

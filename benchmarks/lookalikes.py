@@ -139,3 +139,12 @@ def deep_residual(side: int = 224) -> onnx.ModelProto:
             x = net.residual(x)
     pooled = net.node("GlobalAveragePool", net.unit(x, 640, 1))
     return net.model(net.node("Flatten", net.conv(pooled, 1000, 1)), [1, 1000])
+
+
+def chain(nodes: int, side: int = 8) -> onnx.ModelProto:
+    """Residual blocks so small that the time goes to work on the graph."""
+    net, width = _Net(side), 16
+    x = net.conv("image", width)
+    for _ in range(nodes // 4 - 1):
+        x = net.node("Add", x, net.conv(net.node("Relu", net.conv(x, width, 1)), width, 1, gain=0.01))
+    return net.model(net.conv(net.node("Relu", net.conv(x, width, 1)), width, 1), [1, width, side, side])

@@ -1,127 +1,154 @@
-"""Measures octile beside ONNX Runtime's quantizer and NNCF, and writes tables, JSON and plots."""
+"""Runs the chosen suites, and keeps each case's rows as soon as it is finished."""
 
 import argparse
+import contextlib
 import os
-import re
 import shutil
+import subprocess
 import sys
 import tempfile
+import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import arguments
+import machine
+import material
+import plots
 import psutil
+import publish
+import results
 import tables
-from bench import HERE, Bench, Row
-from cases import CASES, HOME
+from bench import Bench, Unmeasured
 from measure import Limits
-from samples import Material
-from suite_compat import compat
-from suite_cost import cost, scaling
-from suite_devices import devices
-from suite_memory import memory
-from suite_quality import quality, refinements, weights
-from suite_speed import rewrites, speed
+from results import Record
+from sources import HERE, HOME
+from stock import Stock
+from suites import SUITES
 
-SUITES = {
-    suite.__name__: suite
-    for suite in (cost, scaling, memory, quality, refinements, speed, rewrites, weights, devices, compat)
-}
+_SECONDS = 600
+_SHARE_OF_MEMORY = 0.7
+
+Plan = Mapping[str, Sequence[str]]
 
 
-def _named_path(word: str) -> tuple[str, Path]:
-    name, _, path = word.partition("=")
-    if not re.fullmatch(r"[\w-]+", name) or not path or not Path(path).exists():
-        raise argparse.ArgumentTypeError(f"{word!r} is not a plain name, '=' and a path that exists")
-    return name, Path(path).absolute()
+def _bench(given: argparse.Namespace, scratch: Path) -> Bench:
+    octile = shutil.which(os.environ.get("OCTILE", "octile"))
+    if octile is None:
+        raise ValueError("the octile command was not found; install the package or set OCTILE")
+    stock = Stock(
+        scratch=scratch,
+        materials={key: material.material(key, words) for key in material.OPTIONS if (words := getattr(given, key))},
+        model_folders=[Path(folder) for folder in given.models],
+        models={name: Path(path) for name, path in given.model},
+        sample_folders={name: Path(path) for name, path in given.samples},
+    )
+    megabytes = given.memory_limit or _SHARE_OF_MEMORY * psutil.virtual_memory().available / 1e6
+    return Bench(
+        octile=os.path.abspath(octile),
+        stock=stock,
+        logs=Path(given.output, "logs").absolute(),
+        limits=Limits(given.time_limit or _SECONDS, megabytes),
+        repeats=given.repeats,
+        counts=dict(given.count),
+        most_scored=given.scored,
+        only_tools=given.tool,
+    )
 
 
-def _positive(word: str) -> int:
-    if not word.isdecimal() or int(word) < 1:
-        raise argparse.ArgumentTypeError(f"{word!r} is not a whole number of at least 1")
-    return int(word)
+def _fresh(folder: Path, suite: str, cases: Sequence[str], setting: dict[str, str]) -> Record:
+    """Measuring some cases again leaves the suite's others, if they have the same setting."""
+    with contextlib.suppress(ValueError):
+        if (record := results.read(folder, suite)) and record.setting == setting:
+            record.forget(cases)
+            return record
+    return Record(setting, "", None)
 
 
-def _named_count(word: str) -> tuple[str, int]:
-    name, _, count = word.rpartition("=")
-    return name, _positive(count)
+def _resumed(folder: Path, suite: str, setting: dict[str, str]) -> Record:
+    record = results.read(folder, suite) or Record(setting, "", None)
+    if difference := results.difference(record.setting, setting):
+        raise ValueError(f"--resume would mix {difference} in the suite {suite}; start again without it")
+    return record
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="benchmarks/run", description=__doc__)
-    add = parser.add_argument
-    add("photos", type=Path, help="a folder of JPEG or PNG photos")
-    add("--suite", nargs="+", action="extend", choices=SUITES, help="by default, all")
-    add("--case", nargs="+", action="extend", default=[], metavar="NAME", help=f"only these: {', '.join(CASES)}")
-    add("--tool", nargs="+", action="extend", default=[], metavar="GLOB", help="only these, such as 'octile*'")
-    add("--model", action="append", default=[], type=_named_path, metavar="NAME=FILE", help="replace or add a model")
-    add("--samples", action="append", default=[], type=_named_path, metavar="NAME=DIR", help="its .npz samples")
-    add("--count", action="append", default=[], type=_named_count, metavar="[NAME=]N", help="samples to calibrate on")
-    add("--text", type=Path, help="English prose for the text models; by default, the project's docs")
-    add("--repeats", type=_positive, default=1, help="report the fastest of this many runs")
-    add("--time-limit", type=_positive, default=600, metavar="SECONDS", help="for each run; 600 by default")
-    add("--memory-limit", type=_positive, metavar="MB", help="for each run; by default, 70%% of what is free")
-    add("-o", "--output", type=Path, default=Path("build/benchmarks"), help="by default, build/benchmarks")
-    return parser
+def _records(given: argparse.Namespace, octile: str, plan: Plan) -> dict[str, Record]:
+    trial = [f"{arguments.flag(key)} {getattr(given, key)}" for key in arguments.TRIAL_OPTIONS if getattr(given, key)]
+    setting, folder, records = machine.describe(octile) | {"trial": ", ".join(trial)}, Path(given.output), {}
+    if given.resume and not any(folder.glob("*.json")):
+        raise ValueError(f"--resume finds no results in {given.output!r}")
+    for suite, cases in plan.items():
+        record = _resumed(folder, suite, setting) if given.resume else _fresh(folder, suite, cases, setting)
+        record.command, record.about = arguments.command(given), given.about or (record.about if given.resume else None)
+        records[suite] = record
+    return records
 
 
-def _problem(arguments: argparse.Namespace) -> str | None:
-    models, samples = dict(arguments.model), dict(arguments.samples)
-    for name in (*arguments.case, *samples, *filter(None, dict(arguments.count))):
-        if name not in CASES and name not in models:
-            return f"there is no model {name!r}; add it with --model {name}=FILE"
-    for name in models.keys() - CASES.keys() - samples.keys():
-        return f"the model {name!r} needs --samples {name}=DIR"
-    for folder in samples.values():
-        if not any(folder.glob("*.npz")):
-            return f"{folder} holds no .npz files"
-    return f"{arguments.text} is not a file" if arguments.text and not arguments.text.is_file() else None
+def _runnable(plan: Plan, records: Mapping[str, Record], stock: Stock, whole: bool) -> Plan:
+    """Says what is missing before any work starts."""
+    left = {suite: [case for case in cases if not records[suite].is_done(case)] for suite, cases in plan.items()}
+    lacks = {(suite, case): SUITES[suite].lack() or stock.lack(case) for suite in left for case in left[suite]}
+    messages = [f"{suite} on {case} needs {lack}" for (suite, case), lack in lacks.items() if lack]
+    if messages and whole:
+        raise ValueError("--publish takes a whole run, but\n  " + "\n  ".join(messages))
+    if len(messages) == sum(map(len, plan.values())):
+        raise ValueError("nothing can run:\n  " + "\n  ".join(messages))
+    for message in messages:
+        print(f"Skipped: {message}", file=sys.stderr)
+    return {suite: [case for case in cases if not lacks[suite, case]] for suite, cases in left.items()}
 
 
-def _run(bench: Bench, suite: str) -> bool:
-    """The files are rewritten after each row, so a run that is cut short keeps what it measured."""
-    rows: list[Row] = []
-    for row in SUITES[suite](bench):
-        rows.append(row)
-        tables.write(bench, suite, rows)
-    print(f"## {suite}\n\n{tables.markdown(rows) if rows else 'No case and tool of this suite was chosen.'}")
-    return not any(row["failure"] for row in rows if row["tool"].startswith("octile"))
+def _run(bench: Bench, suite: str, cases: Sequence[str], record: Record, folder: Path) -> bool:
+    """A case that cannot be measured does not cost the rest of a long run."""
+    finished = True
+    for case in cases:
+        print(f"{suite}: {case}", file=sys.stderr)
+        start = time.perf_counter()
+        try:
+            record.add(case, list(SUITES[suite].measure(bench, case)), time.perf_counter() - start)
+        except (Unmeasured, OSError, subprocess.CalledProcessError) as error:
+            print(f"Not measured: {suite} on {case}: {error}", file=sys.stderr)
+            finished = False
+        results.write(folder, suite, record)
+    rows = [row for row in record.rows if row["case"] in cases]
+    if rows:
+        print(f"## {suite}\n\n{tables.every_column(rows)}\n", flush=True)
+    return finished and not any(row["failure"] for row in rows if results.is_ours(row))
+
+
+def _measure(given: argparse.Namespace, scratch: Path) -> bool:
+    bench, plan, folder = _bench(given, scratch), arguments.plan(given), Path(given.output)
+    records = _records(given, bench.octile, plan)
+    runnable = _runnable(plan, records, bench.stock, whole=given.publish)
+    folder.mkdir(parents=True, exist_ok=True)
+    for suite, record in records.items():  # so that no older run's rows are taken for this one's
+        results.write(folder, suite, record)
+    passed = [_run(bench, suite, cases, records[suite], folder) for suite, cases in runnable.items()]
+    rows = [row for record in records.values() for row in record.rows]
+    if given.tool and all(passed) and not rows:
+        raise ValueError(f"--tool {' '.join(given.tool)} matches no tool of the chosen suites")
+    for case in records["scaling"].seconds if "scaling" in records else ():
+        for name, svg in plots.scaling([row for row in records["scaling"].rows if row["case"] == case]).items():
+            (folder / f"scaling-{case}-{name}.svg").write_text(svg, encoding="utf-8")
+    print(f"The rows, plots and logs are in {given.output}", file=sys.stderr)
+    return all(passed)
 
 
 def main() -> int:
-    parser = _parser()
-    arguments = parser.parse_args()
-    photos = sorted(
-        path.absolute() for path in arguments.photos.rglob("*") if re.search(r"(?i)\.(jpe?g|png)$", path.name)
-    )
-    octile = shutil.which(os.environ.get("OCTILE", "octile"))
-    if not photos:
-        parser.error(f"{arguments.photos} holds no JPEG or PNG photos")
-    if octile is None:
-        parser.error("the octile command was not found; install the package or set OCTILE")
-    if problem := _problem(arguments):
-        parser.error(problem)
-    HOME.mkdir(parents=True, exist_ok=True)
-    arguments.output.mkdir(parents=True, exist_ok=True)
-    megabytes = arguments.memory_limit or 0.7 * psutil.virtual_memory().available / 1e6
-    passed = True
-    for suite in dict.fromkeys(arguments.suite or SUITES):
+    given = arguments.parser().parse_args()
+    try:
+        arguments.check(given)
+        HOME.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=HOME, prefix="scratch-") as scratch:
-            bench = Bench(
-                octile=os.path.abspath(octile),
-                material=Material(
-                    photos, [arguments.text] if arguments.text else sorted(HERE.parent.glob("docs/*.md"))
-                ),
-                scratch=Path(scratch),
-                results=arguments.output.absolute(),
-                limits=Limits(arguments.time_limit, megabytes),
-                repeats=arguments.repeats,
-                models=dict(arguments.model),
-                sample_folders=dict(arguments.samples),
-                counts=dict(arguments.count),
-                only_cases=arguments.case,
-                only_tools=arguments.tool,
-            )
-            passed &= _run(bench, suite)
-    print(f"Tables, JSON, plots and logs are in {arguments.output}", file=sys.stderr)
+            passed = _measure(given, Path(scratch))
+        if given.publish:
+            publish.publish(Path(given.output), HERE.parent)
+    except (ValueError, OSError) as error:
+        print(f"benchmarks/run: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("benchmarks/run: stopped; add --resume to go on", file=sys.stderr)
+        return 130
     return 0 if passed else 1
 
 

@@ -64,12 +64,16 @@ def _watch(stopwatch: subprocess.Popen[bytes], limits: Limits) -> Cost:
                     process.kill()
 
 
+def printed(log: Path) -> Path:
+    return log.with_suffix(".out")
+
+
 def measure(command: Sequence[str | Path], limits: Limits, log: Path) -> Cost:
-    """The command runs in an empty folder, and its output goes to `log`."""
-    with tempfile.TemporaryDirectory() as folder, log.open("wb") as output:
+    """The command runs in an empty folder, and its messages go to `log`, with its standard output beside that."""
+    with tempfile.TemporaryDirectory() as folder, log.open("wb") as errors, printed(log).open("wb") as output:
         record = Path(folder, "cost")
         words = [sys.executable, "-I", "-S", "-c", _STOPWATCH, record, *command]
-        with subprocess.Popen(words, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output) as stopwatch:
+        with subprocess.Popen(words, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=errors) as stopwatch:
             watched = _watch(stopwatch, limits)
         if watched.failure:
             return watched

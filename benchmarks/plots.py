@@ -4,9 +4,14 @@ import math
 from collections.abc import Mapping, Sequence
 from html import escape
 
-_WIDTH, _HEIGHT = 560, 300
+from bench import Row
+from cases import case_named
+from tables import tool_title
+
+_WIDTH, _HEIGHT = 600, 300
 _LEFT, _RIGHT, _TOP, _BOTTOM = 60, 410, 36, 256
 _COLOURS = ("#6b7280", "#0072b2", "#56b4e9", "#e69f00", "#d55e00", "#009e73", "#cc79a7")
+_LEAST = 0.01  # a logarithmic axis has no zero
 
 Point = tuple[int, float, bool]  # samples, the figure, and whether the run was cut short there
 
@@ -57,3 +62,16 @@ def line_plot(title: str, series: Mapping[str, Sequence[Point]]) -> str:
         parts += [_mark(_RIGHT + 20, row, "#111827", True), _text(_RIGHT + 30, row + 4, "did not finish")]
     head = f'viewBox="0 0 {_WIDTH} {_HEIGHT}" width="{_WIDTH}" font-family="sans-serif" font-size="12" fill="#111827"'
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {head}>', *parts, "</svg>\n"])
+
+
+def scaling(rows: Sequence[Row]) -> dict[str, str]:
+    """The plots of time and of memory, for one case's rows."""
+    drawn = {}
+    for key, name, unit in (("seconds", "time", "seconds"), ("peak_mb", "memory", "MB at the peak")):
+        series: dict[str, list[Point]] = {}
+        for row in rows:
+            point = (row["samples"], max(row[key], _LEAST), row["failure"] is not None)
+            series.setdefault(tool_title(row), []).append(point)
+        if series:
+            drawn[name] = line_plot(f"{case_named(rows[0]['case']).title}: {unit}", series)
+    return drawn

@@ -1,77 +1,78 @@
-"""What quantizing costs, against plain inference: at one number of samples, and as that number grows."""
+"""What quantizing costs in time and memory, against plain inference on the same samples."""
 
-from collections.abc import Iterator
-from dataclasses import asdict
+import statistics
+from collections.abc import Iterator, Sequence
 
-from bench import Bench, Row, Tool
-from cases import CASES
-from measure import Cost
-from plots import Point, line_plot
-from samples import Images
+import onnx
+from bench import DEFAULT, INFERENCE, Bench, Made, Row, Tool
+from cases import case_named
 
-_INFERENCE = Tool("inference")
-_QUICK = ("--effort", "quick", "--method", "entropy")
-_TOOLS = (
-    _INFERENCE,
-    Tool("octile quick entropy", _QUICK),
-    Tool("octile default", ()),
-    Tool("ort-minmax"),
-    Tool("ort-entropy"),
-    Tool("nncf"),
-)
+_QUICK = Tool("octile quick entropy", ("--effort", "quick", "--method", "entropy"))
+_HTML = Tool("octile with html", ("--html", "report.html"))
+# Layers as small as the chains' would otherwise be left float.
+_ALL_INTEGER = Tool("octile, all integer", ("--quantize-all",), seconds=180)
+_PAIRS = 5
+_SCALING_SECONDS = 25
+_LARGE_SECONDS = 150
 
 
-def _row(case: str, tool: Tool, count: int, cost: Cost, floor: Cost | None) -> Row:
-    row = {"model": case, "samples": count, "tool": tool.name, **asdict(cost)}
-    if floor is not None and not floor.failure and not cost.failure:
-        row |= {"time_ratio": cost.seconds / floor.seconds, "memory_ratio": cost.peak_mb / floor.peak_mb}
+def _median_row(runs: Sequence[Made], floors: Sequence[Made]) -> Row:
+    """A ratio is the median over the rounds, which cancels a drift in the machine's speed."""
+    last = runs[-1]
+    row = {"tool": last.tool.name, "samples": last.samples, "runs": len(runs), **vars(last.cost)}
+    if last.cost.failure:
+        return row
+    row["seconds"] = statistics.median(run.cost.seconds for run in runs)
+    row["peak_mb"] = statistics.median(run.cost.peak_mb for run in runs)
+    if floors and not floors[-1].cost.failure:
+        pairs = zip(runs, floors, strict=True)
+        row["time_ratio"] = statistics.median(run.cost.seconds / floor.cost.seconds for run, floor in pairs)
+    if last.tool.flags is not None:
+        report = last.report()
+        row |= {"own_sqnr_db": report["sqnr_db"]}
+        row |= {"refinements": [each["name"] for each in report["refinements"] if each["kept"]]}
     return row
 
 
-def _from_photos(case: str) -> Tool | None:
-    inputs = CASES[case].inputs if case in CASES else None
-    if not isinstance(inputs, Images) or inputs.preset is None:
-        return None
-    return Tool("octile quick entropy, from photos", (*_QUICK, "--preprocess", inputs.preset))
+def _in_turns(bench: Bench, case: str, tools: Sequence[Tool], count: int, rounds: int) -> list[Row]:
+    runs: dict[Tool, list[Made]] = {tool: [] for tool in bench.wanted(*tools)}
+    for _ in range(bench.repeats or rounds):
+        for tool, made in runs.items():
+            if not (made and made[-1].cost.failure):
+                made.append(bench.run(tool, case, count))
+    return [_median_row(made, runs.get(INFERENCE, [])) for made in runs.values()]
 
 
-def cost(bench: Bench) -> Iterator[Row]:
-    for case in bench.cases("detector640", "resnet50", "minilm", "vit_base", "restorer512"):
-        count = bench.count(case, CASES[case].cost_samples if case in CASES else None)
-        tensors = bench.folder(bench.pool(case, count), count)
-        runs = [(tool, tensors) for tool in _TOOLS]
-        if (tool := _from_photos(case)) is not None:
-            runs.insert(2, (tool, bench.folder(bench.material.photos, count)))
-        floor = None
-        for tool, data in runs:
-            if bench.wants(tool.name):
-                spent, _ = bench.quantize("cost", tool, case, data)
-                floor = spent if tool is _INFERENCE else floor
-                yield _row(case, tool, count, spent, floor)
+def _default_effort(bench: Bench, case: str, *tools: Tool) -> list[Row]:
+    return _in_turns(bench, case, tools, bench.count(case), case_named(case).repeats)
 
 
-def _plot(bench: Bench, case: str, rows: list[Row]) -> None:
-    for key, name, unit in (("seconds", "time", "seconds"), ("peak_mb", "memory", "MB at the peak")):
-        series: dict[str, list[Point]] = {}
-        for row in rows:
-            series.setdefault(row["tool"], []).append((row["samples"], row[key], row["failure"] is not None))
-        svg = line_plot(f"{case}: {unit}", series)
-        (bench.results / f"scaling-{case}-{name}.svg").write_text(svg, encoding="utf-8")
+def calibration(bench: Bench, case: str) -> list[Row]:
+    return _in_turns(bench, case, (INFERENCE, _QUICK), bench.count(case, case_named(case).long_count), _PAIRS)
 
 
-def scaling(bench: Bench) -> Iterator[Row]:
-    for case in bench.cases("detector640"):
-        most = bench.count(case, 512)
-        pool, rows = bench.pool(case, most), []
-        tools = [tool for tool in _TOOLS if bench.wants(tool.name)]
-        for count in sorted({max(most // share, 1) for share in (64, 16, 4, 1)}):
-            data, floor = bench.folder(pool, count), None
-            for tool in list(tools):
-                spent, _ = bench.quantize(f"scaling {count}", tool, case, data)
-                floor = spent if tool is _INFERENCE else floor
-                if spent.failure:  # more samples would not help it
-                    tools.remove(tool)
-                rows.append(_row(case, tool, count, spent, floor))
-                yield rows[-1]
-        if rows:
-            _plot(bench, case, rows)
+def cost(bench: Bench, case: str) -> list[Row]:
+    return _default_effort(bench, case, INFERENCE, DEFAULT, Tool("nncf"))
+
+
+def html(bench: Bench, case: str) -> list[Row]:
+    return _default_effort(bench, case, INFERENCE, _HTML)
+
+
+def large(bench: Bench, case: str) -> list[Row]:
+    return _default_effort(bench, case, INFERENCE, DEFAULT, Tool("nncf", seconds=_LARGE_SECONDS))
+
+
+def depth(bench: Bench, case: str) -> list[Row]:
+    nodes = len(onnx.load(bench.stock.model(case), load_external_data=False).graph.node)
+    return [row | {"nodes": nodes} for row in _default_effort(bench, case, _ALL_INTEGER)]
+
+
+def scaling(bench: Bench, case: str) -> Iterator[Row]:
+    most = bench.count(case, case_named(case).long_count)
+    tools = [INFERENCE, _QUICK, DEFAULT, *(Tool(peer, seconds=_SCALING_SECONDS) for peer in ("ort-entropy", "nncf"))]
+    for count in sorted({max(most // share, 1) for share in (64, 16, 4, 1)}):
+        rows = _in_turns(bench, case, tools, count, 1)
+        yield from rows
+        stopped = [row["tool"] for row in rows if row["failure"]]  # more samples would not help these
+        tools = [tool for tool in tools if tool.name not in stopped]

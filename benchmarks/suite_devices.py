@@ -1,44 +1,39 @@
-"""What the vendors' compilers make of octile's results. A compiler that is not installed leaves its columns empty."""
+"""What the vendors' compilers and simulators make of octile's results."""
 
-import json
+import importlib.util
 import os
-import subprocess
 from collections.abc import Iterator
 
-from bench import Bench, Row
-from cases import CASES
+from bench import Bench, Row, Tool, Unmeasured
+
+_ROCKCHIP = "BENCHMARK_RKNN_PYTHON"
 
 
-def _tools() -> dict[str, list[str]]:
-    rockchip = os.environ.get("BENCHMARK_RKNN_PYTHON")
-    return {
-        "octile qnn": ["--target", "qnn"],
-        "octile qnn, 20% lifted": ["--target", "qnn", "--max-lifted", "20%"],
-        "octile qnn, int4": ["--target", "qnn", "--weights", "int4"],
-        "octile rknn": ["--target", "rknn", *(["--compiler-python", rockchip] if rockchip else [])],
-    }
+def _compiled(bench: Bench, case: str, target: str, *flags: str) -> Iterator[Row]:
+    for tool in bench.wanted(Tool(f"octile {target}", ("--target", target, *flags))):
+        made = bench.run(tool, case, bench.count(case))
+        row = made.row() | {"runtime": target}
+        if not made.cost.failure:
+            report = made.report()
+            if not (compiled := report["compilation"]):
+                raise Unmeasured(f"the compiler for {target} did not run; see {made.log}")
+            row["lifted"] = sum(each["share"] for each in report["widths"] if each["width"] in ("int16", "float"))
+            row |= {key: compiled[key] for key in ("expected_db", "simulated_db")}
+            row |= {"on_cpu": len(compiled["on_cpu"]), "failure": "is refused" if compiled["refusal"] else None}
+        yield row
 
 
-def _figures(report: Row) -> Row:
-    lifted = sum(each["share"] for each in report["widths"] if each["width"] in ("int16", "float"))
-    row = {"sqnr_db": report["sqnr_db"], "lifted": lifted, "size": report["bytes"] / report["float_bytes"]}
-    if compiled := report["compilation"]:
-        row |= {key: compiled[key] for key in ("expected_db", "simulated_db")}
-        row |= {"on_cpu": len(compiled["on_cpu"]), "failure": compiled["refusal"] or None}
-    return row
+def qnn(bench: Bench, case: str) -> Iterator[Row]:
+    return _compiled(bench, case, "qnn")
 
 
-def devices(bench: Bench) -> Iterator[Row]:
-    for case in bench.cases("resnet18", "resnet50", "mobilenetv3", "vit_base", "minilm"):
-        count = bench.count(case, CASES[case].quality_samples if case in CASES else None)
-        seen, _ = bench.split(case, count)
-        command = [bench.octile, "quantize", bench.model(case), "--data", bench.folder(seen, len(seen)), "--json"]
-        for name, flags in _tools().items():
-            if not bench.wants(name):
-                continue
-            with bench.log(f"devices {case} {name}").open("w") as log:
-                run = subprocess.run(
-                    [*command, *flags, "-o", bench.scratch / "result.onnx"], stdout=subprocess.PIPE, stderr=log
-                )
-            row = {"model": case, "samples": len(seen), "tool": name, "failure": None}
-            yield row | (_figures(json.loads(run.stdout)) if run.returncode == 0 else {"failure": "fails"})
+def rknn(bench: Bench, case: str) -> Iterator[Row]:
+    return _compiled(bench, case, "rknn", "--compiler-python", os.path.abspath(os.environ[_ROCKCHIP]))
+
+
+def qnn_lack() -> str | None:
+    return None if importlib.util.find_spec("onnxruntime_qnn") else "the package onnxruntime-qnn"
+
+
+def rknn_lack() -> str | None:
+    return None if os.path.isfile(os.environ.get(_ROCKCHIP, "")) else f"Rockchip's interpreter in {_ROCKCHIP}"

@@ -1,28 +1,24 @@
-"""How fast the results of small vision networks are: beside NNCF's, with --tune, and without each rewrite."""
+"""How the speed of results changes with --tune, and without each rewrite."""
 
 import json
-import shutil
 from collections.abc import Iterator
-from dataclasses import asdict
 from pathlib import Path
 
 import onnx
 from bench import Bench, Row, Tool
+from cases import case_named
 from suite_quality import judged
 
-_RUNTIMES = ("onnxruntime", "openvino")
-_USUAL_CASES = ("mobilenetv3", "resnet18", "minilm")
 _SAMPLES_FOR_TIMING = 4
 
 
-def speed(bench: Bench) -> Iterator[Row]:
-    runs = [
-        (runtime, Tool(f"octile {name} {runtime}", ("--target", runtime, *flags)))
-        for runtime in _RUNTIMES
-        for name, flags in (("default", ()), ("tuned", ("--tune",)))
-    ]
-    for case in bench.cases(*_USUAL_CASES):
-        yield from judged(bench, "speed", case, [*runs, ("openvino", Tool("nncf"))])
+def tune(bench: Bench, case: str) -> Iterator[Row]:
+    for runtime in case_named(case).runtimes:
+        target = ("--target", runtime)
+        tools = bench.wanted(
+            Tool(f"octile for {runtime}", target), Tool(f"octile tuned {runtime}", (*target, "--tune"))
+        )
+        yield from judged(bench, case, runtime, [bench.result(tool, case, bench.count(case)) for tool in tools])
 
 
 def _rewrites_in(result: Path) -> list[str]:
@@ -30,32 +26,28 @@ def _rewrites_in(result: Path) -> list[str]:
     return list(json.loads(records[0])["made"]) if records else []
 
 
-def _gains(bench: Bench, case: str, runtime: str, data: Path) -> Iterator[Row]:
+def _gains(bench: Bench, case: str, runtime: str) -> Iterator[Row]:
     """Refinements are left out, since they would lift other layers in each form."""
     flags = ("--target", runtime, "--effort", "quick", "--no-verify")
-    row = {"model": case, "runtime": runtime}
-    spent, output = bench.quantize("rewrites", Tool(f"octile {runtime}", flags), case, data)
-    if spent.failure:
-        yield row | {"tool": "octile"} | asdict(spent)
+    count = bench.count(case, _SAMPLES_FOR_TIMING)
+    with_all = bench.run(Tool(f"octile {runtime}", flags), case, count)
+    if with_all.cost.failure:
+        yield with_all.row()
         return
-    with_all = bench.scratch / "with-all/quantized.onnx"
-    shutil.copytree(output.parent, with_all.parent, dirs_exist_ok=True)
-    made = _rewrites_in(with_all)
-    others = {name: [each for each in made if each != name] for name in made} | ({"all": []} if made[1:] else {})
+    made = _rewrites_in(with_all.path)
+    others = {name: [each for each in made if each != name] for name in made}
+    if made[1:]:
+        others["all"] = []
     for name, kept in others.items():
-        tool = Tool(f"octile {name} {runtime}", (*flags, "--rewrites", ",".join(kept) or "none"))
-        if not bench.wants(tool.name):
-            continue
-        spent, without = bench.quantize("rewrites", tool, case, data)
-        label = f"rewrites {case} {tool.name}"
-        verdict = {} if spent.failure else bench.judge(label, runtime, case, with_all, data, reference=without)
-        failure = spent.failure or verdict.get("failure")
-        yield row | {"tool": "octile", "rewrite": name, "gain": verdict.get("speedup"), "failure": failure}
+        for tool in bench.wanted(Tool(f"octile {name} {runtime}", (*flags, "--rewrites", ",".join(kept) or "none"))):
+            without = [bench.run(tool, case, count)]
+            (verdict,) = bench.judge(
+                f"{case} {name}", runtime, with_all.path, bench.stock.samples(case, count), without
+            )
+            gain = None if verdict["failure"] else 1 / verdict["speedup"]
+            yield {"runtime": runtime, "tool": "octile", "rewrite": name, "gain": gain, "failure": verdict["failure"]}
 
 
-def rewrites(bench: Bench) -> Iterator[Row]:
-    for case in bench.cases(*_USUAL_CASES):
-        count = bench.count(case, _SAMPLES_FOR_TIMING)
-        data = bench.folder(bench.pool(case, count), count)
-        for runtime in _RUNTIMES:
-            yield from _gains(bench, case, runtime, data)
+def rewrites(bench: Bench, case: str) -> Iterator[Row]:
+    for runtime in case_named(case).runtimes:
+        yield from _gains(bench, case, runtime)

@@ -1,74 +1,77 @@
-"""Writes a suite's rows as Markdown and as JSON, with the machine and the versions that gave them."""
+"""Markdown tables, and how each figure of a row is written."""
 
-import importlib.metadata
-import json
-import platform
-import re
-import subprocess
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 
-import psutil
-from bench import Bench, Row
+from bench import Row
 
 _COLUMNS = {
-    "model": ("Model", "`{}`"),
+    "case": ("Case", "`{}`"),
     "example": ("Example", "`{}`"),
+    "nodes": ("Nodes", "{:,}"),
     "runtime": ("Runtime", "{}"),
     "samples": ("Samples", "{}"),
     "tool": ("Tool", "{}"),
     "rewrite": ("Rewrite", "`{}`"),
     "gain": ("Speed with it over without", "{:.2f}×"),
+    "runs": ("Runs", "{}"),
     "seconds": ("Time", "{:,.1f} s"),
     "time_ratio": ("Over inference", "{:.2f}×"),
     "peak_mb": ("Peak memory", "{:,.0f} MB"),
     "limit_mb": ("Least limit accepted", "{:,} MB"),
-    "share_of_limit": ("Peak over limit", "{:.2f}×"),
-    "memory_ratio": ("Over inference", "{:.2f}×"),
     "sqnr_db": ("SQNR", "{:.1f} dB"),
-    "sqnr_change": ("Against the default", "{:+.1f} dB"),
+    "own_sqnr_db": ("SQNR in octile's check", "{:.1f} dB"),
     "lifted": ("In 16 bits or float", "{:.0%}"),
     "on_cpu": ("Nodes on the CPU", "{}"),
-    "expected_db": ("On the simulated samples", "{:.1f} dB"),
-    "simulated_db": ("The simulator", "{:.1f} dB"),
-    "float_perplexity": ("Float's perplexity", "{:.2f}"),
-    "perplexity": ("Perplexity", "{:.2f}"),
+    "expected_db": ("octile's check", "{:.1f} dB"),
+    "simulated_db": ("The vendor's simulator", "{:.1f} dB"),
+    "metric": ("Metric", "{}"),
+    "float_score": ("Float's", "{:.1f}"),
+    "score": ("The result's", "{:.1f}"),
+    "divergence": ("KL divergence", "{:.3f}"),
+    "word_errors": ("Words changed", "{}"),
     "speedup": ("Speed over float", "{:.2f}×"),
-    "size": ("Size", "{:.0%}"),
+    "prompt_speedup": ("The same for a prompt", "{:.2f}×"),
+    "float_mb": ("Float's size", "{:,.1f} MB"),
+    "size_mb": ("Size", "{:,.1f} MB"),
     "failure": ("Outcome", "{}"),
-    "see": ("See", "[{0}]({0})"),
 }
+_TOOL_TITLES = {
+    "inference": "Plain inference",
+    "octile default": "octile",
+    "octile for openvino": "octile",
+    "octile quick entropy": "octile, quick",
+    "octile int4": "octile, `--mode weights4`",
+    "octile int4 quick": "octile, the same at `--effort quick`, no data",
+    "ort-percentile": "ONNX Runtime, percentile",
+    "ort-entropy": "ONNX Runtime, entropy",
+    "ort-dynamic": "ONNX Runtime, dynamic",
+    "ort-dynamic-folder": "ONNX Runtime, dynamic",
+    "ort-int4": "ONNX Runtime, 4 bits",
+    "ort-int4-k-quant": "ONNX Runtime, 4 bits by k-quant",
+    "nncf": "NNCF",
+    "nncf-openvino": "NNCF",
+}
+RUNTIME_TITLES = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
+UNMEASURED = "–"
 
 
-def _processor() -> str:
-    info = Path("/proc/cpuinfo")
-    text = info.read_text() if info.exists() else ""
-    name = re.search(r"model name\s*: (.*)", text)
-    features = [flag for flag in ("avx2", "avx512f", "avx_vnni", "avx512_vnni", "amx_int8") if f" {flag}" in text]
-    return f"{name[1] if name else platform.machine()} ({', '.join(features) or platform.system()})"
+def tool_title(row: Row) -> str:
+    return _TOOL_TITLES.get(row["tool"]) or str(row["tool"])
 
 
-def _setting(bench: Bench) -> dict[str, str]:
-    own = subprocess.run([bench.octile, "--version"], capture_output=True, text=True, check=True).stdout.strip()
-    packages = {each.name: each.version for each in importlib.metadata.distributions()}
-    peers = [f"{name} {packages[name]}" for name in ("onnxruntime", "nncf", "openvino") if name in packages]
-    memory = psutil.virtual_memory().total / 1e9
-    return {
-        "machine": f"{_processor()}, {psutil.cpu_count()} cores, {memory:.0f} GB",
-        "versions": ", ".join([own, *peers]),
-        "runs": "single runs" if bench.repeats == 1 else f"the fastest of {bench.repeats} runs",
-    }
+def figure(row: Row, key: str) -> str:
+    return UNMEASURED if row.get(key) is None else _COLUMNS[key][1].format(row[key])
 
 
-def markdown(rows: Sequence[Row]) -> str:
+def figures(row: Row, *keys: str) -> str:
+    """Several in one cell, or else what went wrong."""
+    return row["failure"] or ", ".join(figure(row, key) for key in keys)
+
+
+def table(headings: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (headings, ["---"] * len(headings), *lines))
+
+
+def every_column(rows: Sequence[Row]) -> str:
     keys = [key for key in _COLUMNS if any(row.get(key) is not None for row in rows)]
-    lines = [[_COLUMNS[key][0] for key in keys], ["---"] * len(keys)]
-    lines += [["" if row.get(key) is None else _COLUMNS[key][1].format(row[key]) for key in keys] for row in rows]
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
-
-
-def write(bench: Bench, suite: str, rows: Sequence[Row]) -> None:
-    setting = _setting(bench)
-    (bench.results / f"{suite}.json").write_text(json.dumps({**setting, "rows": rows}, indent=1) + "\n")
-    page = f"# {suite}\n\n{'; '.join(setting.values())}.\n\n{markdown(rows)}"
-    (bench.results / f"{suite}.md").write_text(page, encoding="utf-8")
+    return table([_COLUMNS[key][0] for key in keys], ([figure(row, key) for key in keys] for row in rows))

@@ -12,7 +12,6 @@
 #include "verify/compare/layer_error.h"
 
 namespace octile {
-namespace {}  // namespace
 
 std::size_t affordable_runs(const Graph& prepared, const Sample& sample, Effort effort) {
   // In multiply-adds.
@@ -27,7 +26,7 @@ std::size_t affordable_runs(const Graph& prepared, const Sample& sample, Effort 
     const ValueId output = graph.node(id).output();
     work += kEachNode + (output == kNone ? 0 : kEachElement * sizes[output]);
   }
-  return static_cast<std::size_t>(std::clamp((quick ? 2.5e11 : 6e11) / work, quick ? 12.0 : 24.0, 2048.0));
+  return static_cast<std::size_t>(std::clamp((quick ? 1e11 : 6e11) / work, quick ? 12.0 : 24.0, 2048.0));
 }
 
 void study_layers(Graph prepared, Graph quantized, std::span<const Sample> samples, Effort effort, Equalised equalised,

@@ -63,7 +63,12 @@ void measure(const ResultState& result, Monitor& monitor, Comparison& comparison
     comparison.operators =
         time_operators(backend_for(result.target), result.prepared, quantized, samples.front(), settings, monitor);
   }
-  study_layers(result.prepared, std::move(quantized), samples, options.effort,
+  // The report should take less time than the result did. `compare` measures for longer.
+  constexpr std::size_t kRunsForSample = 12, kFewestSamples = 2;
+  const Effort effort = options.effort == Effort::thorough ? Effort::thorough : Effort::quick;
+  const std::size_t affordable = affordable_runs(result.prepared, samples.front(), effort) / kRunsForSample;
+  samples.resize(std::min(samples.size(), std::max(affordable, kFewestSamples)));
+  study_layers(result.prepared, std::move(quantized), samples, effort,
                result.plan.equalisation.empty() ? Equalised::no : Equalised::likely, resources, monitor, comparison);
   require_unchanged(result.prepared);
 }

@@ -169,14 +169,14 @@ void Job::check_preparation(const Sample& sample) {
   const bool rewrote = !rewritten_.made.empty();
   if (!prepared_.rewritten && !rewrote) return;
   const Stage stage(monitor, "Preparing");
+  SessionSettings alone = resources.session;
+  alone.threads = resources.threads;
   const Options plain{.input = options.input, .image_size = options.image_size, .max_memory = options.max_memory};
   if (prepared_.rewritten && (baked_ || !rewrote)) {
-    check_prepared(original, prepared_, baked_ ? synthetic_sample(prepared_.graph, plain, 0) : sample,
-                   resources.session);
+    check_prepared(original, prepared_, baked_ ? synthetic_sample(prepared_.graph, plain, 0) : sample, alone);
   }
   if (rewrote) {
-    check_prepared(reference(), {.graph = rewritten_.graph, .widened = prepared_.widened && !baked_}, sample,
-                   resources.session);
+    check_prepared(reference(), {.graph = rewritten_.graph, .widened = prepared_.widened && !baked_}, sample, alone);
   }
   platform::trim_heap();
 }

@@ -1,6 +1,7 @@
 #include "api/verdict.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "api/advice.h"
@@ -145,8 +146,10 @@ void warn_of_answers(const Verification& checked, const std::string& advice, Mon
 
 VerifySettings verify_settings(const Job& job, double products) {
   const bool quick = job.options.effort == Effort::quick;
+  constexpr std::array kTimingSeconds = {0.03, 0.07, 0.2};  // by effort
   constexpr std::uint64_t kSmallMemory = 200'000'000;
-  VerifySettings settings{job.target.runtime, job.resources.session, quick ? 0.03 : 0.2};
+  VerifySettings settings{job.target.runtime, job.resources.session,
+                          kTimingSeconds[static_cast<std::size_t>(job.options.effort)]};
   settings.session.threads = threads_for_timing(products, job.resources.threads);
   settings.task = job.options.task;
   settings.load_once = quick && !job.options.min_sqnr;

@@ -181,7 +181,11 @@ std::vector<Tap> sketching_taps(const Graph& graph, std::span<const TapRequest> 
 
 void run_pass(const Graph& graph, std::span<const TapRequest> requests, Source& source, const PassSettings& settings,
               StatisticsData& statistics, Monitor& monitor) {
-  const Session session(graph, settings.resources.session, sketching_taps(graph, requests, statistics));
+  // The time that the runtime takes to change the convolutions' layout grows with the square of the graph.
+  constexpr std::size_t kManyNodes = 5000;
+  SessionSettings session_settings = settings.resources.session;
+  session_settings.brief = graph.node_limit() > kManyNodes;
+  const Session session(graph, session_settings, sketching_taps(graph, requests, statistics));
   Pass(session, source, settings, statistics, monitor).run();
   warn_of_non_finite(graph, requests, statistics, monitor);
 }

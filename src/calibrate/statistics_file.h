@@ -1,6 +1,6 @@
 #pragma once
 
-// Statistics as bytes. docs/ranges.md describes the format. `label` names the file in errors.
+// Statistics as bytes. docs/formats.md describes the format. `label` names the file in errors.
 
 #include <span>
 #include <string>

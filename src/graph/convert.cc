@@ -51,6 +51,10 @@ To saturated(From value) {
 template <typename Stored, typename To, typename Decode = std::identity>
 void read_each(const Tensor& tensor, std::span<To> out, Decode decode = {}) {
   const std::byte* from = tensor.bytes().data();
+  if constexpr (std::is_same_v<Stored, To> && std::is_same_v<Decode, std::identity>) {
+    std::copy_n(from, out.size_bytes(), std::as_writable_bytes(out).data());
+    return;
+  }
   for (std::size_t i = 0; i < out.size(); ++i) {
     Stored stored;
     std::memcpy(&stored, from + i * sizeof stored, sizeof stored);

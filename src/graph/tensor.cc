@@ -7,6 +7,7 @@
 #include <new>
 
 #include "base/fail.h"
+#include "base/platform/system.h"
 #include "base/text.h"
 
 namespace octile {
@@ -71,8 +72,11 @@ Tensor::Tensor(DataType type, Shape shape, const void* data, std::shared_ptr<con
       origin_(std::move(origin)) {}
 
 Tensor Tensor::allocate(DataType type, Shape shape) {
-  const std::shared_ptr<std::byte[]> buffer(
-      new std::byte[std::max<std::size_t>(byte_count(type, element_count(shape)), 1)]);
+  const std::size_t bytes = std::max<std::size_t>(byte_count(type, element_count(shape)), 1);
+  const std::shared_ptr<std::byte[]> buffer(new std::byte[bytes]);
+  // So large a buffer comes fresh from the system, and a fault for each small page takes longer than filling it.
+  constexpr std::size_t kLeastHuge = 4 << 20;
+  if (bytes >= kLeastHuge) platform::prefer_huge_pages({buffer.get(), bytes});
   return {type, std::move(shape), buffer.get(), buffer};
 }
 
@@ -81,7 +85,8 @@ Tensor Tensor::copy_of(DataType type, Shape shape, std::span<const std::byte> by
     fail_input("{} bytes do not make a {} tensor of shape {}", bytes.size(), name_of(type), shape_text(shape));
   }
   Tensor tensor = allocate(type, std::move(shape));
-  std::ranges::copy(bytes, tensor.writable_bytes().begin());
+  // GCC 12 makes a memmove of this, but copies byte by byte for std::ranges::copy on a span.
+  std::copy_n(bytes.data(), bytes.size(), tensor.writable_bytes().data());
   return tensor;
 }
 

@@ -59,7 +59,7 @@ void write_data(const Layout& layout, AtomicFile& file, Monitor& monitor) {
   file.finish();
 }
 
-/// The folder whose files hold most of the graph's mapped weights.
+/// The folder whose files hold most of the graph's mapped weights. Empty if the runtime should map none.
 fs::path main_folder(const Graph& graph) {
   std::map<fs::path, std::uint64_t> by_file, by_folder;
   const auto count = [&](const Tensor* tensor) {
@@ -69,7 +69,12 @@ fs::path main_folder(const Graph& graph) {
   for (NodeId id = 0; id < static_cast<NodeId>(graph.node_limit()); ++id) {
     if (graph.node(id).alive()) count(graph.node(id).find<Tensor>("value"));
   }
-  for (const auto& [file, bytes] : by_file) by_folder[file.parent_path()] += bytes;
+  for (const auto& [file, bytes] : by_file) {
+    // ONNX Runtime will not read a body's weights from a file that has hard links, as those of some caches do.
+    std::error_code unknown;
+    if (graph.block_limit() > 1 && fs::hard_link_count(file, unknown) > 1 && !unknown) return {};
+    by_folder[file.parent_path()] += bytes;
+  }
   if (by_folder.empty()) return {};
   return std::ranges::max_element(by_folder, {}, [](const auto& entry) { return entry.second; })->first;
 }

@@ -86,21 +86,6 @@ void multiply_add(float* c, float sign, const Factor& a, const float* b, Product
   }
 }
 
-void centre_columns(float* panel, std::size_t rows, std::size_t columns, const float* origins, float* sums) {
-  const Floats d;
-  for (std::size_t column = 0; column < columns; column += kLanes) {
-    const Vector origin = hn::LoadU(d, origins + column);
-    Vector sum = hn::Zero(d);
-    for (std::size_t row = 0; row < rows; ++row) {
-      float* place = panel + (row * columns) + column;
-      const Vector centred = hn::Sub(hn::LoadU(d, place), origin);
-      hn::StoreU(centred, d, place);
-      sum = hn::Add(sum, centred);
-    }
-    hn::StoreU(sum, d, sums + column);
-  }
-}
-
 void round_step(const RoundingStep& step, std::size_t outputs) {
   const Floats d;
   const Vector pivot = hn::Set(d, step.pivot), inverse = hn::Set(d, 1 / step.pivot);
@@ -127,15 +112,10 @@ HWY_AFTER_NAMESPACE();
 namespace octile {
 
 HWY_EXPORT(multiply_add);
-HWY_EXPORT(centre_columns);
 HWY_EXPORT(round_step);
 
 void multiply_add(float* c, float sign, const Factor& a, const float* b, ProductSize size) {
   HWY_DYNAMIC_DISPATCH(multiply_add)(c, sign, a, b, size);
-}
-
-void centre_columns(float* panel, std::size_t rows, std::size_t columns, const float* origins, float* sums) {
-  HWY_DYNAMIC_DISPATCH(centre_columns)(panel, rows, columns, origins, sums);
 }
 
 void round_step(const RoundingStep& step, std::size_t outputs) { HWY_DYNAMIC_DISPATCH(round_step)(step, outputs); }

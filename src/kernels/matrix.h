@@ -45,9 +45,6 @@ struct ProductSize {
 /// c += sign * a * b, where c and b are panels.
 void multiply_add(float* c, float sign, const Factor& a, const float* b, ProductSize size);
 
-/// Takes `origins` from each row of a panel, and sets `sums` to the sums of its columns afterwards.
-void centre_columns(float* panel, std::size_t rows, std::size_t columns, const float* origins, float* sums);
-
 /// The weights that one input has in several outputs. Each array has one entry for each output, padded.
 struct RoundingStep {
   float* weights;  ///< replaced by their errors: the weight less what it was rounded to

@@ -1,4 +1,4 @@
-// Every option, declared once.
+// Each option's flag, help and parsing.
 
 #include "options/fields.h"
 
@@ -225,7 +225,7 @@ void add_data(Table& t) {
   t.group("Data", kReadsData);
   t.add<&O::samples, sample_count>(
       "samples",
-      {"N", "512", "Use at most N samples, spread evenly over a folder, or 'all', as evaluate does unless told."},
+      {"N", "512", "Use at most N samples, spread evenly over a folder, or 'all'. For evaluate, the default is 'all'."},
       kReadsText);
   t.add<&O::input, constant_inputs>(
       "input", {"NAME=VALUE", "", "An input that is the same in every sample, such as w=1.0."}, kReadsText);

@@ -18,16 +18,22 @@ constexpr std::array<Budget, 3> kBudgets = {{
      .check_products = 4e10,
      .check_share = 4,
      .work = 1,
+     .most_judging = 8,
+     .enough_fitting = 4,
      .most_probes = 1500,
      .probed_rows = 256,
      .hessian_rows = 4096,
-     .hessian_block = 1152,
+     .hessian_block = 576,
      .hessian_bytes = 130 * kMillion},
     {.keep = {512, 8, 400 * kMillion},
      .check_products = 5e11,
      .check_share = 4,
      .work = 15,
+     .judge_share = 0.1,
+     .most_judging = 32,
+     .enough_fitting = 512,
      .most_probes = 20000,
+     .ranks_all_layers = true,
      .probed_rows = 2048,
      .hessian_rows = 16384,
      .hessian_block = 2304,
@@ -54,26 +60,37 @@ void list_steps_for_integers(const Options& options, const Target& target, Recip
   add(options.mode != Mode::dynamic && !options.tune, {steps::spare_slow, always, true});
   add(true, {steps::correct_biases});
   add(repairs, {steps::use_float_gates, by_itself, true});
-  add(equalises, {steps::smoothquant, if_better});
-  add(recipe.allows(Refinement::rounding), {steps::gptq, if_weights_better});
-  add(recipe.allows(Refinement::rounding) && target.weights.blocks && !options.overrides.empty(),
-      {steps::round_in_parts, if_better});
+  // Equalising moves error into the weights, where GPTQ removes most of it. Judged alone, it often seems a loss.
+  const bool rounds = recipe.allows(Refinement::rounding);
+  add(equalises && rounds, {steps::smoothquant_and_gptq, unless_worse});
+  add(rounds, {.apply = steps::gptq, .acceptance = unless_worse, .is_fallback = equalises});
+  add(equalises && !rounds, {steps::smoothquant, if_better});
+  add(rounds && target.weights.blocks && !options.overrides.empty(), {steps::round_in_parts, if_better});
   add(equalises, {steps::recalibrate, by_itself});
   add(ranges && options.mode == Mode::automatic && options.format == Format::qdq,
       {steps::use_dynamic_ranges, if_better});
-  add(ranges && options.activations != Activations::fp8, {steps::clip_ranges, if_never_worse});
+  const bool clips = ranges && options.activations != Activations::fp8;
+  add(clips, {steps::clip_ranges, if_never_worse});
   add(repairs, {steps::use_float_activations, if_better, true});
   add(ours && !options.quantize_all, {steps::protect_discrete_choices, always, true});
   add(ranges && ours, {steps::unclip_sensitive_ranges, if_better});
   add(repairs, {steps::mix_precisions, by_itself});
+  add(repairs && clips, {steps::clip_ranges_after_repair, if_never_worse});
   // A new scale for an input can change its weight's, where the bias is what limits that.
   add(recipe.runs_trials(), {steps::round_the_rest});
   add(ours, {steps::store_float_weights});
-  // To spend a budget well, repair must know each layer's part in the error, and not only the worst ones.
-  if (options.max_lifted || target.usual_lifted > 0 || options.weights == Weights::int4) recipe.budget.probe_share *= 4;
+  // To spend a budget or meet a need well, repair must know each layer's part in the error, and judge on more samples.
+  const bool has_budget = options.max_lifted || target.usual_lifted > 0 || options.weights == Weights::int4;
+  if (has_budget) recipe.budget.probe_share *= 4;
+  if (has_budget || recipe.needs.of_accuracy()) {
+    recipe.budget.ranks_all_layers = true;
+    recipe.budget.judge_share = kBudgets.back().judge_share;
+    recipe.budget.most_judging = kBudgets.back().most_judging;
+  }
   // 4-bit weights hang on how well GPTQ knows their inputs, so it gets what the most effort would give it.
   if (options.weights == Weights::int4 && recipe.runs_trials()) {
     recipe.budget.fit_share *= 4;
+    recipe.budget.enough_fitting = kBudgets.back().enough_fitting;
     recipe.budget.hessian_rows = kBudgets.back().hessian_rows;
     recipe.budget.hessian_block = kBudgets.back().hessian_block;
     recipe.budget.hessian_bytes = kBudgets.back().hessian_bytes;

@@ -117,6 +117,7 @@ void check_prepared(const Graph& original, const Prepared& prepared, const Sampl
   const Graph& graph = prepared.graph;
   // The runtime would otherwise round the inputs of a layer whose weights came in 8 bits.
   settings.literal = true;
+  settings.brief = true;
   const std::optional<std::vector<Tensor>> expected = run_original(original, prepared.widened, sample, settings);
   const std::vector<Tensor> actual = Session(graph, settings).run(sample);
   if (!expected) return;

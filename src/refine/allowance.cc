@@ -16,8 +16,6 @@ constexpr double kShareOfCalibration = 0.4;
 constexpr double kProductsForEachWeight = 6000;
 // Beyond a second copy of the weights: small Hessians, outputs to compare and a second model's own needs.
 constexpr std::uint64_t kLeastRoom = 48'000'000;
-// The float model, the first draft and two refinements are each judged once, and layers are measured once.
-constexpr double kFewestRuns = 5;
 // Starting a node takes about as long as this many multiply-adds.
 constexpr double kNodeProducts = 1e5;
 // The float model's outputs for one sample, held for judging and for probing, and a trial's as they are copied out.
@@ -25,7 +23,19 @@ constexpr double kAnswerCopies = 4;
 constexpr double kMostAnswerBytes = 250e6;
 constexpr std::size_t kMostChecked = 32;
 
+/// Samples run side by side, so an odd one takes as long as two.
+std::size_t in_pairs(std::size_t count) { return count > 1 ? count - (count % 2) : count; }
+
 }  // namespace
+
+bool Workload::is_brief(std::size_t runs) const {
+  // Rearranging a weight, on one core, takes about as long as the faster layout saves on this many outputs.
+  constexpr double kOutputsForWeight = 8;
+  // The runtime also compares each node that it adds with all others. A pair takes as long as this many weights.
+  constexpr double kWeightsForPair = 3;
+  const double loading = kernel_weights + (kWeightsForPair * static_cast<double>(nodes * nodes));
+  return static_cast<double>(runs) * kernel_outputs < kOutputsForWeight * loading;
+}
 
 Workload workload_of(const Graph& graph, const Sizes& sizes, std::size_t calibration_runs) {
   Workload workload{.products = count_products(graph, sizes), .calibration_runs = calibration_runs};
@@ -34,7 +44,11 @@ Workload workload_of(const Graph& graph, const Sizes& sizes, std::size_t calibra
     const std::optional<Layer> layer = layer_of(graph, id);
     if (!layer) continue;
     ++workload.layers;
-    workload.weights += static_cast<double>(layer->outputs * layer->width());
+    const auto weights = static_cast<double>(layer->outputs * layer->width());
+    workload.weights += weights;
+    if (!layer->is_convolution()) continue;
+    workload.kernel_weights += weights;
+    workload.kernel_outputs += sizes[graph.node(id).output()];
   }
   for (const ValueId id : graph.outputs()) workload.output_bytes += sizes[id] * sizeof(float);
   return workload;
@@ -56,7 +70,6 @@ Allowance allowance_for(const Workload& workload, const Budget& budget, std::siz
   const double answers =
       std::min(static_cast<double>(room) / 8, kMostAnswerBytes) / std::max(workload.output_bytes, 1.0);
   Allowance allowance{.fits = room >= kLeastRoom + static_cast<std::uint64_t>(kAnswerCopies * workload.output_bytes),
-                      .affordable = runs >= kFewestRuns,
                       .answers = std::max<std::size_t>(static_cast<std::size_t>(answers), 1),
                       .probes = share(budget.probe_share, 0, budget.most_probes),
                       .hessian_bytes = std::min(room / 2, budget.hessian_bytes)};
@@ -64,9 +77,14 @@ Allowance allowance_for(const Workload& workload, const Budget& budget, std::siz
   allowance.checking =
       std::min(kept, std::clamp<std::size_t>(std::min(kept / budget.check_share, checkable), 1, kMostChecked));
   const std::size_t usable = kept > allowance.checking ? kept - allowance.checking : kept;
-  allowance.judging =
-      std::min({usable, allowance.answers, share(0.1, 1, std::clamp<std::size_t>(usable / 3, 1, kMostChecked))});
-  allowance.fitting = share(budget.fit_share, 1, usable > allowance.judging ? usable - allowance.judging : usable);
+  const std::size_t most_judging = std::max<std::size_t>(std::min(usable / 3, budget.most_judging), 1);
+  allowance.judging = in_pairs(std::min({usable, allowance.answers, share(budget.judge_share, 1, most_judging)}));
+  const std::size_t others = usable > allowance.judging ? usable - allowance.judging : usable;
+  // A sample gives each weight this many patches, so large pictures need few samples and short sentences many.
+  const double patches = std::max(workload.products / std::max(workload.weights, 1.0), 1.0);
+  const auto wanted = static_cast<std::size_t>(static_cast<double>(budget.hessian_rows) / 2 / patches);
+  allowance.fitting =
+      in_pairs(share(budget.fit_share, 1, std::min(others, std::max({wanted, budget.enough_fitting, std::size_t{1}}))));
   return allowance;
 }
 

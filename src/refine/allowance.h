@@ -14,14 +14,17 @@ struct Workload {
   std::size_t nodes = 0, layers = 0;
   double weights = 0;  ///< of those layers
   std::size_t calibration_runs = 0;
-  double output_bytes = 0;  ///< of one run
+  double output_bytes = 0;                        ///< of one run
+  double kernel_weights = 0, kernel_outputs = 0;  ///< of the convolutions, in one run
+
+  /// Whether so few runs are quicker if the runtime leaves the convolutions' weights as they are stored.
+  bool is_brief(std::size_t runs) const;
 };
 
 Workload workload_of(const Graph& graph, const Sizes& sizes, std::size_t calibration_runs);
 
 struct Allowance {
-  bool fits = false;        ///< trials fit in memory
-  bool affordable = false;  ///< the work allowed covers one trial of each refinement
+  bool fits = false;  ///< trials fit in memory
   // Of the kept samples, the first are for the final check. The next judge the refinements, and the rest shape them.
   // Where there are too few, they serve twice.
   std::size_t checking = 0, judging = 0, fitting = 0;

@@ -80,15 +80,12 @@ bool Evidence::can_run_trials(const Draft& draft) {
   if (allowance.judging <
       allowance_for(workload, recipe.budget, kept_, std::numeric_limits<std::uint64_t>::max()).judging)
     note_short_memory("fewer samples judged the refinements", monitor);
-  if (allowance.affordable || recipe.needs.of_accuracy()) return true;
-  monitor.note(
-      "refining a model this slow would take longer than calibrating on so few samples, so only biases were corrected; "
-      "give more samples, or use --effort thorough");
-  return false;
+  return true;
 }
 
 Score Evidence::score(Draft draft) {
-  if (!scorer_) scorer_.emplace(prepared_, samples.judge, recipe.task, target, resources, monitor);
+  if (!scorer_)
+    scorer_.emplace(prepared_, samples.judge, recipe.task, target, resources_for(samples.judge.size()), monitor);
   return scorer_->score(std::move(draft));
 }
 
@@ -104,13 +101,28 @@ const Survey* Evidence::survey(const Draft& draft) {
   if (std::exchange(surveyed_, true)) return survey_if_made();
   const double task_db = score_of_current(draft).task_db;
   if (task_db >= kAmpleDb && !recipe.needs.of_accuracy()) return nullptr;
-  survey_ =
-      survey_sensitivity(draft, *this, fewest_probe_trials(task_db, allowance.probes, recipe.needs.of_accuracy()));
+  const SpeedModel speed = speed_of(draft);
+  const double time = speed.time_of(place(draft.graph, target, draft.choices));
+  const bool ranks_all =
+      recipe.budget.ranks_all_layers || gains_no_speed(time, speed.float_time()) || task_db < kRuinedDb;
+  const std::size_t fewest = fewest_probe_trials(task_db, allowance.probes, recipe.needs.of_accuracy());
+  survey_ = survey_sensitivity(
+      draft, *this, fewest,
+      ranks_all ? std::nullopt : std::optional(least_share_to_trace(time, speed.float_time(), workload.layers)));
   if (!survey_)
     monitor.note(
         "one run takes too long to measure the layers' sensitivity at this effort, so none was repaired; --effort "
         "thorough measures it");
   return survey_if_made();
+}
+
+Resources Evidence::resources_for(std::size_t runs) const {
+  Resources adjusted = resources;
+  adjusted.session.brief = workload.is_brief(runs);
+  // Cores that would get no run of their own help with the others'.
+  adjusted.workers = static_cast<int>(std::clamp<std::size_t>(runs, 1, resources.workers));
+  adjusted.session.threads += resources.workers - adjusted.workers;
+  return adjusted;
 }
 
 SpeedModel Evidence::speed_of(const Draft& draft) const {
@@ -134,9 +146,16 @@ std::vector<TapRequest> Evidence::take_stale_values(const Draft& draft) {
   if (std::exchange(resketched_, true)) return requests;
   for (const auto& entry : draft.equalised) {
     if (draft.channels.contains(entry.first)) requests.push_back({draft.graph.find_value(entry.first)});
-    statistics.values.erase(entry.first);
+    replaced_.insert(statistics.values.extract(entry.first));
   }
   return requests;
+}
+
+void Evidence::end_trial(bool kept) {
+  for (auto& [name, gathered] : replaced_) {
+    if (!kept) statistics.values.insert_or_assign(name, std::move(gathered));
+  }
+  replaced_.clear();
 }
 
 StatisticsData Evidence::release() {
@@ -150,7 +169,7 @@ void Evidence::run_with_taps(const Graph& graph, std::vector<Tap> taps, std::spa
                              const std::function<void(std::size_t)>& after_each) const {
   Stage stage(monitor, "Measuring layers", fed.size(), "sample");
   {
-    const Session session(graph, resources.session, std::move(taps));
+    const Session session(graph, resources_for(fed.size()).session, std::move(taps));
     parallel_for(fed.size(), resources.workers, [&](std::size_t index) {
       // Also after a failure, since other runs may be waiting for this one.
       const std::shared_ptr<void> finish(nullptr, [&](void*) {

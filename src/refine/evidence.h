@@ -60,19 +60,22 @@ class Evidence : public Circumstances {
  public:
   Evidence(Circumstances circumstances, const Graph& prepared, StatisticsData gathered);
 
-  /// Whether there are data, memory and work to spare for trials. If not, it tells the user why.
+  /// Whether there are data and memory for trials. If not, it tells the user why.
   bool can_run_trials(const Draft& draft);
   /// Loads and runs the quantized model that the draft stands for.
   Score score(Draft draft);
   /// The same, remembered until `draft_changed`.
   Score score_of_current(const Draft& draft);
   /// Known after the first score.
-  const Judge& judge() const { return scorer_->judge(); }
+  const Scorer& scorer() const { return *scorer_; }
   void draft_changed(std::optional<Score> known = {}) { current_ = known; }
 
   /// Measured on first use. Null where the result is good already, or the work allowed is too little.
   const Survey* survey(const Draft& draft);
   const Survey* survey_if_made() const { return survey_ ? &*survey_ : nullptr; }
+
+  /// For a float model that is loaded to run this many times.
+  Resources resources_for(std::size_t runs) const;
 
   /// The target's costs for the draft's graph, corrected by `measured_speedup`.
   SpeedModel speed_of(const Draft& draft) const;
@@ -84,6 +87,8 @@ class Evidence : public Circumstances {
 
   /// The values that equalising changed and no pass has seen since. The caller's pass must sketch them.
   std::vector<TapRequest> take_stale_values(const Draft& draft);
+  /// For a draft that was tried and not kept, puts back the statistics that it made stale.
+  void end_trial(bool kept);
   /// Runs the float model over some samples for its taps, which get the index of the sample as their context.
   void run_with_taps(const Graph& graph, std::vector<Tap> taps, std::span<const Sample> fed,
                      const std::function<void(std::size_t)>& after_each = {}) const;
@@ -104,8 +109,9 @@ class Evidence : public Circumstances {
   Allowance allowance;
   Samples samples;
   std::vector<Alternative> alternatives;
-  double clipping_db = 0;  ///< what clipping the ranges gained, if it was tried
-  bool steered = false;    ///< a step has used the samples
+  double clipping_db = 0;                    ///< what clipping the ranges gained, if it was tried
+  std::optional<double> clip_again_from_db;  ///< the score at which clipping is worth another trial
+  bool steered = false;                      ///< a step has used the samples
 
  private:
   const Graph& prepared_;
@@ -113,6 +119,7 @@ class Evidence : public Circumstances {
   std::optional<Scorer> scorer_;
   std::optional<Score> current_;
   std::optional<Survey> survey_;
+  decltype(StatisticsData::values) replaced_;
   bool surveyed_ = false, resketched_ = false;
 };
 

@@ -42,15 +42,9 @@ Gain gain_of(const Score& before, const Score& after, Acceptance acceptance) {
   // The worst samples lead the pooled loss. It is mostly chance, so it only tips a close call, unless the step clips.
   const bool spares_worst =
       acceptance == Acceptance::if_never_worse ? pooled > 0 : pooled > -kChanceOfWorstDb || typical > kClearDb;
-  return {spares_worst && typical >= std::max(kLeastGainDb, kStandardErrors * standard_error),
-          spares_worst ? typical : std::min(typical, pooled)};
-}
-
-Gain gain_of_weights(const Score& whole, const Score& before, const Score& after) {
-  const Gain own = gain_of(before, after, Acceptance::if_better);
-  const double share = std::min(1.0, std::pow(10, (whole.task_db - before.task_db) / 10));
-  const double db = decibels(1, 1 - share * (1 - std::pow(10, -own.db / 10)));
-  return {own.accepted && db >= kLeastGainDb, db};
+  const double chance = kStandardErrors * standard_error;
+  const double least = acceptance == Acceptance::unless_worse ? -2 * chance : std::max(kLeastGainDb, chance);
+  return {spares_worst && typical >= least, spares_worst ? typical : std::min(typical, pooled)};
 }
 
 bool gains_no_speed(double time, double float_time) { return float_time < kWorthwhileSpeedup * time; }
@@ -76,6 +70,19 @@ std::size_t fewest_probe_trials(double task_db, std::size_t probes, bool demande
   constexpr double kUselessDb = 6;
   constexpr std::size_t kNeededTrials = 16;
   return demanded || task_db < (5 * probes >= kNeededTrials ? kPoorDb : kUselessDb) ? kNeededTrials : 0;
+}
+
+double least_share_to_trace(double time, double float_time, std::size_t layers) {
+  // Removing these shares gains about 1 dB and 3 dB.
+  constexpr double kIfCheap = 0.2, kIfDear = 0.5;
+  // Doing without a quantizer lifts the layers on both sides of it.
+  const double usual_slowdown = 2 * (float_time / time - 1) / static_cast<double>(std::max<std::size_t>(layers, 1));
+  return usual_slowdown > kUsualTime ? kIfDear : kIfCheap;
+}
+
+std::size_t lifts_within_half_gain(std::span<const Lift> lifts, double float_time) {
+  const auto fits = [&](const Lift& lift) { return lift.time <= (lifts.front().time + float_time) / 2; };
+  return std::ranges::find_if_not(lifts.subspan(1), fits) - lifts.subspan(1).begin();
 }
 
 std::size_t lifts_to_knee(std::span<const Lift> lifts, double task_db, double float_time) {

@@ -28,10 +28,6 @@ struct Gain {
 /// A gain is accepted only if it is beyond what the spread between the samples could give by chance.
 Gain gain_of(const Score& before, const Score& after, Acceptance acceptance);
 
-/// The same for a change of weights, from scores with the weights alone quantized. It is given as the gain of the
-/// whole.
-Gain gain_of_weights(const Score& whole, const Score& before, const Score& after);
-
 /// What storing a weight in 16 bits surely keeps.
 inline constexpr double kDbOf16Bits = 60;
 
@@ -40,6 +36,10 @@ bool is_harmless(const Score& before, const Score& after, const Needs& needs);
 
 /// The trials that measure sensitivity even where the allowance does not pay for them.
 std::size_t fewest_probe_trials(double task_db, std::size_t probes, bool demanded);
+
+/// The share of the loss that a few sources of error must hold to be worth finding. It is larger where lifting a usual
+/// layer would cost more time than repair may spend.
+double least_share_to_trace(double time, double float_time, std::size_t layers);
 
 /// Whether the result is so little faster than float that lifting layers costs next to nothing.
 bool gains_no_speed(double time, double float_time);
@@ -50,6 +50,9 @@ bool is_better_in_float(double speedup, double task_db, double clipping_db);
 
 /// The most lifts with which the weights take no more than half of their size in float.
 std::size_t lifts_within_half_size(std::span<const Lift> lifts);
+
+/// The most lifts with which the result keeps half of the time that it saves.
+std::size_t lifts_within_half_gain(std::span<const Lift> lifts, double float_time);
 
 /// How many of the lifts to make when the user states no need: those up to the knee of accuracy against speed.
 std::size_t lifts_to_knee(std::span<const Lift> lifts, double task_db, double float_time);

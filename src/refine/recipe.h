@@ -28,10 +28,10 @@ inline Outcomes outcome(Refinement refinement, std::string detail, bool kept = t
 
 enum class Acceptance {
   always,
-  by_itself,          ///< the step runs trials of its own, and changes the draft only for the better
-  if_better,          ///< on samples that did not shape the change
-  if_weights_better,  ///< the same, or else with activations in float, whose own rounding can hide a gain
-  if_never_worse,     ///< also on the worst of those samples, since the step clips rare values
+  by_itself,       ///< the step runs trials of its own, and tells the evidence if it changes the draft
+  if_better,       ///< on samples that did not shape the change
+  unless_worse,    ///< on those, for a step whose gain is nearly sure, but may be hidden by larger errors
+  if_never_worse,  ///< also on the worst of those samples, since the step clips rare values
 };
 
 /// How samples go through the model while it is refined.
@@ -43,8 +43,12 @@ struct Budget {
   double check_products = 0;                  ///< for each of the two models in the final check
   std::size_t check_share = 1;                ///< the check takes at most one in this many of the kept samples
   double work = 0;                            ///< on trials, as a multiple of the usual amount
-  double fit_share = 0.3, probe_share = 0.4;  ///< of that work
+  double judge_share = 0.05;                  ///< of that work, on each trial
+  double fit_share = 0.3, probe_share = 0.4;  ///< likewise, on Hessians and on sensitivity
+  std::size_t most_judging = 0;               ///< samples
+  std::size_t enough_fitting = 0;             ///< samples, if they hold the patches that Hessians need
   std::size_t most_probes = 0;                ///< runs of the model that measure the layers' sensitivity
+  bool ranks_all_layers = false;              ///< it spends them all, and does not stop once no layer stands out
   std::size_t probed_rows = 0;                ///< the same in parts, as rows of each layer's input
   std::size_t hessian_rows = 0;               ///< patches for each layer
   std::size_t hessian_block = 0;              ///< columns
@@ -62,7 +66,8 @@ struct Recipe {
   struct Step {
     Outcomes (*apply)(Draft&, Evidence&);
     Acceptance acceptance = Acceptance::always;
-    bool lifts = false;  ///< it takes layers out of 8 bits, which it may only within `Needs::max_lifted`
+    bool lifts = false;        ///< it takes layers out of 8 bits, which it may only within `Needs::max_lifted`
+    bool is_fallback = false;  ///< it runs only if the step before it changed nothing
   };
 
   Goal goal;

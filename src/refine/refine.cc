@@ -1,6 +1,8 @@
 #include "refine/refine.h"
 
+#include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "base/fail.h"
 #include "graph/parts.h"
@@ -9,16 +11,6 @@
 
 namespace octile {
 namespace {
-
-Draft with_float_activations(Draft draft) {
-  for (NodeId id = 0; id < std::ssize(draft.choices); ++id) {
-    std::optional<Choice>& choice = draft.choices[id];
-    if (!choice || !choice->takes_quantizers()) continue;
-    choice->precision = draft.weight_of(id) != nullptr ? Precision::weights8 : Precision::floating;
-    choice->cause = Cause::sensitive;
-  }
-  return draft;
-}
 
 double lifted_in(const Draft& draft, const Evidence& evidence) {
   return lifted_share(place(draft.graph, evidence.target, draft.choices), evidence.product_shares(draft));
@@ -33,15 +25,14 @@ Outcomes try_step(const Recipe::Step& step, Draft& draft, Evidence& evidence) {
   const Stage stage(evidence.monitor, "Judging");
   spare_unmeasured(candidate, evidence.target);
   const Score after = evidence.score(candidate);
-  Gain gain = gain_of(before, after, step.acceptance);
-  if (!gain.accepted && step.acceptance == Acceptance::if_weights_better) {
-    const Gain of_weights = gain_of_weights(before, evidence.score(with_float_activations(draft)),
-                                            evidence.score(with_float_activations(candidate)));
-    if (of_weights.accepted) gain = of_weights;
+  const Gain gain = gain_of(before, after, step.acceptance);
+  if (step.acceptance == Acceptance::if_never_worse) {
+    evidence.clipping_db = gain.db;
+    if (!gain.accepted) evidence.clip_again_from_db = before.task_db + kLargeGainDb;
   }
-  if (step.acceptance == Acceptance::if_never_worse) evidence.clipping_db = gain.db;
-  for (RefinementOutcome& each : *outcomes)
-    each = {each.name, gain.accepted, text("{:+.1f} dB from {}", gain.db, each.detail)};
+  evidence.end_trial(gain.accepted);
+  for (RefinementOutcome& each : *outcomes) each.kept = gain.accepted;
+  outcomes->back().detail = text("{:+.1f} dB from {}", gain.db, outcomes->back().detail);
   if (gain.accepted) {
     draft = std::move(candidate);
     evidence.draft_changed(after);
@@ -55,13 +46,15 @@ void refine(Draft& draft, Evidence& evidence, Report& report) {
   // Taking the float model's answers for the check left its mapped weights in memory.
   release_weights(evidence.reference);
   const std::optional<double> most_lifted = evidence.recipe.needs.max_lifted;
+  bool last_was_kept = false;
   for (const Recipe::Step& step : evidence.recipe.steps) {
+    if (std::exchange(last_was_kept, false) && step.is_fallback) continue;
     if (step.acceptance != Acceptance::always && !evidence.can_run_trials(draft)) continue;
     const bool judged = step.acceptance >= Acceptance::if_better;
     std::optional<Draft> before = step.lifts && most_lifted ? std::optional(draft) : std::nullopt;
     const Outcomes outcomes = judged ? try_step(step, draft, evidence) : step.apply(draft, evidence);
     if (!outcomes) continue;
-    if (!judged) evidence.draft_changed();
+    if (step.acceptance == Acceptance::always) evidence.draft_changed();
     if (const double lifted = most_lifted ? lifted_in(draft, evidence) : 0;
         lifted > most_lifted.value_or(1) + kShareSlack) {
       if (!before) {
@@ -74,6 +67,7 @@ void refine(Draft& draft, Evidence& evidence, Report& report) {
       evidence.draft_changed();
       continue;
     }
+    last_was_kept = std::ranges::any_of(*outcomes, &RefinementOutcome::kept);
     report.refinements.insert(report.refinements.end(), outcomes->begin(), outcomes->end());
   }
   if (const Survey* survey = evidence.survey_if_made())

@@ -13,6 +13,8 @@ Outcomes correct_biases(Draft& draft, Evidence& evidence);
 /// Leaves hard-swish and squeeze-and-excitation in float, if the result is not good and gains much by that.
 Outcomes use_float_gates(Draft& draft, Evidence& evidence);
 Outcomes smoothquant(Draft& draft, Evidence& evidence);
+/// Both at once. Nothing if there is nothing to equalise.
+Outcomes smoothquant_and_gptq(Draft& draft, Evidence& evidence);
 Outcomes gptq(Draft& draft, Evidence& evidence);
 /// Measures again the values that equalising changed, and chooses their ranges by the user's method.
 Outcomes recalibrate(Draft& draft, Evidence& evidence);
@@ -23,6 +25,8 @@ Outcomes protect_discrete_choices(Draft& draft, Evidence& evidence);
 Outcomes use_float_activations(Draft& draft, Evidence& evidence);
 Outcomes unclip_sensitive_ranges(Draft& draft, Evidence& evidence);
 Outcomes mix_precisions(Draft& draft, Evidence& evidence);
+/// Tries clipping again, if errors that repair has since removed could have hidden its gain.
+Outcomes clip_ranges_after_repair(Draft& draft, Evidence& evidence);
 /// AWQ, GPTQ and the measuring of sensitivity, in one pass over the model's parts.
 Outcomes round_in_parts(Draft& draft, Evidence& evidence);
 /// Searches for each 4-bit block's best scale, where `round_in_parts` has not.

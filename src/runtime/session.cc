@@ -10,6 +10,7 @@
 #include "runtime/fixed_noise.h"
 #include "runtime/ort.h"
 #include "runtime/output_values.h"
+#include "runtime/own_dequantizers.h"
 #include "runtime/tap_operator.h"
 #include "runtime/watchdog.h"
 #include "runtime/without_fp4.h"
@@ -47,12 +48,19 @@ ort::Owned<OrtSessionOptions> options_for(const SessionSettings& settings) {
   check(api().AddSessionConfigEntry(made, "session.force_spinning_stop", "1"));
   // The pattern's single block comes on top of what the first run left in the arena.
   check(api().DisableMemPattern(made));
+  std::vector<std::string> left_out;
   if (settings.literal) {
     check(api().AddSessionConfigEntry(made, "session.disable_quant_qdq", "1"));
     // These drop a Relu before an FP8 quantizer, whose zero point they take for its lowest code.
-    check(api().AddSessionConfigEntry(made, "optimization.disable_specified_optimizers",
-                                      "ReluQuantRewrite;ClipQuantRewrite"));
+    left_out = {"ReluQuantRewrite", "ClipQuantRewrite"};
   }
+  if (settings.brief) {
+    check(api().SetSessionGraphOptimizationLevel(made, ORT_ENABLE_EXTENDED));
+    left_out.insert(left_out.end(), {"CommonSubexpressionElimination", "ConstantSharing"});
+  }
+  if (!left_out.empty())
+    check(
+        api().AddSessionConfigEntry(made, "optimization.disable_specified_optimizers", joined(left_out, ";").c_str()));
   if (settings.frugal) check(api().DisableCpuMemArena(made));
   if (!settings.optimise) check(api().SetSessionGraphOptimizationLevel(made, ORT_DISABLE_ALL));
   if (!settings.optimised_model.empty()) {
@@ -135,7 +143,9 @@ Session::Session(const Graph& graph, const SessionSettings& settings, std::vecto
     const std::optional<Graph> repeatable = with_fixed_noise(loaded);
     const Graph& usable = repeatable ? *repeatable : loaded;
     const std::optional<Graph> wider = without_fp4(usable);
-    state.model = serialise_for_runtime(wider ? *wider : usable, from_files);
+    const Graph& runnable = wider ? *wider : usable;
+    const std::optional<Graph> separate = with_own_dequantizers(runnable);
+    state.model = serialise_for_runtime(separate ? *separate : runnable, from_files);
   };
   if (taps.empty()) {
     hand_over(graph);

@@ -56,6 +56,7 @@ struct SessionSettings {
   int threads = 1;  ///< within one run
   bool optimise = true;
   bool literal = false;  ///< compute Q/DQ in float as written, without fusing it into integer kernels
+  bool brief = false;    ///< it runs too few times to repay rearranging the weights of float convolutions
   bool frugal = false;   ///< give memory back between operators, at some cost in time
   std::vector<std::filesystem::path> op_libraries;
   Provider provider;

@@ -38,7 +38,7 @@ void compute(const Tap& tap, OrtKernelContext* kernel) {
   if (current_run != nullptr && tap.rewrite) return tap.rewrite(activation, out, current_run->context);
   if (current_run != nullptr) tap.observe(activation, current_run->context);
   // The alias is not honoured for a graph's output.
-  if (from != to) std::ranges::copy(activation.values, out.begin());
+  if (from != to) std::copy_n(activation.values.data(), count, out.data());
 }
 
 OrtStatus* ORT_API_CALL compute_kernel(void* tap, OrtKernelContext* kernel) {

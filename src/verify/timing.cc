@@ -27,6 +27,9 @@ double total_seconds(std::span<const Lap> laps) {
 
 /// A first run warms up and two can be compared. Each further attempt adds one, unless a run dwarfs the allowance.
 bool has_enough(std::span<const Lap> laps, double allowed, int attempt) {
+  // Warming up is a small part of so long a run.
+  constexpr double kLongSeconds = 2;
+  if (!laps.empty() && laps.back().wall > kLongSeconds) return true;
   return std::ssize(laps) >= 2 + attempt || (laps.size() >= 2 && laps.back().wall > 10 * allowed);
 }
 

@@ -104,6 +104,44 @@ def test_equalisation_heeds_a_channel_that_only_one_row_reads():
     assert gain(model, feeds, held_out, "equalisation", quantize_all=True) > 10
 
 
+def kept_steps(result):
+    return [step.name for step in result.report.refinements if step.kept]
+
+
+@pytest.mark.parametrize(("count", "equalised"), [(3, False), (4, True)])
+def test_equalisation_needs_four_samples_and_rounding_does_not(count, equalised):
+    model = uneven_convs()
+    kept = kept_steps(octile.quantize(model, builders.samples(model, count), quantize_all=True))
+    assert ("equalisation" in kept) == equalised
+    assert "rounding" in kept
+
+
+@pytest.mark.parametrize(("spread", "added"), [(100, 1), (1, 0)])
+def test_a_convolution_after_a_float_activation_gets_a_mul_only_if_that_gains_much(spread, added):
+    builder = builders.Builder()
+    sizes = np.geomspace(1 / spread, 1, 64).astype(np.float32)[None, :, None, None]
+    weight = builder.random.normal(0, 0.06, (64, 64, 3, 3)).astype(np.float32) / sizes
+    x = builder.node("Softsign", builder.input("x", [1, 64, 12, 12]))
+    model = builder.model(builder.node("Conv", x, builder.constant(weight)))
+    feeds = [{"x": feed["x"] * sizes} for feed in builders.samples(model, 40)]
+    result = octile.quantize(model, feeds[8:], quantize_all=True).to_onnx()
+    assert len(checks.nodes_of(result, "Mul")) == added
+    assert checks.worst_db(model, result, feeds[:8]) > 30
+
+
+def test_a_model_with_few_large_samples_is_equalised_and_rounded():
+    """The work that so few layers are allowed would pay for only four runs."""
+    builder = builders.Builder()
+    sizes = np.geomspace(0.01, 1, 64).astype(np.float32)
+    first, second = (builder.random.normal(0, 0.02, (64, 64, 7, 7)).astype(np.float32) for _ in range(2))
+    x = builder.node("Conv", builder.input("x", [1, 64, 200, 200]), builder.constant(first * sizes[:, None, None, None]))
+    x = builder.node("Conv", builder.node("Relu", x), builder.constant(second / sizes[None, :, None, None]))
+    model = builder.model(x)
+    result = octile.quantize(model, builders.samples(model, 4))
+    assert {"equalisation", "rounding"} <= set(kept_steps(result))
+    assert result.report.verification.sqnr_db > 25
+
+
 def test_equalisation_leaves_an_excluded_layer_as_it_is():
     model = uneven_convs()
     result = octile.quantize(model, builders.samples(model, 16), exclude="conv0").to_onnx()

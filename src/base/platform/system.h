@@ -15,6 +15,8 @@ std::span<const std::byte> map_file(const std::filesystem::path& path);
 void unmap_file(std::span<const std::byte> bytes) noexcept;
 /// Drops a mapped file's pages from this process. They come back when read.
 void release_pages(std::span<const std::byte> bytes) noexcept;
+/// Asks for large pages for memory that has not been touched yet. The system may ignore that.
+void prefer_huge_pages(std::span<std::byte> bytes) noexcept;
 
 /// Flushes `from` to disk and moves it over `to` in one step. Refuses to replace anything but a regular file.
 /// On Windows, a file that is mapped takes two steps, and has the name `from` until it is unmapped.

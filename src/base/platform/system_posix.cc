@@ -93,6 +93,13 @@ void release_pages(std::span<const std::byte> bytes) noexcept {
   ::madvise(const_cast<std::byte*>(bytes.data()) - lead, bytes.size() + lead, MADV_DONTNEED);
 }
 
+void prefer_huge_pages([[maybe_unused]] std::span<std::byte> bytes) noexcept {
+#ifdef MADV_HUGEPAGE
+  const auto lead = reinterpret_cast<std::uintptr_t>(bytes.data()) % static_cast<std::uintptr_t>(::getpagesize());
+  ::madvise(bytes.data() - lead, bytes.size() + lead, MADV_HUGEPAGE);
+#endif
+}
+
 void replace_file(const std::filesystem::path& from, const std::filesystem::path& to) {
   struct stat existing {};
   // A rename would put a plain file in place of a device or a pipe.

@@ -158,6 +158,9 @@ void release_pages(std::span<const std::byte> bytes) noexcept {
   if (!bytes.empty()) ::VirtualUnlock(const_cast<std::byte*>(bytes.data()), bytes.size());
 }
 
+// Large pages need a privilege here.
+void prefer_huge_pages(std::span<std::byte> /*bytes*/) noexcept {}
+
 void replace_file(const std::filesystem::path& from, const std::filesystem::path& to) {
   const DWORD existing = ::GetFileAttributesW(unlimited(to).c_str());
   if (existing != INVALID_FILE_ATTRIBUTES && (existing & FILE_ATTRIBUTE_DIRECTORY) != 0) {

@@ -73,8 +73,8 @@ std::vector<std::size_t> FileNames::find(const Subject& subject) {
 }
 
 void LabelOrder::fail_count(const std::string& samples) const {
-  fail_input("'{}' holds {}, but the data has {} samples. Labels without names need one for each sample, in order",
-             utf8(path_), counted(labels_, "label"), samples);
+  fail_input("'{}' holds {}, but the data has {} samples. Labels without names need one for each sample, in order{}",
+             utf8(path_), counted(labels_, "label"), samples, reads_all_ ? "" : ". With text, leave --samples out");
 }
 
 std::size_t LabelOrder::find(const Subject& subject) {

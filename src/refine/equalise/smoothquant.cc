@@ -25,7 +25,10 @@ double least_gain_db(const Stream& stream, const Target& target) {
   if (!stream.sources.empty() || (target.channel_scaling_is_free && stream.readers.front().is_convolution()))
     return kFolded;
   double products = 0;
-  for (const Layer& layer : stream.readers) products += static_cast<double>(layer.outputs);
+  for (const Layer& layer : stream.readers) {
+    // Each number meets the taps of one group's outputs.
+    products += static_cast<double>(layer.outputs * layer.kernel) / static_cast<double>(layer.groups);
+  }
   return 2 * kFolded + kDbForTime * kMulOverProduct / products;
 }
 
@@ -132,7 +135,7 @@ void follow_with_ranges(const Stream& stream, const Rescaling& rescaling, const 
 
 /// The channels' facts again, over some of the fitting samples.
 AllChannelFacts channels_of_part(const Draft& draft, const std::vector<Stream>& streams, const Evidence& evidence) {
-  constexpr std::size_t kMostSamples = 16;
+  constexpr std::size_t kMostSamples = 8;
   std::vector<TapRequest> requests;
   for (const Stream& stream : streams) {
     for (const ValueId id : stream.values) {
@@ -149,11 +152,10 @@ AllChannelFacts channels_of_part(const Draft& draft, const std::vector<Stream>& 
   return channel_facts(part);
 }
 
-/// Returns how many streams were rescaled.
-std::size_t equalise(Draft& draft, const Evidence& evidence) {
-  const Placement placement = place(draft.graph, evidence.target, draft.choices);
-  const std::vector<Stream> streams = find_streams(draft.graph, evidence.target, placement);
-  const AllChannelFacts channels = draft.channels, of_part = channels_of_part(draft, streams, evidence);
+/// Factors come from the facts of a part of the samples, and their gain from those of all.
+std::vector<Rescaling> choose_rescalings(const Draft& draft, const Placement& placement,
+                                         std::span<const Stream> streams, const AllChannelFacts& of_part,
+                                         const Evidence& evidence) {
   const Stage stage(evidence.monitor, "Equalising");
   std::vector<bool> measured(draft.graph.value_limit());
   for (const Group& group : placement.groups) {
@@ -163,10 +165,41 @@ std::size_t equalise(Draft& draft, const Evidence& evidence) {
   parallel_for(streams.size(), evidence.resources.threads, [&](std::size_t index) {
     evidence.monitor.check();
     const std::vector<ChannelPair> quantized =
-        quantized_values(draft.graph, streams[index], measured, channels, of_part, evidence.chooser);
+        quantized_values(draft.graph, streams[index], measured, draft.channels, of_part, evidence.chooser);
     if (!quantized.empty())
-      rescalings[index] = choose_rescaling(draft.graph, evidence.target, streams[index], channels, quantized);
+      rescalings[index] = choose_rescaling(draft.graph, evidence.target, streams[index], draft.channels, quantized);
   });
+  return rescalings;
+}
+
+/// A Mul before a convolution is seldom worth its time. Those that would not be even with factors that fit all the
+/// samples are left out, which often spares the pass over a part.
+std::vector<Stream> promising_streams(const Draft& draft, const Placement& placement, const Evidence& evidence) {
+  std::vector<Stream> streams = find_streams(draft.graph, evidence.target, placement);
+  const auto doubtful = std::ranges::stable_partition(streams, [&](const Stream& stream) {
+    return !stream.sources.empty() || !stream.readers.front().is_convolution() ||
+           evidence.target.channel_scaling_is_free;
+  });
+  const std::vector<Rescaling> best = choose_rescalings(draft, placement, doubtful, draft.channels, evidence);
+  std::vector<Stream> promising(streams.begin(), doubtful.begin());
+  for (std::size_t i = 0; i < best.size(); ++i) {
+    const Stream& stream = std::span(doubtful)[i];
+    if (best[i].gain_db >= least_gain_db(stream, evidence.target)) promising.push_back(stream);
+  }
+  return promising;
+}
+
+/// Leaves the changed weights unrounded.
+Outcomes equalise(Draft& draft, const Evidence& evidence) {
+  // With fewer, a channel that happens to be quiet is scaled up and then clips, which no trial on those samples shows.
+  constexpr std::size_t kFewestSamples = 4;
+  if (evidence.statistics.samples < kFewestSamples) return {};
+  const Placement placement = place(draft.graph, evidence.target, draft.choices);
+  const std::vector<Stream> streams = promising_streams(draft, placement, evidence);
+  const std::vector<Rescaling> rescalings =
+      choose_rescalings(draft, placement, streams, channels_of_part(draft, streams, evidence), evidence);
+  const Stage stage(evidence.monitor, "Equalising");
+  const AllChannelFacts channels = draft.channels;
   std::size_t count = 0;
   std::uint64_t held = 0;
   for (std::size_t i = 0; i < streams.size(); ++i) {
@@ -178,17 +211,29 @@ std::size_t equalise(Draft& draft, const Evidence& evidence) {
     renew_weights(streams[i].writers, held, draft);
     ++count;
   }
-  return count;
+  if (count == 0) return {};
+  complete_ranges(draft.graph, draft.ranges);
+  return outcome(Refinement::equalisation, "evening out the channels in " + counted(count, "place"));
 }
 
 }  // namespace
 
 Outcomes steps::smoothquant(Draft& draft, Evidence& evidence) {
-  const std::size_t places = equalise(draft, evidence);
-  if (places == 0) return {};
-  complete_ranges(draft.graph, draft.ranges);
+  Outcomes outcomes = equalise(draft, evidence);
+  if (outcomes) round_the_rest(draft, evidence);
+  return outcomes;
+}
+
+Outcomes steps::smoothquant_and_gptq(Draft& draft, Evidence& evidence) {
+  Outcomes outcomes = equalise(draft, evidence);
+  if (!outcomes) return {};
+  measure_weights(draft, evidence.resources.threads, evidence.monitor);
+  if (const Outcomes rounded = gptq(draft, evidence)) {
+    outcomes->push_back(rounded->front());
+    outcomes->back().detail.insert(0, "equalisation and ");
+  }
   round_the_rest(draft, evidence);
-  return outcome(Refinement::equalisation, "evening out the channels in " + counted(places, "place"));
+  return outcomes;
 }
 
 }  // namespace octile

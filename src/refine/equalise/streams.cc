@@ -125,7 +125,7 @@ std::optional<Stream> stream_with_added_scaling(const Graph& graph, const Target
   for (const Use use : site.readers) {
     if (reads_only_shape(graph.node(use.node))) continue;
     const std::optional<Layer> layer = rescalable_layer(graph, use.node);
-    if (!layer || use.input != 0 || (layer->is_convolution() && !target.channel_scaling_is_free)) return std::nullopt;
+    if (!layer || use.input != 0) return std::nullopt;
     if (!stream.readers.empty() && layer->input_axis != stream.readers.front().input_axis) return std::nullopt;
     stream.readers.push_back(*layer);
   }

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
 
+#include "kernels/gram.h"
 #include "refine/measure/patches.h"
 
 namespace octile {
@@ -49,24 +51,24 @@ std::size_t Hessian::rows() const { return rows_; }
 void Hessian::add(const Node& node, std::span<const float> input, std::span<const std::int64_t> shape,
                   std::size_t positions, std::uint64_t seed) {
   Patches patches(layer_, node, input, shape, positions, seed);
-  AlignedFloats scratch;
+  static_assert(Patches::kBatch <= kMostGramRows);
+  const auto panels = std::make_unique_for_overwrite<CodedPanel[]>((widest(blocks_) + kPanel - 1) / kPanel);
   while (patches.next()) {
-    scratch.resize(patches.size() * padded(widest(blocks_)));
     for (std::size_t group = 0; group < layer_.groups; ++group) {
-      for (std::size_t block = 0; block < blocks_.size(); ++block) add_block(patches, group, block, scratch);
+      for (std::size_t block = 0; block < blocks_.size(); ++block) add_block(patches, group, block, panels.get());
     }
     rows_ += patches.size();
   }
 }
 
-void Hessian::add_block(const Patches& patches, std::size_t group, std::size_t block, std::span<float> scratch) {
+void Hessian::add_block(const Patches& patches, std::size_t group, std::size_t block, CodedPanel* panels) {
   const Triangle products{&products_[start_of(group, block)], blocks_[block].size};
   const std::size_t rows = patches.size();
+  std::array<float, Patches::kBatch * kPanel> panel;  // NOLINT(*-member-init): each gather fills it
   for (std::size_t first = 0; first < products.size; first += kPanel) {
     const std::size_t columns = products.columns(first), stride = products.stride(first);
     const std::size_t column = (group * layer_.width()) + blocks_[block].first + first;
-    float* panel = &scratch[first * rows];
-    patches.gather(column, columns, panel);
+    patches.gather(column, columns, panel.data());
     for (std::size_t i = 0; rows_ == 0 && i < columns; ++i) {
       double sum = 0;
       for (std::size_t row = 0; row < rows; ++row) sum += panel[(row * stride) + i];
@@ -74,13 +76,11 @@ void Hessian::add_block(const Patches& patches, std::size_t group, std::size_t b
     }
     std::array<float, kPanel> origins{}, sums{};
     std::copy_n(&origins_[column], columns, origins.begin());
-    centre_columns(panel, rows, stride, origins.data(), sums.data());
+    CodedPanel& coded = panels[first / kPanel];
+    encode_centred(panel.data(), rows, stride, origins.data(), sums.data(), coded);
     for (std::size_t i = 0; i < columns; ++i) sums_[column + i] += sums[i];
-
-    for (std::size_t top = 0; top <= first; top += kPanel) {
-      multiply_add(&products.at(top, first), 1, {&scratch[top * rows], 1, products.stride(top)}, panel,
-                   {products.columns(top), stride, rows});
-    }
+    for (std::size_t top = 0; top <= first; top += kPanel)
+      add_gram(&products.at(top, first), panels[top / kPanel], products.columns(top), coded);
   }
 }
 

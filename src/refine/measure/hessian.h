@@ -12,6 +12,7 @@
 namespace octile {
 
 class Patches;
+struct CodedPanel;
 
 /// The Hessian of a layer's squared output error with respect to its weights, held as the means and covariances of a
 /// layer's input patches, for each group. Covariances are kept in diagonal blocks of at most `block` columns, made of
@@ -46,7 +47,7 @@ class Hessian {
   void covariance(std::size_t group, std::size_t block, std::span<const std::size_t> order, Triangle out) const;
 
  private:
-  void add_block(const Patches& patches, std::size_t group, std::size_t block, std::span<float> scratch);
+  void add_block(const Patches& patches, std::size_t group, std::size_t block, CodedPanel* panels);
   std::size_t start_of(std::size_t group, std::size_t block) const { return (group * starts_.back()) + starts_[block]; }
 
   Layer layer_;

@@ -136,7 +136,7 @@ std::vector<double> noise_gains(const Graph& part, std::span<const Probe> probes
     const auto rewrite = [index, probes](const Activation& activation, std::span<float> out, void* context) {
       auto* trial = static_cast<Trial*>(context);
       if (trial == nullptr || trial->probe != index || out.empty()) {
-        std::ranges::copy(activation.values, out.begin());
+        std::copy_n(activation.values.data(), activation.values.size(), out.data());
       } else {
         disturb(activation, out, probes[index].pattern, *trial);
       }

@@ -12,7 +12,7 @@
 namespace octile {
 namespace {
 
-/// The error in a handful of class scores is too much a matter of chance to choose by. Such an output is judged
+/// The error in the few class scores that lead is too much a matter of chance to choose by. Such an output is judged
 /// together with the nearest wide value behind it that equalisation cannot rescale.
 std::vector<std::string> find_features(const Graph& graph) {
   constexpr std::int64_t kWide = 64;
@@ -29,13 +29,13 @@ std::vector<std::string> find_features(const Graph& graph) {
     if (!value.is_output() && std::ranges::count(features, value.name()) == 0) features.push_back(value.name());
   };
   for (ValueId at : graph.outputs()) {
-    if (!is_narrow(at)) continue;
+    if (!is_narrow(at) && graph.value(at).rank() != 2U) continue;
     for (int step = 0; step < kFarthest && graph.producer(at) != nullptr && graph.producer(at)->input(0) != kNone;
          ++step) {
       const Node& maker = *graph.producer(at);
       const bool moved = maker.is("Gather") || maker.is("Flatten") || maker.is("Reshape") || maker.is("Squeeze") ||
                          maker.is("ReduceMean");
-      if (moved && !is_narrow(at) && graph.value(at).type == DataType::float32) {
+      if (moved && step > 0 && !is_narrow(at) && graph.value(at).type == DataType::float32) {
         add(at);
         break;
       }
@@ -74,10 +74,10 @@ Graph realise(Draft draft, const Target& target, Monitor& monitor) {
 }
 
 Scorer::Scorer(const Graph& model, std::span<const Sample> samples, Task task, const Target& target,
-               const Resources& resources, Monitor& monitor)
+               Resources resources, Monitor& monitor)
     : samples_(samples),
       target_(target),
-      resources_(resources),
+      resources_(std::move(resources)),
       monitor_(monitor),
       outputs_(output_names(model)),
       features_(find_features(with_outputs(with_judged_outputs(model), outputs_))),
@@ -96,38 +96,62 @@ Score Scorer::score(Draft draft) {
     return outputs;
   };
   Fidelity fidelity = blank_;
-  std::vector<double> losses, feature_losses(samples_.size());
-  run(realise(std::move(draft), target_, monitor_), [&](std::size_t i, const Outputs& measured) {
+  SessionSettings settings = resources_.session;
+  // This machine's integer kernels are faster, but may saturate on full 8-bit weights where the target's do not.
+  constexpr std::int32_t kSafeLimit = 64;
+  settings.literal = target_.weights.limit > kSafeLimit;
+  // Integer weights are quick to rearrange, so only a graph of many nodes is better left as it is.
+  constexpr std::size_t kManyNodes = 800;
+  settings.brief = settings.brief && (settings.literal || draft.graph.node_limit() > kManyNodes);
+  std::vector<double> losses, feature_losses;
+  run(realise(std::move(draft), target_, monitor_), settings, [&](std::size_t i, const Outputs& measured) {
     fidelity.add(own(reference_[i]), own(measured));
     losses.push_back(judge_.loss(samples_[i], reference_[i], measured));
-    for (std::size_t at = measured.size() - features_.size(); at < measured.size(); ++at) {
-      const ErrorSums sums = compare_whole(reference_[i][at], measured[at]);
-      if (sums.signal > 0) feature_losses[i] += std::fmin(sums.noise / sums.signal, 1);
-    }
+    feature_losses.push_back(feature_loss(reference_[i], measured));
   });
   const double loss = std::accumulate(losses.begin(), losses.end(), 0.0);
-  const double feature_loss = std::accumulate(feature_losses.begin(), feature_losses.end(), 0.0);
+  const double in_features = std::accumulate(feature_losses.begin(), feature_losses.end(), 0.0);
   // The features count as much as the task did in the first draft.
-  if (!feature_weight_) feature_weight_ = feature_loss > 0 ? loss / feature_loss : 0;
+  if (!feature_weight_) feature_weight_ = in_features > 0 ? loss / in_features : 0;
   Score score{decibels(static_cast<double>(losses.size()), loss), fidelity.sqnr_db()};
   for (std::size_t i = 0; i < losses.size(); ++i)
-    score.sample_db.push_back(decibels(1, losses[i] + *feature_weight_ * feature_losses[i]));
+    score.sample_db.push_back(decibels(1, mixed(losses[i], feature_losses[i])));
   return score;
+}
+
+Graph Scorer::with_scored_outputs(Graph model) const {
+  return with_outputs(with_outputs(with_judged_outputs(std::move(model)), outputs_), features_);
+}
+
+double Scorer::steady_loss(const Sample& sample, const Outputs& reference, const Outputs& measured) const {
+  return mixed(judge_.loss(sample, reference, measured), feature_loss(reference, measured));
+}
+
+double Scorer::feature_loss(const Outputs& reference, const Outputs& measured) const {
+  double loss = 0;
+  for (std::size_t at = measured.size() - features_.size(); at < measured.size(); ++at) {
+    const ErrorSums sums = compare_whole(reference[at], measured[at]);
+    if (sums.signal > 0) loss += std::fmin(sums.noise / sums.signal, 1);
+  }
+  return loss;
+}
+
+double Scorer::mixed(double loss, double in_features) const {
+  const double weight = feature_weight_.value_or(0);
+  return weight > 0 ? (loss + (weight * in_features)) / 2 : loss;
 }
 
 std::vector<Outputs> Scorer::answers_of(Graph graph) const {
   std::vector<Outputs> answers;
-  run(std::move(graph), [&](std::size_t, Outputs outputs) { answers.push_back(std::move(outputs)); });
+  run(std::move(graph), resources_.session,
+      [&](std::size_t, Outputs outputs) { answers.push_back(std::move(outputs)); });
   return answers;
 }
 
-void Scorer::run(Graph graph, const std::function<void(std::size_t, Outputs)>& take) const {
+void Scorer::run(Graph graph, const SessionSettings& settings,
+                 const std::function<void(std::size_t, Outputs)>& take) const {
   {
-    SessionSettings session_settings = resources_.session;
-    // This machine's integer kernels are faster, but may saturate on full 8-bit weights where the target's do not.
-    constexpr std::int32_t kSafeLimit = 64;
-    session_settings.literal = target_.weights.limit > kSafeLimit;
-    const Session session(with_outputs(std::move(graph), features_), session_settings);
+    const Session session(with_outputs(std::move(graph), features_), settings);
     for (std::size_t first = 0; first < samples_.size(); first += resources_.workers) {
       std::vector<Outputs> outputs(std::min<std::size_t>(resources_.workers, samples_.size() - first));
       parallel_for(outputs.size(), resources_.workers,

@@ -29,20 +29,26 @@ Graph with_judged_outputs(Graph model);
 /// Scores drafts by running the real quantized model beside the float one.
 class Scorer {
  public:
-  Scorer(const Graph& model, std::span<const Sample> samples, Task task, const Target& target,
-         const Resources& resources, Monitor& monitor);
+  Scorer(const Graph& model, std::span<const Sample> samples, Task task, const Target& target, Resources resources,
+         Monitor& monitor);
 
   Score score(Draft draft);
-  const Judge& judge() const { return judge_; }
+
+  /// The model with the outputs that `steady_loss` reads.
+  Graph with_scored_outputs(Graph model) const;
+  /// The judge's loss, evened out by the error in the features behind the answers. Known after the first score.
+  double steady_loss(const Sample& sample, const Outputs& reference, const Outputs& measured) const;
 
  private:
   /// Hands over the outputs of each sample in order, and holds only those of the samples that run side by side.
-  void run(Graph graph, const std::function<void(std::size_t, Outputs)>& take) const;
+  void run(Graph graph, const SessionSettings& settings, const std::function<void(std::size_t, Outputs)>& take) const;
   std::vector<Outputs> answers_of(Graph graph) const;
+  double feature_loss(const Outputs& reference, const Outputs& measured) const;
+  double mixed(double loss, double in_features) const;
 
   std::span<const Sample> samples_;
   const Target& target_;
-  const Resources& resources_;
+  Resources resources_;
   Monitor& monitor_;
   std::vector<std::string> outputs_, features_;
   std::vector<Outputs> reference_;   // the judged outputs, the model's others, then the features

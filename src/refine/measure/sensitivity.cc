@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <cstdint>
 
 #include "plan/scales.h"
 #include "refine/evidence.h"
@@ -12,6 +13,8 @@ namespace octile {
 namespace {
 
 constexpr std::size_t kFewestTrials = 8;
+// A search for errors that stand out starts with this many runs of sources, and needs few samples to see them.
+constexpr std::size_t kFirstRuns = 6, kMostBriefSamples = 2;
 // A probe needs about this many output numbers to be steady.
 constexpr double kSteadyOutputs = 64;
 // 256 times finer steps.
@@ -36,10 +39,19 @@ void measure(Simulator& simulator, std::span<Run> runs, Stage& stage) {
   for (std::size_t i = 0; i < runs.size(); ++i) runs[i].loss = losses[i];
 }
 
+/// Of the loss that is left once repair has lifted the single sources that are known to be worse.
+double share_of(const Run& run, std::span<const Run> runs) {
+  double left = 0;
+  for (const Run& other : runs) left += other.count > 1 || other.loss < run.loss ? other.loss : 0;
+  return left > 0 ? run.loss / left : 0;
+}
+
 /// Runs that cover all sources, short where the loss is great.
-std::vector<Run> bisect(Simulator& simulator, std::size_t trials, Stage& stage) {
+std::vector<Run> bisect(Simulator& simulator, std::size_t trials, std::optional<double> least_share, Stage& stage) {
   const std::size_t sources = simulator.sources().size();
-  const std::size_t at_first = trials >= sources ? sources : std::min(trials, std::max<std::size_t>(2, trials / 4));
+  const std::size_t affordable = trials >= sources ? sources : std::min(trials, std::max<std::size_t>(2, trials / 4));
+  const std::size_t at_first =
+      least_share ? std::min({sources, std::max<std::size_t>(trials / 2, 1), kFirstRuns}) : affordable;
   std::vector<Run> runs;
   for (std::size_t i = 0; i < at_first; ++i) {
     runs.push_back({i * sources / at_first, (i + 1) * sources / at_first - i * sources / at_first});
@@ -47,9 +59,11 @@ std::vector<Run> bisect(Simulator& simulator, std::size_t trials, Stage& stage) 
   measure(simulator, runs, stage);
   for (trials -= at_first; trials >= 2; trials -= 2) {
     // Per source, with a lean towards long runs, which may hide one bad source among many good ones.
-    const auto worst = std::ranges::max_element(
-        runs, {}, [](const Run& run) { return run.count > 1 ? run.loss / std::sqrt(run.count) : -1; });
-    if (worst->count == 1) break;
+    const auto promise = [&](const Run& run) {
+      return run.count > 1 && share_of(run, runs) >= least_share.value_or(0) ? run.loss / std::sqrt(run.count) : -1;
+    };
+    const auto worst = std::ranges::max_element(runs, {}, promise);
+    if (promise(*worst) < 0) break;
     std::array halves = {Run{worst->first, worst->count / 2},
                          Run{worst->first + worst->count / 2, worst->count - worst->count / 2}};
     measure(simulator, halves, stage);
@@ -59,15 +73,36 @@ std::vector<Run> bisect(Simulator& simulator, std::size_t trials, Stage& stage) 
   return runs;
 }
 
+bool is_wide(const Placement& placement, const ErrorSource& source) {
+  return source.group && placement.sites[placement.groups[*source.group].sites.front()].precision == Precision::int16;
+}
+
 void record(const Placement& placement, const ErrorSource& source, double loss, Sensitivity& sensitivity) {
   if (!source.group) {
     sensitivity.of_weights[source.layer] = placement.nodes[source.layer].narrow_weights ? loss / kNarrowFactor : loss;
     return;
   }
-  for (const std::size_t index : placement.groups[*source.group].sites) {
-    const PlacedSite& site = placement.sites[index];
-    sensitivity.of_value[site.value] = site.precision == Precision::int16 ? loss / kWideShare : loss;
+  for (const std::size_t index : placement.groups[*source.group].sites)
+    sensitivity.of_value[placement.sites[index].value] = is_wide(placement, source) ? loss / kWideShare : loss;
+}
+
+/// Shares each run's loss among its sources.
+Sensitivity sensitivity_from(const Graph& graph, const Placement& placement, std::span<const ErrorSource> sources,
+                             std::span<const Run> runs) {
+  Sensitivity sensitivity{std::vector<double>(graph.value_limit()), std::vector<double>(graph.node_limit())};
+  const auto weight_of = [&](const ErrorSource& source) { return is_wide(placement, source) ? kWideShare : 1; };
+  // A value that changes width has two quantizers. The one of 8 bits goes last, since it shows what 8 bits cost there.
+  for (const bool wide : {true, false}) {
+    for (const Run& run : runs) {
+      double total = 0;
+      for (const ErrorSource& source : sources.subspan(run.first, run.count)) total += weight_of(source);
+      for (const ErrorSource& source : sources.subspan(run.first, run.count)) {
+        if (is_wide(placement, source) == wide)
+          record(placement, source, run.loss * weight_of(source) / total, sensitivity);
+      }
+    }
   }
+  return sensitivity;
 }
 
 /// The min-max ranges of a group that was clipped. Empty if they are not much wider, or not octile's to choose.
@@ -155,27 +190,24 @@ const Sensitivity& Survey::of(const Draft& draft) const {
   return std::ranges::all_of(unclipped, is_taken) ? when_unclipped : as_drafted;
 }
 
-std::optional<Survey> survey_sensitivity(const Draft& draft, const Evidence& evidence, std::size_t fewest_trials) {
+std::optional<Survey> survey_sensitivity(const Draft& draft, const Evidence& evidence, std::size_t fewest_trials,
+                                         std::optional<double> least_share) {
   const Graph& graph = draft.graph;
   const Placement placement = place(graph, evidence.target, draft.choices);
   const auto rounded =
       std::ranges::count_if(draft.weights, [](const Weight& weight) { return weight.rounded.has_value(); });
   const std::size_t sources = 1 + placement.groups.size() + rounded;
-  const std::size_t samples = samples_for_each_trial(graph, evidence, sources);
+  const std::size_t samples =
+      std::min(samples_for_each_trial(graph, evidence, sources), least_share ? kMostBriefSamples : SIZE_MAX);
   const std::size_t trials = std::max(evidence.allowance.probes / samples, fewest_trials);
   if (trials < std::min(kFewestTrials, sources)) return std::nullopt;
 
   Stage stage(evidence.monitor, "Measuring sensitivity", trials, "trial");
-  Simulator simulator(draft, placement, std::span(evidence.samples.fit).first(samples), evidence.judge(),
-                      evidence.target, evidence.resources);
-  Survey survey{{std::vector<double>(graph.value_limit()), std::vector<double>(graph.node_limit())}};
+  Simulator simulator(draft, placement, std::span(evidence.samples.fit).first(samples), evidence.scorer(),
+                      evidence.target, evidence.resources_for(samples * (least_share ? 2 * kFirstRuns : trials)));
   std::vector<Run> runs =
-      simulator.sources().empty() ? std::vector<Run>() : bisect(simulator, trials - trials / 6, stage);
-  for (const Run& run : runs) {
-    for (std::size_t i = 0; i < run.count; ++i)
-      record(placement, simulator.sources()[run.first + i], run.loss / static_cast<double>(run.count),
-             survey.as_drafted);
-  }
+      simulator.sources().empty() ? std::vector<Run>() : bisect(simulator, trials - trials / 6, least_share, stage);
+  Survey survey{sensitivity_from(graph, placement, simulator.sources(), runs)};
   survey.when_unclipped = survey.as_drafted;
   std::ranges::stable_sort(runs, std::greater(), &Run::loss);
   unclip(simulator, placement, runs, trials / 6, draft, evidence, survey, stage);

@@ -32,8 +32,10 @@ struct Survey {
 };
 
 /// Finds where the outputs' error comes from, within the allowance or else in `fewest_trials`. Sources are tried in
-/// runs, and the worst runs are halved. Nothing if that allows no useful number of trials.
-std::optional<Survey> survey_sensitivity(const Draft& draft, const Evidence& evidence, std::size_t fewest_trials);
+/// runs, and the worst runs are halved. With `least_share`, it stops once no run holds that share of the loss.
+/// Nothing if that allows no useful number of trials.
+std::optional<Survey> survey_sensitivity(const Draft& draft, const Evidence& evidence, std::size_t fewest_trials,
+                                         std::optional<double> least_share);
 
 /// The most sensitive layers of the placement, counting the quantizers that they read and write.
 std::vector<LayerHarm> worst_layers(const Graph& graph, const Placement& placement, const Sensitivity& sensitivity);

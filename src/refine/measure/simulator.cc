@@ -7,7 +7,6 @@
 #include "format/element.h"
 #include "kernels/quantize.h"
 #include "plan/scales.h"
-#include "refine/measure/scorer.h"
 
 namespace octile {
 namespace {
@@ -31,7 +30,7 @@ Tap switchable(ValueId value, std::size_t source, Apply apply) {
   return {.value = value, .rewrite = [=](const Activation& in, std::span<float> out, void* context) {
             const Switch* on = context != nullptr ? (*static_cast<const Board*>(context))[source] : nullptr;
             if (on != nullptr) return apply(in, out, *on);
-            std::ranges::copy(in.values, out.begin());
+            std::copy_n(in.values.data(), out.size(), out.data());
           }};
 }
 
@@ -59,12 +58,12 @@ Tap table_tap(ValueId looked_up, const Quantizer& shared, std::size_t source) {
 
 }  // namespace
 
-Simulator::Simulator(const Draft& draft, const Placement& placement, std::span<const Sample> samples, Judge judge,
-                     const Target& target, const Resources& resources)
+Simulator::Simulator(const Draft& draft, const Placement& placement, std::span<const Sample> samples,
+                     const Scorer& scorer, const Target& target, const Resources& resources)
     : samples_(samples),
       workers_(resources.workers),
-      judge_(std::move(judge)),
-      session_(with_judged_outputs(draft.graph), resources.session, make_taps(draft, placement, target)),
+      scorer_(scorer),
+      session_(scorer.with_scored_outputs(draft.graph), resources.session, make_taps(draft, placement, target)),
       reference_(samples.size()) {
   parallel_for(samples.size(), workers_, [&](std::size_t i) { reference_[i] = session_.run(samples[i]); });
 }
@@ -114,7 +113,7 @@ std::vector<double> Simulator::losses(const std::vector<std::vector<Switch>>& tr
     Board board(sources_.size());
     for (const Switch& on : trials[index]) board[on.source] = &on;
     for (std::size_t i = 0; i < samples_.size(); ++i)
-      losses[index] += judge_.loss(samples_[i], reference_[i], session_.run(samples_[i], &board)) /
+      losses[index] += scorer_.steady_loss(samples_[i], reference_[i], session_.run(samples_[i], &board)) /
                        static_cast<double>(samples_.size());
     stage.advance();
   });

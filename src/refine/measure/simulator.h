@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "calibrate/budget.h"
-#include "judge/judge.h"
 #include "plan/draft.h"
+#include "refine/measure/scorer.h"
 
 namespace octile {
 
@@ -28,14 +28,14 @@ struct Switch {
 /// one loaded model can try many plans.
 class Simulator {
  public:
-  Simulator(const Draft& draft, const Placement& placement, std::span<const Sample> samples, Judge judge,
+  Simulator(const Draft& draft, const Placement& placement, std::span<const Sample> samples, const Scorer& scorer,
             const Target& target, const Resources& resources);
 
   /// In order of execution.
   const std::vector<ErrorSource>& sources() const { return sources_; }
   /// The source as the draft has it.
   const Switch& as_drafted(std::size_t source) const { return drafted_[source]; }
-  /// The judge's mean loss for each trial. Trials run side by side.
+  /// The scorer's mean loss for each trial. Trials run side by side.
   std::vector<double> losses(const std::vector<std::vector<Switch>>& trials, Stage& stage);
 
  private:
@@ -43,7 +43,7 @@ class Simulator {
 
   std::span<const Sample> samples_;
   int workers_;
-  Judge judge_;
+  const Scorer& scorer_;
   std::vector<ErrorSource> sources_;
   std::vector<Switch> drafted_;
   Session session_;

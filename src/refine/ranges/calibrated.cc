@@ -31,6 +31,7 @@ Outcomes spare_slow(Draft& draft, Evidence& evidence) {
 Outcomes recalibrate(Draft& draft, Evidence& evidence) {
   if (const std::vector<TapRequest> stale = evidence.take_stale_values(draft); !stale.empty())
     evidence.run_with_taps(draft.graph, sketching_taps(draft.graph, stale, evidence.statistics), evidence.samples.fit);
+  evidence.end_trial(true);
   Outcomes changed;
   for (const auto& [name, original] : draft.equalised) {
     const ValueId id = draft.graph.find_value(name);
@@ -42,6 +43,7 @@ Outcomes recalibrate(Draft& draft, Evidence& evidence) {
     if (method == Method::automatic || !needs_histogram(method)) continue;
     draft.ranges[name] = evidence.chooser.choose(draft.graph, id, sketch, method);
     changed.emplace();
+    evidence.draft_changed();
   }
   return changed;
 }

@@ -36,6 +36,11 @@ Outcomes clip_ranges(Draft& draft, Evidence& evidence) {
   return values.empty() ? Outcomes() : outcome(Refinement::ranges, "clipping " + counted(values.size(), "range"));
 }
 
+Outcomes clip_ranges_after_repair(Draft& draft, Evidence& evidence) {
+  const std::optional<double> from_db = evidence.clip_again_from_db;
+  return from_db && evidence.score_of_current(draft).task_db >= *from_db ? clip_ranges(draft, evidence) : Outcomes();
+}
+
 Outcomes unclip_sensitive_ranges(Draft& draft, Evidence& evidence) {
   const Survey* survey = evidence.survey(draft);
   if (survey == nullptr || survey->unclipped.empty()) return {};

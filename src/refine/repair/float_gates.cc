@@ -27,9 +27,13 @@ Outcomes use_float_gates(Draft& draft, Evidence& evidence) {
   spare_slow_layers(candidate.graph, evidence.target, evidence.speed_of(candidate), candidate.choices,
                     evidence.monitor);
   const Stage stage(evidence.monitor, "Judging");
-  const Gain gain = gain_of(before, evidence.score(candidate), Acceptance::if_better);
+  const Score after = evidence.score(candidate);
+  const Gain gain = gain_of(before, after, Acceptance::if_better);
   const bool kept = gain.accepted && gain.db >= kHalfBitDb;
-  if (kept) draft = std::move(candidate);
+  if (kept) {
+    draft = std::move(candidate);
+    evidence.draft_changed(after);
+  }
   return outcome(Refinement::repair,
                  text("{:+.1f} dB from computing {} in float", gain.db, counted(gates.size(), "gate")), kept);
 }

@@ -39,7 +39,13 @@ std::size_t usual_count(Repairs& repairs, std::span<const Lift> lifts, double fl
   const std::size_t further = lifts_for_large_gain(lifts, count, db_at(count), float_time);
   if (gain_at(repairs, further, count).db >= kHalfBitDb) count = further;
   // Errors that ruin an output do not add up as the ranking assumes, so only trials can find where they end.
-  return db_at(count) < kRuinedDb && db_at(most) >= kRuinedDb ? reaching(count, kFairDb) : count;
+  if (db_at(count) >= kRuinedDb) return count;
+  // Only the way out of ruin may take all of the speed.
+  const std::size_t affordable = std::max(count, lifts_within_half_gain(lifts, float_time));
+  if (db_at(affordable) < kRuinedDb + kMarginDb)
+    return db_at(most) >= kRuinedDb ? reaching(affordable, kFairDb) : count;
+  const double wanted = std::min(kFairDb, db_at(affordable) - kMarginDb);
+  return repairs.fewest(count, [&](std::size_t each) { return each >= affordable || db_at(each) >= wanted; });
 }
 
 /// What repair spends, and what it may spend on a poor result or for the user's needs.
@@ -136,6 +142,7 @@ Outcomes steps::mix_precisions(Draft& draft, Evidence& evidence) {
     return outcome(Refinement::repair, "no layer is worth its cost in speed" + repairs.describe_drop(0), false);
   const double gain = gain_at(repairs, count, 0).db;
   draft = with_lifts(std::move(draft), lifts, count);
+  evidence.draft_changed(repairs.score_at(count));
   const auto layers = std::ranges::count_if(
       draft.weight_indices, [&](const auto& entry) { return draft.choices[entry.first]->cause == Cause::sensitive; });
   return outcome(Refinement::repair,

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <numeric>
 
 #include "base/parallel.h"
@@ -116,29 +117,34 @@ std::vector<RoundingTask> rounding_tasks(const Draft& draft, const Placement& pl
 
 namespace {
 
-void round_kernel_weights(Draft& draft, const Evidence& evidence) {
+/// Whether any needed it.
+bool round_kernel_weights(Draft& draft, const Evidence& evidence) {
   const Stage stage(evidence.monitor, "Rounding");
   const int threads = evidence.resources.threads;
   const Placement placement = spare_unmeasured(draft, evidence.target);
   measure_weights(draft, threads, evidence.monitor);
   const std::vector<RoundingTask> tasks =
       rounding_tasks(draft, placement, evidence.target, evidence.recipe.allows(Refinement::bias_correction));
-  parallel_for(tasks.size(), threads, [&](std::size_t index) {
+  std::atomic<bool> any = false;
+  parallel_for(tasks.size(), threads, [&](std::size_t from_end) {
     evidence.monitor.check();
-    std::optional<Rounded>& rounded = draft.weight_of(tasks[index].layer.node)->rounded;
-    if (!rounded || rounded->quantizer.scales != tasks[index].weights.scales)
-      rounded = round_and_correct(draft.graph, tasks[index], draft.channels);
+    const RoundingTask& task = tasks[tasks.size() - 1 - from_end];  // the last layers tend to be the largest
+    std::optional<Rounded>& rounded = draft.weight_of(task.layer.node)->rounded;
+    if (rounded && rounded->quantizer.scales == task.weights.scales) return;
+    rounded = round_and_correct(draft.graph, task, draft.channels);
+    any = true;
   });
+  return any;
 }
 
 }  // namespace
 
 Outcomes steps::round_the_rest(Draft& draft, Evidence& evidence) {
   const auto is_for_kernel = [](const Weight& weight) { return !weight.format; };
-  if (!evidence.recipe.goal.weights_only() || std::ranges::any_of(draft.weights, is_for_kernel))
-    round_kernel_weights(draft, evidence);
+  const bool for_kernels = !evidence.recipe.goal.weights_only() || std::ranges::any_of(draft.weights, is_for_kernel);
+  const bool rounded = for_kernels && round_kernel_weights(draft, evidence);
   round_stored_weights(draft, evidence);
-  return kChangedQuietly;
+  return rounded || !std::ranges::all_of(draft.weights, is_for_kernel) ? kChangedQuietly : Outcomes();
 }
 
 Outcomes steps::correct_biases(Draft& draft, Evidence& evidence) {

@@ -151,9 +151,10 @@ Outcomes steps::gptq(Draft& draft, Evidence& evidence) {
   const std::vector<Siblings> groups = group_by_patches(draft.graph, tasks);
   const std::uint64_t most_bytes = evidence.allowance.hessian_bytes;
   // Smaller blocks lose less than further passes cost, down to a point.
-  constexpr std::size_t kSmallestBlock = 288;
+  constexpr std::size_t kSmallBlock = 288, kSmallestBlock = 72, kMostPasses = 2;
   std::size_t block = evidence.recipe.budget.hessian_block;
-  while (block > kSmallestBlock && bytes_of(groups, block) > most_bytes) block /= 2;
+  while (block > kSmallestBlock && bytes_of(groups, block) > most_bytes * (block > kSmallBlock ? 1 : kMostPasses))
+    block /= 2;
   if (block < evidence.recipe.budget.hessian_block &&
       bytes_of(groups, 2 * block) <= evidence.recipe.budget.hessian_bytes)
     note_short_memory("GPTQ worked on smaller blocks", evidence.monitor);

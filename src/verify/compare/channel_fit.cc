@@ -100,7 +100,7 @@ void ChannelFit::transform(const Activation& in, std::span<float> out, Function 
     for_each_value(channels, out.size(),
                    [&](std::size_t channel, std::size_t at) { out[at] = function(in.values[at], lines_[channel]); });
   } else if (in.values.data() != out.data()) {
-    std::ranges::copy(in.values, out.begin());
+    std::copy_n(in.values.data(), in.values.size(), out.data());
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "each_target.h"
 #include "kernels/compare.h"
+#include "kernels/gram.h"
 #include "kernels/matrix.h"
 #include "kernels/quantize.h"
 
@@ -119,12 +120,41 @@ TEST_P(Arithmetic, ProductMatchesAPlainLoop) {
   }
 }
 
-TEST_P(Arithmetic, CentringMatchesAPlainLoop) {
-  const Floats before = normal_values(96), origins = normal_values(32);
-  Floats panel = before, sums(32);
-  centre_columns(panel.data(), 3, 32, origins.data(), sums.data());
-  for (std::size_t i = 0; i < panel.size(); ++i) ASSERT_EQ(panel[i], before[i] - origins[i % 32]);
-  for (std::size_t i = 0; i < 32; ++i) ASSERT_EQ(sums[i], panel[i] + panel[32 + i] + panel[64 + i]);
+TEST_P(Arithmetic, GramMatchesAPlainLoopInColumnsOfAnySize) {
+  constexpr std::size_t kColumns = 48, kUsed = 46;
+  const auto size_of = [](std::size_t column) { return std::ldexp(1.0F, static_cast<int>(column) - 24); };
+  for (const std::size_t rows : {std::size_t{1}, std::size_t{49}, kMostGramRows}) {
+    Floats panel = normal_values(rows * kColumns), origins = normal_values(kColumns), sums(kColumns);
+    for (std::size_t i = 0; i < panel.size(); ++i) panel[i] *= size_of(i % kColumns);
+    for (std::size_t i = 0; i < kColumns; ++i) origins[i] *= size_of(i);
+    const auto centred = [&](std::size_t row, std::size_t i) { return panel[(row * kColumns) + i] - origins[i]; };
+    CodedPanel coded{};
+    encode_centred(panel.data(), rows, kColumns, origins.data(), sums.data(), coded);
+    Floats gram(kColumns * kColumns);
+    add_gram(gram.data(), coded, kUsed, coded);
+    for (std::size_t at = 0; at < gram.size(); ++at) {
+      const std::size_t i = at / kColumns, j = at % kColumns;
+      double product = 0, sum = 0;
+      for (std::size_t row = 0; row < rows; ++row) {
+        product += i < kUsed ? centred(row, i) * centred(row, j) : 0;
+        sum += centred(row, j);
+      }
+      ASSERT_NEAR(gram[at], product, 1e-3 * static_cast<double>(rows) * size_of(i) * size_of(j)) << rows;
+      ASSERT_NEAR(sums[j], sum, 1e-3 * size_of(j));
+    }
+  }
+}
+
+TEST_P(Arithmetic, GramHoldsTheLargestSumsAndKeepsNanToItsColumn) {
+  Floats panel(kMostGramRows * kPadding, -2), origins(kPadding), sums(kPadding), gram(kPadding * kPadding);
+  panel[1] = kNan;
+  panel[2] = kInfinity;
+  CodedPanel coded{};
+  encode_centred(panel.data(), kMostGramRows, kPadding, origins.data(), sums.data(), coded);
+  add_gram(gram.data(), coded, kPadding, coded);
+  EXPECT_NEAR(gram[0], 4.0 * kMostGramRows, 1e-3);
+  EXPECT_TRUE(std::isnan(gram[1]) && std::isnan(gram[2]));
+  EXPECT_EQ(gram[3], gram[0]);
 }
 
 TEST_P(Arithmetic, RoundingStepMatchesAPlainLoop) {

@@ -34,6 +34,9 @@ TEST(Gain, IsAcceptedOnlyBeyondChance) {
       {"a close call, a little worse at worst", {0.9, 0.9, 0.9}, -2.9, if_better, true},
       {"a close call, much worse at worst", {0.9, 0.9, 0.9}, -3.1, if_better, false},
       {"a clear gain, much worse at worst", {1.1, 1.1, 1.1}, -3.1, if_better, true},
+      {"rounding, a loss within twice the chance", {-1.2}, -1.2, unless_worse, true},
+      {"rounding, a loss beyond it", {-1.4}, -1.4, unless_worse, false},
+      {"rounding, a steady small loss", std::vector<double>(32, -0.2), -0.2, unless_worse, false},
       {"clipping, worse at worst", {2, 2, 2}, -0.1, if_never_worse, false},
       {"clipping, better at worst", {2, 2, 2}, 0.1, if_never_worse, true},
   };
@@ -42,15 +45,6 @@ TEST(Gain, IsAcceptedOnlyBeyondChance) {
         after{.task_db = each.pooled, .sample_db = each.gains};
     EXPECT_EQ(gain_of(before, after, each.acceptance).accepted, each.accepted) << each.what;
   }
-}
-
-TEST(Gain, OfWeightsAloneCountsByTheirShareOfTheLoss) {
-  const Score before{.task_db = 30, .sample_db = {30, 30, 30}}, after{.task_db = 40, .sample_db = {40, 40, 40}};
-  EXPECT_NEAR(gain_of_weights({.task_db = 30}, before, after).db, 10, 1e-9);
-  EXPECT_NEAR(gain_of_weights({.task_db = 20}, before, after).db, 0.41, 0.01);
-  EXPECT_TRUE(gain_of_weights({.task_db = 14.5}, before, after).accepted);
-  EXPECT_FALSE(gain_of_weights({.task_db = 13.5}, before, after).accepted);
-  EXPECT_FALSE(gain_of_weights({.task_db = 30}, before, before).accepted);
 }
 
 TEST(Lifts, NeedAClearTrialOrAClearPromiseThatItAgreesWith) {
@@ -74,6 +68,11 @@ TEST(Probes, AreForcedOnlyForAPoorResultOrANeed) {
   EXPECT_EQ(fewest_probe_trials(6.1, 3, false), 0);
   EXPECT_EQ(fewest_probe_trials(5.9, 0, false), 16);
   EXPECT_EQ(fewest_probe_trials(50, 0, true), 16);
+}
+
+TEST(Probes, TraceSmallerErrorsWhereLiftsAreCheap) {
+  EXPECT_EQ(least_share_to_trace(1, 2, 51), 0.2);
+  EXPECT_EQ(least_share_to_trace(1, 2, 49), 0.5);
 }
 
 /// What a lift adds to the unlifted result, with all earlier lifts: decibels, and shares of its time and size.
@@ -138,6 +137,23 @@ TEST(Lifts, GoPastTheKneeOnlyForALargeGain) {
     EXPECT_EQ(lifts_for_large_gain(lifts_adding(each.added), 0, each.db, each.speedup), each.count) << each.what;
 }
 
+TEST(Lifts, KeepHalfOfTheGainInSpeed) {
+  EXPECT_EQ(lifts_within_half_gain(lifts_adding({{1, 0.49}, {2, 0.51}}), 2), 1);
+  EXPECT_EQ(lifts_within_half_gain(lifts_adding({{1, 0.1}}), 0.9), 0) << "there is no gain to spend";
+}
+
+TEST(Lifts, SpendABudgetWhileTheyPay) {
+  const LiftBudget any{.lifted = 1};
+  EXPECT_EQ(lifts_within_budget(lifts_adding({{1.1, 0.1}, {2, 0.2}}), 20, any, false), 1) << "10 dB for all the time";
+  EXPECT_EQ(lifts_within_budget(lifts_adding({{0.9, 0.1}}), 20, any, false), 0);
+  EXPECT_EQ(lifts_within_budget(lifts_adding({{0.21, 0.1}, {0.4, 0.2}}), 20, any, true), 1) << "2 dB if it was given";
+  EXPECT_EQ(lifts_within_budget(lifts_adding({{2.1, 0}, {9, 0}}), 40, any, true), 1) << "no further than ample";
+  std::vector<Lift> lifts = lifts_adding({{3, 0}, {9, 0}});
+  lifts[1].lifted = 0.19;
+  lifts[2].lifted = 0.21;
+  EXPECT_EQ(lifts_within_budget(lifts, 20, {.lifted = 0.2}, true), 1);
+}
+
 Recipe recipe_of(const Options& options, bool has_data = true) {
   return recipe_for(options, target_for(options), has_data);
 }
@@ -149,20 +165,29 @@ TEST(Allowance, SharesOutTheSamplesAndTheWork) {
     Effort effort;
     Workload workload;
     std::size_t kept;
-    bool affordable;
     std::size_t checking, judging, fitting, probes;
   } cases[] = {
-      {Effort::quick, kSmall, 8, false, 8, 1, 1, 0},           {Effort::quick, kResNet, 8, false, 3, 1, 1, 0},
-      {Effort::standard, kSmall, 128, true, 32, 32, 64, 1373}, {Effort::standard, kSmall, 1, true, 1, 1, 1, 1373},
-      {Effort::standard, kResNet, 128, true, 10, 12, 36, 48},  {Effort::thorough, kResNet, 128, true, 32, 32, 64, 733},
-      {Effort::standard, kSlow, 4, false, 1, 1, 1, 0},         {Effort::thorough, kSlow, 4, true, 1, 1, 2, 14},
+      {Effort::quick, kSmall, 8, 8, 1, 1, 0},           {Effort::quick, kResNet, 8, 3, 1, 1, 0},
+      {Effort::standard, kSmall, 128, 32, 8, 20, 1373}, {Effort::standard, kSmall, 1, 1, 1, 1, 1373},
+      {Effort::standard, kResNet, 128, 10, 6, 12, 48},  {Effort::thorough, kResNet, 128, 32, 32, 64, 733},
+      {Effort::standard, kSlow, 4, 1, 1, 1, 0},         {Effort::thorough, kSlow, 4, 1, 1, 2, 14},
   };
   for (const auto& each : cases) {
     const Allowance got = allowance_for(each.workload, recipe_of({.effort = each.effort}).budget, each.kept, kAmple);
-    EXPECT_EQ(std::tuple(got.affordable, got.checking, got.judging, got.fitting, got.probes),
-              std::tuple(each.affordable, each.checking, each.judging, each.fitting, each.probes))
+    EXPECT_EQ(std::tuple(got.checking, got.judging, got.fitting, got.probes),
+              std::tuple(each.checking, each.judging, each.fitting, each.probes))
         << name_of(each.effort) << " with " << each.workload.products;
   }
+  EXPECT_EQ(allowance_for(kSmall, recipe_of({.min_sqnr = 30}).budget, 128, kAmple).judging, 32) << "for a stated need";
+}
+
+TEST(Workload, IsBriefUntilItsRunsRepayAnotherLayout) {
+  constexpr Workload kDense{.kernel_weights = 1e7, .kernel_outputs = 2e6};
+  EXPECT_TRUE(kDense.is_brief(39));
+  EXPECT_FALSE(kDense.is_brief(41));
+  constexpr Workload kDeep{.nodes = 1000, .kernel_outputs = 1e6};
+  EXPECT_TRUE(kDeep.is_brief(23));
+  EXPECT_FALSE(kDeep.is_brief(25));
 }
 
 TEST(Recipe, LeavesOutTheStepsThatTheOptionsTurnOff) {
@@ -171,7 +196,9 @@ TEST(Recipe, LeavesOutTheStepsThatTheOptionsTurnOff) {
     Outcomes (*apply)(Draft&, Evidence&);
     Options with, without;
   } cases[] = {
-      {steps::smoothquant, {}, {.effort = Effort::quick}},
+      {steps::smoothquant_and_gptq, {}, {.effort = Effort::quick}},
+      {steps::smoothquant, {.without = {Refinement::rounding}}, {}},
+      {steps::clip_ranges_after_repair, {}, {.without = {Refinement::repair}}},
       {steps::gptq, {.effort = Effort::thorough}, {.without = {Refinement::rounding}}},
       {steps::spare_slow, {.mode = Mode::fixed}, {.mode = Mode::dynamic}},
       {steps::use_dynamic_ranges, {}, {.mode = Mode::fixed}},

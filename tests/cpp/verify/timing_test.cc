@@ -176,9 +176,12 @@ TEST_F(Timed, TheBaselineIsTheFloatModelAsLoadedByDefault) {
   }
 }
 
-TEST_F(Timed, ASlowModelRunsOnlyTwice) {
-  EXPECT_NEAR(*race(model(steady(5000)), model(steady(2500)), false).speedup(), 2, 1e-6);
-  EXPECT_EQ(machine_.runs, 4);
+TEST_F(Timed, ASlowModelRunsOnlyTwiceAndAVerySlowOneOnce) {
+  EXPECT_NEAR(*race(model(steady(4200)), model(steady(2100)), false).speedup(), 2, 1e-6);
+  EXPECT_EQ(machine_.runs, 2);
+  settings_.seconds = 0.1;
+  EXPECT_NEAR(*race(model(steady(1900)), model(steady(1900)), false).speedup(), 1, 1e-6);
+  EXPECT_EQ(machine_.runs, 2 + 4);
 }
 
 TEST_F(Timed, AResultWithNothingQuantizedGainsNothing) { EXPECT_EQ(race(model(steady(3)), {}).speedup(), 1.0); }

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <optional>
+
+#include "graph/graph.h"
+
+namespace octile {
+
+/// The graph with a DequantizeLinear for each reader. ONNX Runtime makes the same change first of all, but in a time
+/// that grows with the square of the graph. Nothing where so few are shared that this does not matter.
+std::optional<Graph> with_own_dequantizers(const Graph& graph);
+
+}  // namespace octile

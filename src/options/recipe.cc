@@ -60,11 +60,13 @@ void list_steps_for_integers(const Options& options, const Target& target, Recip
   add(options.mode != Mode::dynamic && !options.tune, {steps::spare_slow, always, true});
   add(true, {steps::correct_biases});
   add(repairs, {steps::use_float_gates, by_itself, true});
-  // Equalising moves error into the weights, where GPTQ removes most of it. Judged alone, it often seems a loss.
+  // Equalising moves error into the weights, where GPTQ removes most of it. Judged alone, it often seems a loss. In 4
+  // bits it often is one, which GPTQ's large gain would hide.
   const bool rounds = recipe.allows(Refinement::rounding);
-  add(equalises && rounds, {steps::smoothquant_and_gptq, unless_worse});
-  add(rounds, {.apply = steps::gptq, .acceptance = unless_worse, .is_fallback = equalises});
-  add(equalises && !rounds, {steps::smoothquant, if_better});
+  const bool together = equalises && rounds && options.weights != Weights::int4;
+  add(together, {steps::smoothquant_and_gptq, unless_worse});
+  add(equalises && !together, {steps::smoothquant, if_better});
+  add(rounds, {.apply = steps::gptq, .acceptance = unless_worse, .is_fallback = together});
   add(rounds && target.weights.blocks && !options.overrides.empty(), {steps::round_in_parts, if_better});
   add(equalises, {steps::recalibrate, by_itself});
   add(ranges && options.mode == Mode::automatic && options.format == Format::qdq,

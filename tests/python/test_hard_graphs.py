@@ -86,6 +86,27 @@ def test_half_precision_keeps_its_interface(effort):
     check(builder.model(x), integer=2, effort=effort, least_db=25)
 
 
+def test_a_model_with_branches_may_have_hard_links(tmp_path):
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 17]>
+        main (float[4, 256] x, bool flag) => (float[4, 256] y) {
+            y = If (flag) <
+                then_branch = yes () => (float[4, 256] a) { a = MatMul(x, w) },
+                else_branch = no () => (float[4, 256] b) { b = Relu(x) }>
+        }
+    """)
+    random = np.random.default_rng(0)
+    weight = numpy_helper.from_array(random.normal(0, 0.1, (256, 256)).astype(np.float32), "w")
+    helper.get_node_attr_value(model.graph.node[0], "then_branch").initializer.append(weight)
+    onnx.save(model, tmp_path / "cached.onnx")
+    os.link(tmp_path / "cached.onnx", tmp_path / "model.onnx")
+    feeds = [{"x": random.standard_normal((4, 256), np.float32), "flag": np.array(True)} for _ in range(8)]
+
+    result = checks.quantize(tmp_path / "model.onnx", feeds)
+
+    assert checks.worst_db(model, result.to_onnx(), feeds) > 25
+
+
 @EFFORTS
 def test_bodies_are_quantized_and_an_untaken_branch_gets_dynamic_ranges(effort):
     model = onnx.parser.parse_model("""

@@ -134,7 +134,9 @@ def test_a_model_with_few_large_samples_is_equalised_and_rounded():
     builder = builders.Builder()
     sizes = np.geomspace(0.01, 1, 64).astype(np.float32)
     first, second = (builder.random.normal(0, 0.02, (64, 64, 7, 7)).astype(np.float32) for _ in range(2))
-    x = builder.node("Conv", builder.input("x", [1, 64, 200, 200]), builder.constant(first * sizes[:, None, None, None]))
+    x = builder.node(
+        "Conv", builder.input("x", [1, 64, 200, 200]), builder.constant(first * sizes[:, None, None, None])
+    )
     x = builder.node("Conv", builder.node("Relu", x), builder.constant(second / sizes[None, :, None, None]))
     model = builder.model(x)
     result = octile.quantize(model, builders.samples(model, 4))

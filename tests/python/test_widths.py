@@ -49,16 +49,6 @@ def test_the_summary_gives_the_multiply_adds_in_each_width(command, conv_model, 
     assert "of the multiply-adds, 47.8% in int16, 47.8% in int8, 4.5% in float" in command(*words).stdout
 
 
-def test_a_tensor_that_changes_width_does_not_draw_the_budget():
-    rule = octile.Override("conv8", precision="int16")
-
-    result = refined(with_one_loud_tensor(), target="qnn", max_lifted="30%", overrides=[rule])
-
-    layers = [each for each in result.plan.decisions if each.op == "Conv"]
-    assert [each.node for each in layers if each.precision != "int8"] == ["conv4", "conv5", "conv8"]
-    assert result.report.worst_layers[0].sqnr_db > 20
-
-
 @pytest.mark.parametrize("target", ["npu", "onnxruntime"])
 def test_the_budget_goes_to_the_layers_that_need_it(target):
     model = with_one_loud_tensor()

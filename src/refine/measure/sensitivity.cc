@@ -17,21 +17,11 @@ constexpr std::size_t kFewestTrials = 8;
 constexpr std::size_t kFirstRuns = 6, kMostBriefSamples = 2;
 // A probe needs about this many output numbers to be steady.
 constexpr double kSteadyOutputs = 64;
-// 256 times finer steps.
-constexpr double kWideShare = 1.0 / 65536;
-// Steps 16 times as coarse.
-constexpr double kNarrowFactor = 256;
 constexpr std::size_t kLayersListed = 5;
 
-struct Run {
-  std::size_t first = 0;
-  std::size_t count = 0;
-  double loss = 0;
-};
-
-void measure(Simulator& simulator, std::span<Run> runs, Stage& stage) {
+void measure(Simulator& simulator, std::span<SourceRun> runs, Stage& stage) {
   std::vector<std::vector<Switch>> trials;
-  for (const Run& run : runs) {
+  for (const SourceRun& run : runs) {
     std::vector<Switch>& trial = trials.emplace_back();
     for (std::size_t i = 0; i < run.count; ++i) trial.push_back(simulator.as_drafted(run.first + i));
   }
@@ -40,69 +30,38 @@ void measure(Simulator& simulator, std::span<Run> runs, Stage& stage) {
 }
 
 /// Of the loss that is left once repair has lifted the single sources that are known to be worse.
-double share_of(const Run& run, std::span<const Run> runs) {
+double share_of(const SourceRun& run, std::span<const SourceRun> runs) {
   double left = 0;
-  for (const Run& other : runs) left += other.count > 1 || other.loss < run.loss ? other.loss : 0;
+  for (const SourceRun& other : runs) left += other.count > 1 || other.loss < run.loss ? other.loss : 0;
   return left > 0 ? run.loss / left : 0;
 }
 
 /// Runs that cover all sources, short where the loss is great.
-std::vector<Run> bisect(Simulator& simulator, std::size_t trials, std::optional<double> least_share, Stage& stage) {
+std::vector<SourceRun> bisect(Simulator& simulator, std::size_t trials, std::optional<double> least_share,
+                              Stage& stage) {
   const std::size_t sources = simulator.sources().size();
   const std::size_t affordable = trials >= sources ? sources : std::min(trials, std::max<std::size_t>(2, trials / 4));
   const std::size_t at_first =
       least_share ? std::min({sources, std::max<std::size_t>(trials / 2, 1), kFirstRuns}) : affordable;
-  std::vector<Run> runs;
+  std::vector<SourceRun> runs;
   for (std::size_t i = 0; i < at_first; ++i) {
     runs.push_back({i * sources / at_first, (i + 1) * sources / at_first - i * sources / at_first});
   }
   measure(simulator, runs, stage);
   for (trials -= at_first; trials >= 2; trials -= 2) {
     // Per source, with a lean towards long runs, which may hide one bad source among many good ones.
-    const auto promise = [&](const Run& run) {
+    const auto promise = [&](const SourceRun& run) {
       return run.count > 1 && share_of(run, runs) >= least_share.value_or(0) ? run.loss / std::sqrt(run.count) : -1;
     };
     const auto worst = std::ranges::max_element(runs, {}, promise);
     if (promise(*worst) < 0) break;
-    std::array halves = {Run{worst->first, worst->count / 2},
-                         Run{worst->first + worst->count / 2, worst->count - worst->count / 2}};
+    std::array halves = {SourceRun{worst->first, worst->count / 2},
+                         SourceRun{worst->first + worst->count / 2, worst->count - worst->count / 2}};
     measure(simulator, halves, stage);
     *worst = halves[0];
     runs.push_back(halves[1]);
   }
   return runs;
-}
-
-bool is_wide(const Placement& placement, const ErrorSource& source) {
-  return source.group && placement.sites[placement.groups[*source.group].sites.front()].precision == Precision::int16;
-}
-
-void record(const Placement& placement, const ErrorSource& source, double loss, Sensitivity& sensitivity) {
-  if (!source.group) {
-    sensitivity.of_weights[source.layer] = placement.nodes[source.layer].narrow_weights ? loss / kNarrowFactor : loss;
-    return;
-  }
-  for (const std::size_t index : placement.groups[*source.group].sites)
-    sensitivity.of_value[placement.sites[index].value] = is_wide(placement, source) ? loss / kWideShare : loss;
-}
-
-/// Shares each run's loss among its sources.
-Sensitivity sensitivity_from(const Graph& graph, const Placement& placement, std::span<const ErrorSource> sources,
-                             std::span<const Run> runs) {
-  Sensitivity sensitivity{std::vector<double>(graph.value_limit()), std::vector<double>(graph.node_limit())};
-  const auto weight_of = [&](const ErrorSource& source) { return is_wide(placement, source) ? kWideShare : 1; };
-  // A value that changes width has two quantizers. The one of 8 bits goes last, since it shows what 8 bits cost there.
-  for (const bool wide : {true, false}) {
-    for (const Run& run : runs) {
-      double total = 0;
-      for (const ErrorSource& source : sources.subspan(run.first, run.count)) total += weight_of(source);
-      for (const ErrorSource& source : sources.subspan(run.first, run.count)) {
-        if (is_wide(placement, source) == wide)
-          record(placement, source, run.loss * weight_of(source) / total, sensitivity);
-      }
-    }
-  }
-  return sensitivity;
 }
 
 /// The min-max ranges of a group that was clipped. Empty if they are not much wider, or not octile's to choose.
@@ -123,13 +82,13 @@ Ranges unclipped_ranges(const Draft& draft, const Group& group, const Statistics
 }
 
 /// Undoes the clipping of those of the most sensitive quantizers that clearly do better without it.
-void unclip(Simulator& simulator, const Placement& placement, std::span<const Run> by_loss, std::size_t most_trials,
-            const Draft& draft, const Evidence& evidence, Survey& survey, Stage& stage) {
+void unclip(Simulator& simulator, const Placement& placement, std::span<const SourceRun> by_loss,
+            std::size_t most_trials, const Draft& draft, const Evidence& evidence, Survey& survey, Stage& stage) {
   constexpr double kLeastGainDb = 1;
   const double negligible = survey.as_drafted.total(placement) / 100;
-  std::vector<std::pair<Run, Ranges>> tried;
+  std::vector<std::pair<SourceRun, Ranges>> tried;
   std::vector<std::vector<Switch>> trials;
-  for (const Run& run : by_loss) {
+  for (const SourceRun& run : by_loss) {
     const ErrorSource& source = simulator.sources()[run.first];
     if (run.count > 1 || !source.group || run.loss < negligible || trials.size() == most_trials) continue;
     const Group& group = placement.groups[*source.group];
@@ -147,7 +106,7 @@ void unclip(Simulator& simulator, const Placement& placement, std::span<const Ru
     if (decibels(run.loss, losses[i]) < kLeastGainDb) continue;
     survey.unclipped.insert(ranges.begin(), ranges.end());
     ++survey.unclipped_quantizers;
-    record(placement, simulator.sources()[run.first], losses[i], survey.when_unclipped);
+    record_loss(placement, simulator.sources()[run.first], losses[i], survey.when_unclipped);
   }
 }
 
@@ -163,27 +122,6 @@ std::size_t samples_for_each_trial(const Graph& graph, const Evidence& evidence,
 }
 
 }  // namespace
-
-double Sensitivity::of_group(const Placement& placement, const Group& group) const {
-  double most = 0;
-  for (const std::size_t index : group.sites) {
-    const PlacedSite& site = placement.sites[index];
-    most = std::max(most, of_value[site.value] * (site.precision == Precision::int16 ? kWideShare : 1));
-  }
-  return most;
-}
-
-double Sensitivity::of_layer(const Placement& placement, NodeId id) const {
-  const Choice& choice = placement.nodes[id];
-  return choice.precision == Precision::floating ? 0 : of_weights[id] * (choice.narrow_weights ? kNarrowFactor : 1);
-}
-
-double Sensitivity::total(const Placement& placement) const {
-  double sum = 0;
-  for (const Group& group : placement.groups) sum += of_group(placement, group);
-  for (const NodeId id : placement.order) sum += of_layer(placement, id);
-  return sum;
-}
 
 const Sensitivity& Survey::of(const Draft& draft) const {
   const auto is_taken = [&](const auto& entry) { return draft.ranges.at(entry.first) == entry.second; };
@@ -205,11 +143,12 @@ std::optional<Survey> survey_sensitivity(const Draft& draft, const Evidence& evi
   Stage stage(evidence.monitor, "Measuring sensitivity", trials, "trial");
   Simulator simulator(draft, placement, std::span(evidence.samples.fit).first(samples), evidence.scorer(),
                       evidence.target, evidence.resources_for(samples * (least_share ? 2 * kFirstRuns : trials)));
-  std::vector<Run> runs =
-      simulator.sources().empty() ? std::vector<Run>() : bisect(simulator, trials - trials / 6, least_share, stage);
+  std::vector<SourceRun> runs = simulator.sources().empty()
+                                    ? std::vector<SourceRun>()
+                                    : bisect(simulator, trials - trials / 6, least_share, stage);
   Survey survey{sensitivity_from(graph, placement, simulator.sources(), runs)};
   survey.when_unclipped = survey.as_drafted;
-  std::ranges::stable_sort(runs, std::greater(), &Run::loss);
+  std::ranges::stable_sort(runs, std::greater(), &SourceRun::loss);
   unclip(simulator, placement, runs, trials / 6, draft, evidence, survey, stage);
   return survey;
 }

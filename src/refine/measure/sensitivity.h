@@ -6,20 +6,11 @@
 
 #include "octile/report.h"
 #include "plan/draft.h"
+#include "refine/measure/attribution.h"
 
 namespace octile {
 
 class Evidence;
-
-/// The judge's loss with one source of error alone. Small errors add up, so their sum stands for a whole plan's.
-struct Sensitivity {
-  std::vector<double> of_value;    ///< by value id, of its quantizer in 8 bits
-  std::vector<double> of_weights;  ///< by node id, likewise
-
-  double of_group(const Placement& placement, const Group& group) const;
-  double of_layer(const Placement& placement, NodeId id) const;
-  double total(const Placement& placement) const;
-};
 
 struct Survey {
   Sensitivity as_drafted;

@@ -8,15 +8,10 @@
 
 #include "calibrate/budget.h"
 #include "plan/draft.h"
+#include "refine/measure/attribution.h"
 #include "refine/measure/scorer.h"
 
 namespace octile {
-
-/// One place where quantizing adds error: an activation quantizer, or a layer's rounded weights.
-struct ErrorSource {
-  std::optional<std::size_t> group;  ///< of the placement
-  NodeId layer = kNone;              ///< if it is weights
-};
 
 /// One source switched on, with the quantizer to use if it is an activation's.
 struct Switch {

@@ -198,6 +198,7 @@ TEST(Recipe, LeavesOutTheStepsThatTheOptionsTurnOff) {
   } cases[] = {
       {steps::smoothquant_and_gptq, {}, {.effort = Effort::quick}},
       {steps::smoothquant, {.without = {Refinement::rounding}}, {}},
+      {steps::smoothquant, {.target = "npu", .weights = Weights::int4}, {.target = "npu"}},
       {steps::clip_ranges_after_repair, {}, {.without = {Refinement::repair}}},
       {steps::gptq, {.effort = Effort::thorough}, {.without = {Refinement::rounding}}},
       {steps::spare_slow, {.mode = Mode::fixed}, {.mode = Mode::dynamic}},

@@ -10,8 +10,9 @@ std::optional<Graph> with_own_dequantizers(const Graph& graph) {
   std::vector<NodeId> shared;
   for (NodeId id = 0; static_cast<std::size_t>(id) < graph.node_limit(); ++id) {
     const Node& node = graph.node(id);
-    if (node.alive() && node.is("DequantizeLinear") && graph.value(node.output()).uses().size() > 1)
-      shared.push_back(id);
+    // Each copy of a weight's could be folded into floats of its own.
+    if (!node.alive() || !node.is("DequantizeLinear") || graph.constant(node.input(0)) != nullptr) continue;
+    if (graph.value(node.output()).uses().size() > 1) shared.push_back(id);
   }
   if (shared.size() < kFewestShared) return std::nullopt;
   std::optional<Graph> separate = graph;

@@ -144,6 +144,25 @@ def test_a_model_with_few_large_samples_is_equalised_and_rounded():
     assert result.report.verification.sqnr_db > 25
 
 
+def test_harmful_equalisation_leaves_no_trace_and_rounding_is_tried_alone():
+    """Evening out the first layer's rows ruins its one scale for all of them."""
+    builder = builders.Builder()
+    sizes = np.geomspace(0.01, 1, 32).astype(np.float32)[None, :, None, None]
+    first = np.eye(32)[:, :, None, None] + builder.random.normal(0, 0.001, (32, 32, 1, 1))
+    second = builder.random.normal(0, 0.2, (32, 32, 1, 1)) / sizes**0.3
+    x = builder.node("Conv", builder.input("x", [1, 32, 8, 8]), builder.constant(first.astype(np.float32)))
+    model = builder.model(builder.node("Conv", builder.node("Relu", x), builder.constant(second.astype(np.float32))))
+    feeds = [{"x": feed["x"] * sizes} for feed in builders.samples(model, 24)]
+    options = {"quantize_all": True, "overrides": "conv0,granularity=tensor"}
+
+    result = octile.quantize(model, feeds, **options)
+
+    tried = [(step.name, step.kept) for step in result.report.refinements]
+    assert tried[1:3] == [("equalisation", False), ("rounding", False)]
+    assert tried[3][0] == "rounding"
+    assert result.to_onnx().graph == octile.quantize(model, feeds, without="equalisation", **options).to_onnx().graph
+
+
 def test_equalisation_leaves_an_excluded_layer_as_it_is():
     model = uneven_convs()
     result = octile.quantize(model, builders.samples(model, 16), exclude="conv0").to_onnx()

@@ -68,7 +68,7 @@ void list_steps_for_integers(const Options& options, const Target& target, Recip
   add(equalises && !together, {steps::smoothquant, if_better});
   add(rounds, {.apply = steps::gptq, .acceptance = unless_worse, .is_fallback = together});
   add(rounds && target.weights.blocks && !options.overrides.empty(), {steps::round_in_parts, if_better});
-  add(equalises, {steps::recalibrate, by_itself});
+  add(equalises, {steps::recalibrate});
   add(ranges && options.mode == Mode::automatic && options.format == Format::qdq,
       {steps::use_dynamic_ranges, if_better});
   const bool clips = ranges && options.activations != Activations::fp8;

@@ -16,6 +16,10 @@ constexpr double kShareOfCalibration = 0.4;
 constexpr double kProductsForEachWeight = 6000;
 // Beyond a second copy of the weights: small Hessians, outputs to compare and a second model's own needs.
 constexpr std::uint64_t kLeastRoom = 48'000'000;
+// The float model, the first draft and two refinements are each judged once, and layers are measured once.
+constexpr double kFewestRuns = 5, kFewestLoads = 3;
+// The runtime's time to load a quantized model grows with the square of its nodes, by this many multiply-adds a pair.
+constexpr double kProductsForNodePair = 2500;
 // Starting a node takes about as long as this many multiply-adds.
 constexpr double kNodeProducts = 1e5;
 // The float model's outputs for one sample, held for judging and for probing, and a trial's as they are copied out.
@@ -59,8 +63,10 @@ Allowance allowance_for(const Workload& workload, const Budget& budget, std::siz
   const double base =
       std::clamp(kProductsForEachLayer * static_cast<double>(workload.layers), kLeastBaseProducts, kMostBaseProducts);
   const double calibration = each_run * static_cast<double>(std::min(workload.calibration_runs, kDefaultSamples));
-  const double runs = (base + kShareOfCalibration * calibration + kProductsForEachWeight * workload.weights) *
-                      budget.work / std::max(each_run, 1.0);
+  const double work =
+      (base + kShareOfCalibration * calibration + kProductsForEachWeight * workload.weights) * budget.work;
+  const double runs = work / std::max(each_run, 1.0);
+  const double each_load = kProductsForNodePair * static_cast<double>(workload.nodes * workload.nodes);
   const auto share = [&](double part, std::size_t fewest, std::size_t most) {
     return std::min(most, std::max(fewest, static_cast<std::size_t>(part * runs)));
   };
@@ -70,6 +76,7 @@ Allowance allowance_for(const Workload& workload, const Budget& budget, std::siz
   const double answers =
       std::min(static_cast<double>(room) / 8, kMostAnswerBytes) / std::max(workload.output_bytes, 1.0);
   Allowance allowance{.fits = room >= kLeastRoom + static_cast<std::uint64_t>(kAnswerCopies * workload.output_bytes),
+                      .affordable = work >= (kFewestRuns * each_run) + (kFewestLoads * each_load),
                       .answers = std::max<std::size_t>(static_cast<std::size_t>(answers), 1),
                       .probes = share(budget.probe_share, 0, budget.most_probes),
                       .hessian_bytes = std::min(room / 2, budget.hessian_bytes)};

@@ -24,7 +24,8 @@ struct Workload {
 Workload workload_of(const Graph& graph, const Sizes& sizes, std::size_t calibration_runs);
 
 struct Allowance {
-  bool fits = false;  ///< trials fit in memory
+  bool fits = false;        ///< refining fits in memory
+  bool affordable = false;  ///< the work allowed covers one trial of each refinement
   // Of the kept samples, the first are for the final check. The next judge the refinements, and the rest shape them.
   // Where there are too few, they serve twice.
   std::size_t checking = 0, judging = 0, fitting = 0;

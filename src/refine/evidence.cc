@@ -58,7 +58,7 @@ Evidence::Evidence(Circumstances circumstances, const Graph& prepared, Statistic
   if (!target.runtime.compiles) statistics.kept.resize(allowance.checking);
 }
 
-bool Evidence::can_run_trials(const Draft& draft) {
+bool Evidence::can_refine(const Draft& draft) {
   const auto is_ours = [](const std::optional<Choice>& choice) {
     return choice && choice->precision != Precision::floating && choice->cause != Cause::inherited;
   };
@@ -81,6 +81,15 @@ bool Evidence::can_run_trials(const Draft& draft) {
       allowance_for(workload, recipe.budget, kept_, std::numeric_limits<std::uint64_t>::max()).judging)
     note_short_memory("fewer samples judged the refinements", monitor);
   return true;
+}
+
+bool Evidence::can_run_trials(const Draft& draft) {
+  if (!can_refine(draft)) return false;
+  if (allowance.affordable || recipe.needs.of_accuracy()) return true;
+  monitor.note(
+      "this model is too slow to run or to load for trials, so the refinements that need them were left out, repair "
+      "among them; give more samples, or use --effort thorough");
+  return false;
 }
 
 Score Evidence::score(Draft draft) {

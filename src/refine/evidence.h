@@ -60,7 +60,9 @@ class Evidence : public Circumstances {
  public:
   Evidence(Circumstances circumstances, const Graph& prepared, StatisticsData gathered);
 
-  /// Whether there are data and memory for trials. If not, it tells the user why.
+  /// Whether there are data and memory to refine with. If not, it tells the user why.
+  bool can_refine(const Draft& draft);
+  /// The same, and whether there is work to spare for trials.
   bool can_run_trials(const Draft& draft);
   /// Loads and runs the quantized model that the draft stands for.
   Score score(Draft draft);

@@ -30,7 +30,7 @@ enum class Acceptance {
   always,
   by_itself,       ///< the step runs trials of its own, and tells the evidence if it changes the draft
   if_better,       ///< on samples that did not shape the change
-  unless_worse,    ///< on those, for a step whose gain is nearly sure, but may be hidden by larger errors
+  unless_worse,    ///< on those, if trials can be afforded: its gain is nearly sure, but larger errors may hide it
   if_never_worse,  ///< also on the worst of those samples, since the step clips rare values
 };
 

@@ -49,12 +49,15 @@ void refine(Draft& draft, Evidence& evidence, Report& report) {
   bool last_was_kept = false;
   for (const Recipe::Step& step : evidence.recipe.steps) {
     if (std::exchange(last_was_kept, false) && step.is_fallback) continue;
-    if (step.acceptance != Acceptance::always && !evidence.can_run_trials(draft)) continue;
-    const bool judged = step.acceptance >= Acceptance::if_better;
+    const bool trusted =
+        step.acceptance == Acceptance::always ||
+        (step.acceptance == Acceptance::unless_worse && !evidence.can_run_trials(draft) && evidence.can_refine(draft));
+    if (!trusted && !evidence.can_run_trials(draft)) continue;
+    const bool judged = !trusted && step.acceptance >= Acceptance::if_better;
     std::optional<Draft> before = step.lifts && most_lifted ? std::optional(draft) : std::nullopt;
     const Outcomes outcomes = judged ? try_step(step, draft, evidence) : step.apply(draft, evidence);
     if (!outcomes) continue;
-    if (step.acceptance == Acceptance::always) evidence.draft_changed();
+    if (trusted) evidence.draft_changed();
     if (const double lifted = most_lifted ? lifted_in(draft, evidence) : 0;
         lifted > most_lifted.value_or(1) + kShareSlack) {
       if (!before) {

@@ -130,17 +130,18 @@ def test_a_convolution_after_a_float_activation_gets_a_mul_only_if_that_gains_mu
 
 
 def test_a_model_with_few_large_samples_is_equalised_and_rounded():
-    """The work that so few layers are allowed would pay for only four runs."""
+    """The work that so few layers are allowed would pay for under four runs, so there are no trials."""
     builder = builders.Builder()
     sizes = np.geomspace(0.01, 1, 64).astype(np.float32)
     first, second = (builder.random.normal(0, 0.02, (64, 64, 7, 7)).astype(np.float32) for _ in range(2))
     x = builder.node(
-        "Conv", builder.input("x", [1, 64, 200, 200]), builder.constant(first * sizes[:, None, None, None])
+        "Conv", builder.input("x", [1, 64, 240, 240]), builder.constant(first * sizes[:, None, None, None])
     )
     x = builder.node("Conv", builder.node("Relu", x), builder.constant(second / sizes[None, :, None, None]))
     model = builder.model(x)
     result = octile.quantize(model, builders.samples(model, 4))
-    assert {"equalisation", "rounding"} <= set(kept_steps(result))
+    assert kept_steps(result) == ["bias_correction", "equalisation", "rounding"]
+    assert any("too slow to run or to load for trials" in note for note in result.report.notes)
     assert result.report.verification.sqnr_db > 25
 
 

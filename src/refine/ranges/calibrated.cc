@@ -43,7 +43,6 @@ Outcomes recalibrate(Draft& draft, Evidence& evidence) {
     if (method == Method::automatic || !needs_histogram(method)) continue;
     draft.ranges[name] = evidence.chooser.choose(draft.graph, id, sketch, method);
     changed.emplace();
-    evidence.draft_changed();
   }
   return changed;
 }

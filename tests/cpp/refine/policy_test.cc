@@ -181,6 +181,17 @@ TEST(Allowance, SharesOutTheSamplesAndTheWork) {
   EXPECT_EQ(allowance_for(kSmall, recipe_of({.min_sqnr = 30}).budget, 128, kAmple).judging, 32) << "for a stated need";
 }
 
+TEST(Allowance, AffordsTrialsUnlessAModelIsSlowToRunOrToLoad) {
+  const auto affordable = [](const Workload& workload) {
+    return allowance_for(workload, recipe_of({}).budget, 4, 8'000'000'000).affordable;
+  };
+  EXPECT_TRUE(affordable({.products = 2.9e10, .layers = 100}));
+  EXPECT_FALSE(affordable({.products = 3.1e10, .layers = 100}));
+  EXPECT_TRUE(affordable({.nodes = 4400, .layers = 100}));
+  EXPECT_FALSE(affordable({.nodes = 4500, .layers = 100}));
+  EXPECT_TRUE(affordable({.nodes = 9000, .layers = 100, .weights = 1e8})) << "a large model is allowed more";
+}
+
 TEST(Workload, IsBriefUntilItsRunsRepayAnotherLayout) {
   constexpr Workload kDense{.kernel_weights = 1e7, .kernel_outputs = 2e6};
   EXPECT_TRUE(kDense.is_brief(39));

@@ -22,7 +22,7 @@ NEWEST_BUILD = datetime(2026, 12, 25, tzinfo=timezone.utc)
 # The system's own are used, in the build as in the installed product, unless environment.yml names them.
 COMPILER_RUNTIME = {"libgcc", "libgcc-ng", "libgomp", "libstdcxx", "libstdcxx-ng", "_openmp_mutex"}
 # What the packages for another platform may assume of it.
-OTHER_SYSTEMS = {"win-64": {"__win": "10"}}
+OTHER_SYSTEMS = {"win-64": {"__win": "10"}, "linux-aarch64": {"__unix": "0", "__linux": "5.10", "__glibc": "2.28"}}
 
 
 def system_of(subdir: str | None) -> list[rattler.VirtualPackage] | list[rattler.GenericVirtualPackage]:

@@ -11,7 +11,7 @@
 namespace octile {
 namespace {
 
-constexpr std::size_t kBlock = 1152, kPositions = 128, kSamples = 32;
+constexpr std::size_t kBlock = 576, kPositions = 128, kSamples = 32;
 
 struct Convolution {
   std::int64_t inputs, outputs, kernel, side, groups = 1;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <set>
 
 #include "api/evaluate_stream.h"
 #include "api/memory.h"
@@ -192,9 +193,15 @@ Evaluation evaluate(const ModelSource& float_model, const std::vector<ModelSourc
 
   Evaluation evaluation = evaluate_runners(floats, runners, feeds, options, monitor);
   monitor.files()->require_unchanged();
-  evaluation.float_model = floats.facts.label;
+  // Exporters give every model one name, and then only the folders tell them apart.
+  std::set<std::string> names = {floats.facts.label};
+  for (const auto& result : saved) names.insert(result->label());
+  const auto name_for = [&](const ModelSource& model, const std::string& label) {
+    return names.size() > saved.size() || model.path.empty() ? label : utf8(model.path);
+  };
+  evaluation.float_model = name_for(float_model, floats.facts.label);
   for (std::size_t i = 0; i < results.size(); ++i) {
-    evaluation.results[i].model = saved[i]->label();
+    evaluation.results[i].model = name_for(results[i], saved[i]->label());
     evaluation.results[i].runtime = loaded[i]->runtime();
   }
   if (options.max_drop) evaluation.shortfall = shortfall_of(evaluation, *options.max_drop);

@@ -24,6 +24,7 @@ class LoadedSession final : public LoadedModel {
 
   std::vector<Tensor> run(const Sample& sample) const override { return session_.run(sample); }
   void feed(const Sample& sample) const override { session_.feed(sample); }
+  bool is_reentrant() const override { return true; }
   std::string runtime() const override { return "ONNX Runtime " + onnxruntime_version(); }
 
  private:

@@ -33,6 +33,8 @@ class LoadedModel : public Runner {
   virtual std::string runtime() const = 0;
   /// Runs the model without copying its outputs, for timing.
   virtual void feed(const Sample& sample) const = 0;
+  /// Whether several threads may run it at once.
+  virtual bool is_reentrant() const { return false; }
   /// How many layers ran in integer, if the runtime tells. Ask after a run.
   virtual std::optional<std::size_t> integer_layers() const { return std::nullopt; }
 };

@@ -17,6 +17,8 @@ using Clock = std::chrono::steady_clock;
 constexpr auto kShortestCheckpointInterval = std::chrono::seconds(2);
 // Checkpoints take at most about one part in this many of the time.
 constexpr int kCheckpointShare = 100;
+// Waiting for the other runs to end counts too, but must not make a slow model's checkpoints rare.
+constexpr auto kMostCountedWait = std::chrono::milliseconds(300);
 
 class Pass {
  public:
@@ -79,12 +81,15 @@ class Pass {
 
   bool enter(int places) {
     std::unique_lock lock(mutex_);
+    if (!waiting_since_ && checkpoint_is_due()) waiting_since_ = Clock::now();
     changed_.wait(lock, [&] {
       return failed_ || running_ == 0 || (running_ + places <= settings_.resources.workers && !checkpoint_is_due());
     });
     if (failed_) return false;
     if (running_ == 0 && checkpoint_is_due()) {
-      const Clock::time_point start = Clock::now();
+      const Clock::time_point now = Clock::now();
+      const Clock::time_point start = std::max(waiting_since_.value_or(now), now - kMostCountedWait);
+      waiting_since_.reset();
       std::ranges::sort(counted_);
       settings_.checkpoint();
       next_checkpoint_ = Clock::now() + std::max<Clock::duration>(kShortestCheckpointInterval,
@@ -116,6 +121,7 @@ class Pass {
   std::condition_variable changed_;
   int running_ = 0;
   bool failed_ = false;
+  std::optional<Clock::time_point> waiting_since_;  // for the runs that hold up a checkpoint
   Clock::time_point next_checkpoint_ = Clock::now() + kShortestCheckpointInterval;
 };
 
@@ -181,7 +187,8 @@ std::vector<Tap> sketching_taps(const Graph& graph, std::span<const TapRequest> 
 
 void run_pass(const Graph& graph, std::span<const TapRequest> requests, Source& source, const PassSettings& settings,
               StatisticsData& statistics, Monitor& monitor) {
-  // The time that the runtime takes to change the convolutions' layout grows with the square of the graph.
+  // The time that the runtime takes to change the convolutions' layout grows with the square of the graph. The number
+  // of samples has no say here: a layout changes the last bits, and statistics must not hang on how data is split.
   constexpr std::size_t kManyNodes = 5000;
   SessionSettings session_settings = settings.resources.session;
   session_settings.brief = graph.node_limit() > kManyNodes;

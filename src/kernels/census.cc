@@ -114,14 +114,18 @@ struct BinLister {
   std::int32_t* end;
   std::size_t non_zero;
 
+  HWY_INLINE Bits bin_of(Bits bits) const {
+    const Bits magnitude = magnitude_of(bits);
+    const Bits fine = hn::Sub(hn::ShiftRight<BinLayout::kShift>(magnitude), fine_offset);
+    return hn::Add(hn::Max(hn::ShiftRight<23>(magnitude), fine), hn::And(hn::BroadcastSignBit(bits), side));
+  }
+
   template <bool kWhole = true>
   HWY_INLINE void add(Bits bits, std::size_t present = kLanes) {
     const Signed d;
     extremes.add(bits);
-    const Bits magnitude = magnitude_of(bits);
-    const Bits fine = hn::Sub(hn::ShiftRight<BinLayout::kShift>(magnitude), fine_offset);
-    const Bits bin = hn::Add(hn::Max(hn::ShiftRight<23>(magnitude), fine), hn::And(hn::BroadcastSignBit(bits), side));
-    auto counted = hn::Gt(magnitude, hn::Zero(d));
+    const Bits bin = bin_of(bits);
+    auto counted = hn::Gt(magnitude_of(bits), hn::Zero(d));
     if constexpr (!kWhole) counted = hn::And(counted, hn::FirstN(d, present));
     const auto listed = hn::And(counted, hn::Ne(bin, common));
 #if HWY_TARGET == HWY_SSE2
@@ -192,6 +196,26 @@ HWY_INLINE void list_bins(const float* values, std::size_t count, BinLister& lis
   backlog.finish();
 }
 
+/// Lists every value of a whole chunk, which is quicker where none come in crowds. False if one of them is zero.
+HWY_INLINE bool list_all_bins(const float* values, BinLister& lister, Backlog& backlog) {
+  constexpr std::size_t kAhead = 512;
+  const Signed d;
+  Bits least = hn::Set(d, kMagnitude);
+  for (std::size_t i = 0; i < kBinningChunk; i += kLanes) {
+    hwy::Prefetch(values + i + kAhead);
+    const Bits bits = load_bits(values + i);
+    lister.extremes.add(bits);
+    least = hn::Min(least, magnitude_of(bits));
+    hn::StoreU(lister.bin_of(bits), d, lister.end + i);
+    if (backlog.has_batch()) backlog.count_batch();
+  }
+  backlog.finish();
+  if (hn::ReduceMin(d, least) == 0) return false;
+  lister.end += kBinningChunk;
+  lister.non_zero = kBinningChunk;
+  return true;
+}
+
 HWY_INLINE void list_finite_bins(const float* values, std::size_t count, BinLister& lister) {
   for (std::size_t i = 0; i < count; i += kLanes) {
     lister.add(finite_or_zero(hn::BitCast(Signed(), hn::LoadN(Floats(), values + i, count - i))));
@@ -227,12 +251,16 @@ std::size_t count_into_bins(std::span<const float> values, BinLayout layout, std
   std::int32_t lists[2][kBinningChunk + kLanes];
   Backlog backlog{nullptr, nullptr, counts.data()};
   std::int32_t common = 0;
+  // After a chunk without crowds, this many are taken to have none either.
+  constexpr int kTrustedChunks = 15;
+  int spread_chunks = 0;
   for (std::size_t done = 0; done < values.size(); done += kBinningChunk) {
     const float* chunk = values.data() + done;
     const std::size_t count = std::min(kBinningChunk, values.size() - done);
     std::int32_t* bins = lists[done / kBinningChunk % 2];
     BinLister lister = start_list(layout, common, bins);
-    list_bins(chunk, count, lister, backlog);
+    const bool lists_all = spread_chunks > 0 && count == kBinningChunk && list_all_bins(chunk, lister, backlog);
+    if (!lists_all) list_bins(chunk, count, lister, backlog);
     Census part{.zeros = count - lister.non_zero};
     if (HWY_UNLIKELY(!lister.extremes.report(limit, part))) {
       part = careful_census(chunk, count);
@@ -246,6 +274,8 @@ std::size_t count_into_bins(std::span<const float> values, BinLayout layout, std
     const std::size_t in_common = lister.non_zero - listed;
     counts[static_cast<std::size_t>(common)] += static_cast<std::uint32_t>(in_common);
     if (in_common < listed / 4) common = bins[listed - 1];
+    const bool is_spread = lister.non_zero == count && in_common < count / 16;
+    spread_chunks = lists_all ? spread_chunks - 1 : is_spread ? kTrustedChunks : 0;
   }
   backlog.finish();
   return values.size();

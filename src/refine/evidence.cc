@@ -177,18 +177,15 @@ StatisticsData Evidence::release() {
 void Evidence::run_with_taps(const Graph& graph, std::vector<Tap> taps, std::span<const Sample> fed,
                              const std::function<void(std::size_t)>& after_each) const {
   Stage stage(monitor, "Measuring layers", fed.size(), "sample");
-  {
-    const Session session(graph, resources_for(fed.size()).session, std::move(taps));
-    parallel_for(fed.size(), resources.workers, [&](std::size_t index) {
-      // Also after a failure, since other runs may be waiting for this one.
-      const std::shared_ptr<void> finish(nullptr, [&](void*) {
-        if (after_each) after_each(index);
-      });
-      session.feed(fed[index], &index);
-      stage.advance();
+  const Session session(graph, resources_for(fed.size()).session, std::move(taps));
+  parallel_for(fed.size(), resources.workers, [&](std::size_t index) {
+    // Also after a failure, since other runs may be waiting for this one.
+    const std::shared_ptr<void> finish(nullptr, [&](void*) {
+      if (after_each) after_each(index);
     });
-  }
-  platform::trim_heap();
+    session.feed(fed[index], &index);
+    stage.advance();
+  });
 }
 
 }  // namespace octile

@@ -49,10 +49,10 @@ void refine(Draft& draft, Evidence& evidence, Report& report) {
   bool last_was_kept = false;
   for (const Recipe::Step& step : evidence.recipe.steps) {
     if (std::exchange(last_was_kept, false) && step.is_fallback) continue;
-    const bool trusted =
-        step.acceptance == Acceptance::always ||
-        (step.acceptance == Acceptance::unless_worse && !evidence.can_run_trials(draft) && evidence.can_refine(draft));
-    if (!trusted && !evidence.can_run_trials(draft)) continue;
+    const bool has_trials = step.acceptance != Acceptance::always && evidence.can_run_trials(draft);
+    const bool trusted = step.acceptance == Acceptance::always ||
+                         (step.acceptance == Acceptance::unless_worse && !has_trials && evidence.can_refine(draft));
+    if (!trusted && !has_trials) continue;
     const bool judged = !trusted && step.acceptance >= Acceptance::if_better;
     std::optional<Draft> before = step.lifts && most_lifted ? std::optional(draft) : std::nullopt;
     const Outcomes outcomes = judged ? try_step(step, draft, evidence) : step.apply(draft, evidence);

@@ -16,7 +16,8 @@ bool use_gelu(Rewriting& model);
 bool fuse_norms(Rewriting& model);
 /// The huge constants of attention masks shrink to a number that float16 holds, and are added to the scores.
 bool limit_masks(Rewriting& model);
-/// A Gather of one fixed position, such as a transformer's first token, becomes a Slice.
+/// A Gather of one fixed position, such as a transformer's first token, becomes a Slice. One whose result has
+/// more than four axes takes a flat list of positions.
 bool slice_picks(Rewriting& model);
 /// Constant scales and shifts go into the convolutions that read them.
 bool fold_scales_forward(Rewriting& model);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/fail.h"
+#include "base/parallel.h"
 #include "base/platform/system.h"
 #include "feed/decoding.h"
 
@@ -59,9 +60,26 @@ Contestant Verifier::contestant(const Graph& graph) const {
       [this, &graph](Floats floats) { return backend_for(settings_.runtime).load(graph, settings_.session, floats); }};
 }
 
-Outputs Verifier::run(Timer::Side side, const Contestant& contestant, const Sample& sample) {
-  monitor_.check();
-  return timer_ ? timer_->run(side, contestant, sample) : contestant.loaded->run(sample);
+void Verifier::run_samples(const Contestant& contestant, std::optional<Timer::Side> side,
+                           const std::optional<Decoder>& decoder,
+                           const std::function<bool(std::size_t, Outputs)>& take) {
+  // One run to warm up and three to compare. A run is timed only while it has the machine to itself.
+  constexpr std::size_t kTimedRuns = 4;
+  const LoadedModel& model = *contestant.loaded;
+  const std::size_t workers = model.is_reentrant() ? settings_.workers : 1;
+  const bool may_time = timer_ && side && !decoder;
+  for (std::size_t next = 0; next < samples_.size();) {
+    monitor_.check();
+    const bool timed = may_time && (next < kTimedRuns || workers == 1);
+    std::vector<Outputs> outputs(timed ? 1 : std::min(workers, samples_.size() - next));
+    parallel_for(outputs.size(), settings_.workers, [&](std::size_t i) {
+      const Sample& sample = samples_[next + i];
+      outputs[i] = timed ? timer_->run(*side, contestant, sample) : Stepwise(model, decoder).run(sample);
+    });
+    for (Outputs& each : outputs) {
+      if (!take(next++, std::move(each))) return;
+    }
+  }
 }
 
 Contestant Verifier::run_float() {
@@ -72,10 +90,12 @@ Contestant Verifier::run_float() {
                                 backend_for(settings_.runtime).default_float_type()};
     timer_.emplace(model_, samples_.front(), timing, monitor_);
   }
-  for (std::size_t bytes = 0; reference_.size() < samples_.size() && bytes < room_for_references(settings_.spare);) {
-    reference_.push_back(run(Timer::kFloat32, floats, samples_[reference_.size()]));
-    for (const Tensor& output : reference_.back()) bytes += output.bytes().size();
-  }
+  std::size_t bytes = 0;
+  run_samples(floats, Timer::kFloat32, std::nullopt, [&](std::size_t, Outputs outputs) {
+    for (const Tensor& output : outputs) bytes += output.bytes().size();
+    reference_.push_back(std::move(outputs));
+    return bytes < room_for_references(settings_.spare);
+  });
   samples_.resize(reference_.size());
   judge_.emplace(model_, settings_.task, samples_, reference_);
   decoder_ = stepwise_decoder(model_, *floats.loaded, samples_.front(), reference_.front());
@@ -119,16 +139,13 @@ Verification Verifier::check(const Graph& quantized, bool changed) {
                   error.what());
   }
   Grader grader(*judge_);
-  const auto grade = [&](std::size_t i) {
-    const Sample& sample = samples_[i];
-    monitor_.check();
-    return grader.add(sample, reference_[i],
-                      !changed   ? result.loaded->run(sample)
-                      : decoder_ ? Stepwise(*result.loaded, decoder_).run(sample)
-                                 : run(Timer::kQuantized, result, sample));
-  };
-  const double first_loss = grade(0);
-  for (std::size_t i = 1; i < samples_.size(); ++i) grade(i);
+  double first_loss = 0;
+  run_samples(result, changed ? std::optional(Timer::kQuantized) : std::nullopt, changed ? decoder_ : std::nullopt,
+              [&](std::size_t i, const Outputs& measured) {
+                const double loss = grader.add(samples_[i], reference_[i], measured);
+                if (i == 0) first_loss = loss;
+                return true;
+              });
   Verification verification = grader.verification();
   verification.runtime = result.loaded->runtime();
   verification.integer_layers_run = result.loaded->integer_layers();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -24,6 +25,7 @@ struct VerifySettings {
   RuntimeFacts runtime;
   SessionSettings session;    ///< its threads are those that the models are timed with
   double timing_seconds = 0;  ///< for each model, beyond the runs that fidelity needs
+  int workers = 1;            ///< samples at once, among those runs that are not timed
   /// Hold both models at once and time them in turns, which is fairer on a busy machine but takes more memory.
   bool interleave = false;
   Task task = Task::automatic;
@@ -48,7 +50,9 @@ class Verifier {
   Contestant contestant(const Graph& graph) const;
   Contestant run_float();
   Verification check_in_parts(const Graph& quantized) const;
-  Outputs run(Timer::Side side, const Contestant& contestant, const Sample& sample);
+  /// Hands over the outputs for each sample in order, until `take` returns false. Runs are timed for a `side`.
+  void run_samples(const Contestant& contestant, std::optional<Timer::Side> side, const std::optional<Decoder>& decoder,
+                   const std::function<bool(std::size_t, Outputs)>& take);
 
   const Graph& model_;
   std::vector<Sample> samples_;

@@ -17,13 +17,17 @@
 namespace octile {
 namespace {
 
+/// Whether the factors fold into constants, here or in the target's runtime, so that no Mul is left to run.
+bool is_free_to_scale(const Stream& stream, const Target& target) {
+  return !stream.sources.empty() || (target.channel_scaling_is_free && stream.readers.front().is_convolution());
+}
+
 /// An added Mul costs time, the more so the less work its readers do for each number, and must gain more for that.
 double least_gain_db(const Stream& stream, const Target& target) {
   constexpr double kFolded = 0.5;
   constexpr double kMulOverProduct = 50;
   constexpr double kDbForTime = 15;
-  if (!stream.sources.empty() || (target.channel_scaling_is_free && stream.readers.front().is_convolution()))
-    return kFolded;
+  if (is_free_to_scale(stream, target)) return kFolded;
   double products = 0;
   for (const Layer& layer : stream.readers) {
     // Each number meets the taps of one group's outputs.
@@ -177,8 +181,7 @@ std::vector<Rescaling> choose_rescalings(const Draft& draft, const Placement& pl
 std::vector<Stream> promising_streams(const Draft& draft, const Placement& placement, const Evidence& evidence) {
   std::vector<Stream> streams = find_streams(draft.graph, evidence.target, placement);
   const auto doubtful = std::ranges::stable_partition(streams, [&](const Stream& stream) {
-    return !stream.sources.empty() || !stream.readers.front().is_convolution() ||
-           evidence.target.channel_scaling_is_free;
+    return is_free_to_scale(stream, evidence.target) || !stream.readers.front().is_convolution();
   });
   const std::vector<Rescaling> best = choose_rescalings(draft, placement, doubtful, draft.channels, evidence);
   std::vector<Stream> promising(streams.begin(), doubtful.begin());

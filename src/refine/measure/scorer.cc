@@ -6,7 +6,6 @@
 
 #include "backends/backend.h"
 #include "base/parallel.h"
-#include "base/platform/system.h"
 #include "judge/roles.h"
 
 namespace octile {
@@ -80,16 +79,16 @@ Scorer::Scorer(const Graph& model, std::span<const Sample> samples, Task task, c
       resources_(std::move(resources)),
       monitor_(monitor),
       outputs_(output_names(model)),
-      features_(find_features(with_outputs(with_judged_outputs(model), outputs_))),
-      reference_(answers_of(with_outputs(with_judged_outputs(model), outputs_))),
+      features_(find_features(with_answers(model))),
+      reference_(answers_of(with_answers(model))),
       judge_(with_judged_outputs(model), task, samples, reference_),
       blank_(model) {
-  const std::vector<std::string> exposed = output_names(with_outputs(with_judged_outputs(model), outputs_));
+  const std::vector<std::string> exposed = output_names(with_answers(model));
   for (const std::string& name : outputs_) places_.push_back(std::ranges::find(exposed, name) - exposed.begin());
 }
 
 Score Scorer::score(Draft draft) {
-  draft.graph = with_outputs(with_judged_outputs(std::move(draft.graph)), outputs_);
+  draft.graph = with_answers(std::move(draft.graph));
   const auto own = [&](const Outputs& all) {
     Outputs outputs;
     for (const std::size_t place : places_) outputs.push_back(all[place]);
@@ -119,8 +118,10 @@ Score Scorer::score(Draft draft) {
   return score;
 }
 
+Graph Scorer::with_answers(Graph model) const { return with_outputs(with_judged_outputs(std::move(model)), outputs_); }
+
 Graph Scorer::with_scored_outputs(Graph model) const {
-  return with_outputs(with_outputs(with_judged_outputs(std::move(model)), outputs_), features_);
+  return with_outputs(with_answers(std::move(model)), features_);
 }
 
 double Scorer::steady_loss(const Sample& sample, const Outputs& reference, const Outputs& measured) const {
@@ -150,16 +151,13 @@ std::vector<Outputs> Scorer::answers_of(Graph graph) const {
 
 void Scorer::run(Graph graph, const SessionSettings& settings,
                  const std::function<void(std::size_t, Outputs)>& take) const {
-  {
-    const Session session(with_outputs(std::move(graph), features_), settings);
-    for (std::size_t first = 0; first < samples_.size(); first += resources_.workers) {
-      std::vector<Outputs> outputs(std::min<std::size_t>(resources_.workers, samples_.size() - first));
-      parallel_for(outputs.size(), resources_.workers,
-                   [&](std::size_t i) { outputs[i] = session.run(samples_[first + i]); });
-      for (std::size_t i = 0; i < outputs.size(); ++i) take(first + i, std::move(outputs[i]));
-    }
+  const Session session(with_outputs(std::move(graph), features_), settings);
+  for (std::size_t first = 0; first < samples_.size(); first += resources_.workers) {
+    std::vector<Outputs> outputs(std::min<std::size_t>(resources_.workers, samples_.size() - first));
+    parallel_for(outputs.size(), resources_.workers,
+                 [&](std::size_t i) { outputs[i] = session.run(samples_[first + i]); });
+    for (std::size_t i = 0; i < outputs.size(); ++i) take(first + i, std::move(outputs[i]));
   }
-  platform::trim_heap();
 }
 
 }  // namespace octile

@@ -40,6 +40,8 @@ class Scorer {
   double steady_loss(const Sample& sample, const Outputs& reference, const Outputs& measured) const;
 
  private:
+  /// The model with the outputs that the judge reads, and then its own others.
+  Graph with_answers(Graph model) const;
   /// Hands over the outputs of each sample in order, and holds only those of the samples that run side by side.
   void run(Graph graph, const SessionSettings& settings, const std::function<void(std::size_t, Outputs)>& take) const;
   std::vector<Outputs> answers_of(Graph graph) const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "base/parallel.h"
 #include "judge/fidelity.h"
 #include "plan/widths.h"
 
@@ -83,7 +84,7 @@ Lift LiftSearch::assess(const LiftOption& option, const Placement& placement) co
   return lift;
 }
 
-std::optional<Lift> LiftSearch::weigh(const LiftOption& option) const {
+std::optional<Lift> LiftSearch::weigh_one(const LiftOption& option) const {
   Choices tried = choices_;
   for (const auto& [id, choice] : option.choices) tried[id] = choice;
   const Placement placement = place(graph_, facts_.target, tried);
@@ -91,6 +92,12 @@ std::optional<Lift> LiftSearch::weigh(const LiftOption& option) const {
     return placement.nodes[id].precision != Precision::floating && layer_of(graph_, id);
   });
   return any_left ? std::optional(assess(option, placement)) : std::nullopt;
+}
+
+std::vector<std::optional<Lift>> LiftSearch::weigh(std::span<const LiftOption> options) const {
+  std::vector<std::optional<Lift>> weighed(options.size());
+  parallel_for(options.size(), facts_.threads, [&](std::size_t i) { weighed[i] = weigh_one(options[i]); });
+  return weighed;
 }
 
 void LiftSearch::make(Lift lift) {

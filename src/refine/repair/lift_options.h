@@ -27,8 +27,8 @@ class LiftSearch {
 
   /// For the lifts made so far, the greatest loss first.
   std::vector<LiftOption> options() const;
-  /// What the option would leave. Nothing if that is a model wholly in float.
-  std::optional<Lift> weigh(const LiftOption& option) const;
+  /// What each option would leave. Nothing if that is a model wholly in float.
+  std::vector<std::optional<Lift>> weigh(std::span<const LiftOption> options) const;
   void make(Lift lift);
   /// How many options each round may weigh, so that a large graph is no slower to search.
   std::size_t weighable() const;
@@ -40,6 +40,7 @@ class LiftSearch {
   bool may_lift(NodeId id) const;
   Choice without_quantizers(NodeId id, double loss) const;
   std::optional<Choice> with_finer_weights(NodeId id, double loss) const;
+  std::optional<Lift> weigh_one(const LiftOption& option) const;
   Lift assess(const LiftOption& option, const Placement& placement) const;
 
   const Graph& graph_;

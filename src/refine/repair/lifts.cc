@@ -37,8 +37,8 @@ bool make_best(LiftSearch& search, std::span<const LiftOption> options, std::siz
   const Lift& last = search.lifts.back();
   std::optional<Lift> best;
   double best_worth = 0;
-  for (const LiftOption& option : options.first(std::min(count, options.size()))) {
-    std::optional<Lift> lift = search.weigh(option);
+  std::vector<std::optional<Lift>> weighed = search.weigh(options.first(std::min(count, options.size())));
+  for (std::optional<Lift>& lift : weighed) {
     if (!lift || !budget.holds(*lift)) continue;
     const double worth = (last.loss - lift->loss) / price_of(last, *lift);
     if (worth <= best_worth) continue;

@@ -28,6 +28,7 @@ struct LiftFacts {
   const Sensitivity& sensitivity;
   const SpeedModel& speed;
   std::vector<double> product_shares;  ///< by node id
+  int threads = 1;
 };
 
 /// What repair may spend, in the terms of `Lift`.

@@ -41,6 +41,12 @@ class Statistics : public EachTarget {
       all.emplace_back(size);
       for (float& value : all.back()) value = std::bit_cast<float>(static_cast<std::uint32_t>(random()));
     }
+    // Spread values are counted in another way than crowds, and a long tensor goes back and forth between the two.
+    for (const float value : special) {
+      all.push_back(normal_values((40 * kBinningChunk) + 5));
+      std::fill_n(&all.back()[(3 * kBinningChunk) + 7], 2 * kBinningChunk, value);
+      all.back()[random() % all.back().size()] = value;
+    }
     return all;
   }
 };

@@ -138,7 +138,10 @@ void read(const Tensor& tensor, std::span<To> out) {
 
 template <typename T>
 std::vector<T> read_all(const Tensor& tensor) {
-  std::vector<T> values(tensor.size());
+  std::vector<T> values;
+  values.reserve(tensor.size());
+  platform::prefer_huge_pages({reinterpret_cast<std::byte*>(values.data()), tensor.size() * sizeof(T)});
+  values.resize(tensor.size());
   read<T>(tensor, values);
   return values;
 }

@@ -74,9 +74,7 @@ Tensor::Tensor(DataType type, Shape shape, const void* data, std::shared_ptr<con
 Tensor Tensor::allocate(DataType type, Shape shape) {
   const std::size_t bytes = std::max<std::size_t>(byte_count(type, element_count(shape)), 1);
   const std::shared_ptr<std::byte[]> buffer(new std::byte[bytes]);
-  // So large a buffer comes fresh from the system, and a fault for each small page takes longer than filling it.
-  constexpr std::size_t kLeastHuge = 4 << 20;
-  if (bytes >= kLeastHuge) platform::prefer_huge_pages({buffer.get(), bytes});
+  platform::prefer_huge_pages({buffer.get(), bytes});
   return {type, std::move(shape), buffer.get(), buffer};
 }
 

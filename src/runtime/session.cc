@@ -4,6 +4,7 @@
 
 #include "base/fail.h"
 #include "base/file_watch.h"
+#include "base/platform/system.h"
 #include "base/text.h"
 #include "io/mapped_weights.h"
 #include "io/onnx.h"
@@ -26,15 +27,19 @@ using OwnedValue = ort::Owned<OrtValue>;
 constexpr int kMapsWeightsSince = 22;
 constexpr int kCancelsLoadSince = 22;
 
-OwnedValue borrow(const Tensor& tensor) {
+const OrtMemoryInfo* cpu_memory() {
   static const OrtMemoryInfo* const cpu = [] {
     OrtMemoryInfo* made = nullptr;
     check(api().CreateCpuMemoryInfo(OrtDeviceAllocator, OrtMemTypeDefault, &made));
     return made;
   }();
+  return cpu;
+}
+
+OwnedValue borrow(const Tensor& tensor) {
   OrtValue* value = nullptr;
-  check(api().CreateTensorWithDataAsOrtValue(cpu, const_cast<std::byte*>(tensor.bytes().data()), tensor.bytes().size(),
-                                             tensor.shape().data(), tensor.shape().size(),
+  check(api().CreateTensorWithDataAsOrtValue(cpu_memory(), const_cast<std::byte*>(tensor.bytes().data()),
+                                             tensor.bytes().size(), tensor.shape().data(), tensor.shape().size(),
                                              static_cast<ONNXTensorElementDataType>(tensor.type()), &value));
   return {value, api().ReleaseValue};
 }
@@ -93,6 +98,19 @@ std::vector<OwnedValue> add_weights(OrtSessionOptions* options, const LoadableMo
   }
   if (!names.empty()) check(api().AddExternalInitializers(options, names.data(), values.data(), names.size()));
   return owned;
+}
+
+/// Gives the session's arena a first region in huge pages. A session that runs only a few times would otherwise spend
+/// a tenth of its time on page faults. The region takes no memory until tensors fill it.
+void seed_arena(const OrtSession* session) {
+  constexpr std::size_t kBytes = 32 << 20;
+  OrtAllocator* made = nullptr;
+  check(api().CreateAllocator(session, cpu_memory(), &made));
+  const ort::Owned<OrtAllocator> arena(made, api().ReleaseAllocator);
+  void* region = nullptr;
+  check(api().AllocatorAlloc(made, kBytes, &region));
+  platform::prefer_huge_pages({static_cast<std::byte*>(region), kBytes});
+  check(api().AllocatorFree(made, region));
 }
 
 void check_unless_stopped(OrtStatus* status, const std::stop_token& stop, std::string_view doing) {
@@ -173,6 +191,7 @@ Session::Session(const Graph& graph, const SessionSettings& settings, std::vecto
   check_unless_stopped(failure.release(), settings.stop,
                        text("ONNX Runtime {} cannot load '{}'{}", ort::version(), state.label,
                             unknown_operator ? " (name the library of a custom operator with --op-library)" : ""));
+  if (!settings.frugal) seed_arena(session);
 }
 
 Session::~Session() = default;

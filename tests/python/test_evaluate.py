@@ -1,6 +1,7 @@
 """`evaluate` for classifiers, segmenters, image models and language models, against NumPy on the same outputs."""
 
 import json
+import shutil
 
 import builders
 import numpy as np
@@ -139,6 +140,15 @@ def test_labels_show_that_a_wide_vector_holds_classes(tmp_path):
     np.save(tmp_path / "y.npy", builders.run(model, {"x": x})[0].argmax(1))
     assert octile.evaluate(model, model, x).task == "signal"
     assert octile.evaluate(model, model, x, tmp_path / "y.npy").float == 100
+
+
+def test_models_of_one_name_are_told_apart_by_their_folders(command, photos, tmp_path):
+    for name in ("float", "result"):
+        (tmp_path / name).mkdir()
+        shutil.copy(tmp_path / f"{name}.onnx", tmp_path / name / "model.onnx")
+    shown = command("evaluate", "float/model.onnx", "result/model.onnx", *ON_PHOTOS[3:]).stdout
+    assert "float/model.onnx" in shown
+    assert "result/model.onnx" in shown
 
 
 def test_without_labels_float_is_the_truth_and_max_drop_decides(command, photos, tmp_path):

@@ -95,6 +95,9 @@ void release_pages(std::span<const std::byte> bytes) noexcept {
 
 void prefer_huge_pages([[maybe_unused]] std::span<std::byte> bytes) noexcept {
 #ifdef MADV_HUGEPAGE
+  // So large a buffer comes fresh from the system, and a fault for each small page takes longer than filling it.
+  constexpr std::size_t kLeastHuge = 4 << 20;
+  if (bytes.size() < kLeastHuge) return;
   const auto lead = reinterpret_cast<std::uintptr_t>(bytes.data()) % static_cast<std::uintptr_t>(::getpagesize());
   ::madvise(bytes.data() - lead, bytes.size() + lead, MADV_HUGEPAGE);
 #endif

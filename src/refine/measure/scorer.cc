@@ -120,9 +120,7 @@ Score Scorer::score(Draft draft) {
 
 Graph Scorer::with_answers(Graph model) const { return with_outputs(with_judged_outputs(std::move(model)), outputs_); }
 
-Graph Scorer::with_scored_outputs(Graph model) const {
-  return with_outputs(with_answers(std::move(model)), features_);
-}
+Graph Scorer::with_scored_outputs(Graph model) const { return with_outputs(with_answers(std::move(model)), features_); }
 
 double Scorer::steady_loss(const Sample& sample, const Outputs& reference, const Outputs& measured) const {
   return mixed(judge_.loss(sample, reference, measured), feature_loss(reference, measured));

@@ -119,7 +119,8 @@ Outcomes steps::mix_precisions(Draft& draft, Evidence& evidence) {
   const Survey* survey = evidence.survey(draft);
   if (survey == nullptr) return {};
   const SpeedModel speed = evidence.speed_of(draft);
-  const LiftFacts facts{evidence.target, survey->of(draft), speed, evidence.product_shares(draft), evidence.resources.threads};
+  const LiftFacts facts{evidence.target, survey->of(draft), speed, evidence.product_shares(draft),
+                        evidence.resources.threads};
   const std::optional<Budgets> budgets = budgets_for(draft, facts, evidence.recipe);
   const double task_db = evidence.score_of_current(draft).task_db;
   std::vector<Lift> lifts;

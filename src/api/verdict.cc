@@ -151,7 +151,8 @@ VerifySettings verify_settings(const Job& job, double products) {
   VerifySettings settings{job.target.runtime, job.resources.session,
                           kTimingSeconds[static_cast<std::size_t>(job.options.effort)]};
   settings.session.threads = threads_for_timing(products, job.resources.threads);
-  settings.workers = settings.session.threads == 1 ? job.resources.workers : 1;
+  // The weight-only modes choose their workers for parts of the model.
+  if (settings.session.threads == 1 && job.options.mode <= Mode::dynamic) settings.workers = job.resources.workers;
   settings.task = job.options.task;
   settings.load_once = quick && !job.options.min_sqnr;
   settings.spare = job.resources.spare;

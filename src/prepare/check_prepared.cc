@@ -118,6 +118,7 @@ void check_prepared(const Graph& original, const Prepared& prepared, const Sampl
   // The runtime would otherwise round the inputs of a layer whose weights came in 8 bits.
   settings.literal = true;
   settings.brief = true;
+  settings.huge_pages = true;
   const std::optional<std::vector<Tensor>> expected = run_original(original, prepared.widened, sample, settings);
   const std::vector<Tensor> actual = Session(graph, settings).run(sample);
   if (!expected) return;

@@ -128,6 +128,7 @@ const Survey* Evidence::survey(const Draft& draft) {
 Resources Evidence::resources_for(std::size_t runs) const {
   Resources adjusted = resources;
   adjusted.session.brief = workload.is_brief(runs);
+  adjusted.session.huge_pages = true;
   // Cores that would get no run of their own help with the others'.
   adjusted.workers = static_cast<int>(std::clamp<std::size_t>(runs, 1, resources.workers));
   adjusted.session.threads += resources.workers - adjusted.workers;

@@ -100,8 +100,8 @@ std::vector<OwnedValue> add_weights(OrtSessionOptions* options, const LoadableMo
   return owned;
 }
 
-/// Gives the session's arena a first region in huge pages. A session that runs only a few times would otherwise spend
-/// a tenth of its time on page faults. The region takes no memory until tensors fill it.
+/// Gives the session's arena a first region in huge pages. That spares page faults, and the region takes no memory
+/// until tensors fill it.
 void seed_arena(const OrtSession* session) {
   constexpr std::size_t kBytes = 32 << 20;
   OrtAllocator* made = nullptr;
@@ -191,7 +191,7 @@ Session::Session(const Graph& graph, const SessionSettings& settings, std::vecto
   check_unless_stopped(failure.release(), settings.stop,
                        text("ONNX Runtime {} cannot load '{}'{}", ort::version(), state.label,
                             unknown_operator ? " (name the library of a custom operator with --op-library)" : ""));
-  if (!settings.frugal) seed_arena(session);
+  if (settings.huge_pages) seed_arena(session);
 }
 
 Session::~Session() = default;

@@ -55,9 +55,10 @@ struct RunLimit {
 struct SessionSettings {
   int threads = 1;  ///< within one run
   bool optimise = true;
-  bool literal = false;  ///< compute Q/DQ in float as written, without fusing it into integer kernels
-  bool brief = false;    ///< it runs too few times to repay rearranging the weights of float convolutions
-  bool frugal = false;   ///< give memory back between operators, at some cost in time
+  bool literal = false;     ///< compute Q/DQ in float as written, without fusing it into integer kernels
+  bool brief = false;       ///< it runs too few times to repay rearranging the weights of float convolutions
+  bool frugal = false;      ///< give memory back between operators, at some cost in time
+  bool huge_pages = false;  ///< for its first tensors, which speeds up a few runs but takes some more memory
   std::vector<std::filesystem::path> op_libraries;
   Provider provider;
   std::filesystem::path optimised_model;  ///< if set, the graph that really runs is written here

@@ -48,6 +48,11 @@ std::string sizes_of(const Graph& model, const Sample& sample) {
   return joined(sizes);
 }
 
+bool same_shapes(const Sample& one, const Sample& other) {
+  return std::ranges::equal(one, other,
+                            [](const auto& a, const auto& b) { return a.second.shape() == b.second.shape(); });
+}
+
 int threads_for_timing(double products, int allowed) {
   constexpr double kLargeModel = 3e9;
   return products > kLargeModel ? allowed : 1;
@@ -65,9 +70,7 @@ std::vector<Tensor> Timer::run(Side side, const Contestant& contestant, const Sa
   const Lap start = clocks_.now();
   std::vector<Tensor> outputs = contestant.loaded->run(sample);
   const Lap lap = lap_since(start, clocks_);
-  const auto same_shape = [](const auto& a, const auto& b) { return a.second.shape() == b.second.shape(); };
-  if ((side == kFloat32 || is_as_by_default(contestant)) && std::ranges::equal(sample, sample_, same_shape))
-    laps_[side].push_back(lap);
+  if ((side == kFloat32 || is_as_by_default(contestant)) && same_shapes(sample, sample_)) laps_[side].push_back(lap);
   return outputs;
 }
 

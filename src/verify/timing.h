@@ -26,6 +26,8 @@ struct TimingSettings {
 /// Such as "1x3x224x224". Empty inputs, such as a decoder's cache, and repeated sizes are left out.
 std::string sizes_of(const Graph& model, const Sample& sample);
 
+bool same_shapes(const Sample& one, const Sample& other);
+
 /// One thread times a small model most steadily. A large one would take too long so.
 int threads_for_timing(double products, int allowed);
 

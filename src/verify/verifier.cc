@@ -66,7 +66,9 @@ void Verifier::run_samples(const Contestant& contestant, std::optional<Timer::Si
   // One run to warm up and three to compare. A run is timed only while it has the machine to itself.
   constexpr std::size_t kTimedRuns = 4;
   const LoadedModel& model = *contestant.loaded;
-  const std::size_t workers = model.is_reentrant() ? settings_.workers : 1;
+  // Memory was planned for samples of one size.
+  const bool alike = std::ranges::all_of(samples_, [&](const Sample& each) { return same_shapes(each, samples_[0]); });
+  const std::size_t workers = alike && model.is_reentrant() ? settings_.workers : 1;
   const bool may_time = timer_ && side && !decoder;
   for (std::size_t next = 0; next < samples_.size();) {
     monitor_.check();

@@ -26,6 +26,13 @@ def batches(count, rows):
     return [{"x": random.normal(size=(rows, 64)).astype(np.float32)} for _ in range(count)]
 
 
+def test_samples_that_are_checked_side_by_side_give_the_same_figures():
+    alone, together = (
+        octile.quantize(classifier(), batches(44, 4), quantize_all=True, threads=threads).report for threads in (1, 3)
+    )
+    assert together.sqnr_db == alone.sqnr_db > 20
+
+
 def fragile():
     """The difference of two nearly equal products, which 8 bits cannot keep."""
     builder = builders.Builder()

@@ -1,6 +1,7 @@
 #include "judge/fidelity.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -81,17 +82,26 @@ std::vector<ErrorSums> compare_parts(std::span<const OutputPart> parts, const Te
   const std::size_t stride = inner * shape[last.axis];
   const float* expected = reference.values<float>().data();
   const float* got = measured.values<float>().data();
-  std::vector<ErrorSums> sums;
-  std::vector<float> a, b;
-  for (const OutputPart& part : parts) {
-    a.clear();
-    b.clear();
-    const std::size_t run = part.count * inner;
-    for (std::size_t at = part.first * inner; at < reference.size(); at += stride) {
-      a.insert(a.end(), expected + at, expected + at + run);
-      b.insert(b.end(), got + at, got + at + run);
+  std::vector<ErrorSums> sums(parts.size());
+  // A part's short runs are gathered to fill the kernel's vectors, a few rows at a time so that they stay in the cache.
+  constexpr std::size_t kGatheredValues = 4096;
+  const std::size_t block = stride * std::max<std::size_t>(kGatheredValues / stride, 1);
+  std::array<float, kGatheredValues> a{}, b{};
+  for (std::size_t first = 0; first < reference.size(); first += block) {
+    const std::size_t end = std::min(first + block, reference.size());
+    for (std::size_t p = 0; p < parts.size(); ++p) {
+      const std::size_t start = first + (parts[p].first * inner), run = parts[p].count * inner;
+      if (block == stride) {
+        sums[p] += compare_values({expected + start, run}, {got + start, run});
+        continue;
+      }
+      std::size_t count = 0;
+      for (std::size_t at = start; at < end; at += stride, count += run) {
+        std::copy_n(expected + at, run, a.data() + count);
+        std::copy_n(got + at, run, b.data() + count);
+      }
+      sums[p] += compare_values({a.data(), count}, {b.data(), count});
     }
-    sums.push_back(compare_values(a, b));
   }
   return sums;
 }

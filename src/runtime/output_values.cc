@@ -6,7 +6,15 @@
 namespace octile {
 namespace {
 
-Tensor copy_of_tensor(OrtValue* value) {
+ONNXType kind_of(const OrtValue* value) {
+  int is_set = 0;
+  if (value != nullptr) ort::check(ort::api().HasValue(value, &is_set));
+  ONNXType kind = ONNX_TYPE_UNKNOWN;
+  if (is_set != 0) ort::check(ort::api().GetValueType(value, &kind));
+  return kind;
+}
+
+Tensor view_of_tensor(OrtValue* value, std::shared_ptr<const void> owner) {
   OrtTensorTypeAndShapeInfo* made = nullptr;
   ort::check(ort::api().GetTensorTypeAndShape(value, &made));
   const ort::Owned<OrtTensorTypeAndShapeInfo> info(made, ort::api().ReleaseTensorTypeAndShapeInfo);
@@ -20,7 +28,12 @@ Tensor copy_of_tensor(OrtValue* value) {
   ort::check(ort::api().GetDimensions(made, shape.data(), rank));
   void* data = nullptr;
   ort::check(ort::api().GetTensorMutableData(value, &data));
-  return Tensor::copy_of(type, shape, Tensor(type, shape, data, nullptr).bytes());
+  return {type, std::move(shape), data, std::move(owner)};
+}
+
+Tensor copy_of_tensor(OrtValue* value) {
+  const Tensor view = view_of_tensor(value, nullptr);
+  return view.defined() ? Tensor::copy_of(view.type(), view.shape(), view.bytes()) : Tensor();
 }
 
 Tensor copy_of_member(const OrtValue* container, std::size_t index) {
@@ -55,15 +68,15 @@ Tensor copy_of_sequence(const OrtValue* sequence) {
 }  // namespace
 
 Tensor copy_out(OrtValue* value) {
-  int is_set = 0;
-  if (value != nullptr) ort::check(ort::api().HasValue(value, &is_set));
-  if (is_set == 0) return {};
-  ONNXType kind = ONNX_TYPE_UNKNOWN;
-  ort::check(ort::api().GetValueType(value, &kind));
+  const ONNXType kind = kind_of(value);
   if (kind == ONNX_TYPE_TENSOR) return copy_of_tensor(value);
   if (kind == ONNX_TYPE_SEQUENCE) return copy_of_sequence(value);
   // A map's members are its keys and its values.
   return kind == ONNX_TYPE_MAP ? copy_of_member(value, 1) : Tensor();
+}
+
+Tensor borrow_out(const std::shared_ptr<OrtValue>& value) {
+  return kind_of(value.get()) == ONNX_TYPE_TENSOR ? view_of_tensor(value.get(), value) : copy_out(value.get());
 }
 
 }  // namespace octile

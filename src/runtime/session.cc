@@ -233,6 +233,12 @@ std::vector<Tensor> Session::run(const Sample& sample, void* context) const {
   return outputs;
 }
 
+std::vector<Tensor> Session::run_borrowed(const Sample& sample, void* context) const {
+  std::vector<Tensor> outputs;
+  for (OwnedValue& value : state_->run(sample, context)) outputs.push_back(borrow_out(std::move(value)));
+  return outputs;
+}
+
 void Session::feed(const Sample& sample, void* context) const { state_->run(sample, context); }
 
 std::filesystem::path Session::end_profiling() {

@@ -39,7 +39,7 @@ struct Tap {
   ValueId value = kNone;
   /// Sees the buffer without a copy. `context` is what was passed to `run`.
   std::function<void(const Activation&, void* context)> observe;
-  /// Instead of `observe`: must fill `out`, which `readers` then get in place of the value.
+  /// Instead of `observe`: may change what `readers` get. `out` is the activation's own memory, made writable.
   std::function<void(const Activation&, std::span<float> out, void* context)> rewrite;
   std::vector<Use> readers;  ///< for `rewrite`; empty for all, outputs included
 };
@@ -75,6 +75,8 @@ class Session final : public Runner {
 
   std::vector<Tensor> run(const Sample& sample) const override { return run(sample, nullptr); }
   std::vector<Tensor> run(const Sample& sample, void* context) const;
+  /// Spares the copy, for outputs that are read and dropped. They keep all of the session's memory alive.
+  std::vector<Tensor> run_borrowed(const Sample& sample, void* context = nullptr) const;
   /// Runs the model for its taps alone.
   void feed(const Sample& sample, void* context = nullptr) const;
   /// The path of ONNX Runtime's JSON trace.

@@ -32,13 +32,13 @@ void compute(const Tap& tap, OrtKernelContext* kernel) {
   ort::check(api().GetTensorMutableData(const_cast<OrtValue*>(input), &from));
   ort::check(api().GetTensorMutableData(output, &to));
 
-  const Activation activation{{static_cast<const float*>(from), count}, shape};
   const std::span out(static_cast<float*>(to), count);
+  // The buffer is another for a graph's output, and for a rewrite of a value that others still read.
+  if (from != to) std::copy_n(static_cast<const float*>(from), count, out.data());
   // Constant folding can call a tap while the session loads, outside any run.
-  if (current_run != nullptr && tap.rewrite) return tap.rewrite(activation, out, current_run->context);
-  if (current_run != nullptr) tap.observe(activation, current_run->context);
-  // The alias is not honoured for a graph's output.
-  if (from != to) std::copy_n(activation.values.data(), count, out.data());
+  if (current_run == nullptr) return;
+  if (tap.rewrite) return tap.rewrite({out, shape}, out, current_run->context);
+  tap.observe({out, shape}, current_run->context);
 }
 
 OrtStatus* ORT_API_CALL compute_kernel(void* tap, OrtKernelContext* kernel) {
@@ -84,6 +84,9 @@ TapOperators::Operator make_operator(const char* name, const std::vector<Tap>& t
   if (name == kObserve) {
     op.GetAliasMap = alias_first;
     op.ReleaseAliasMap = [](int*, int*) {};
+  } else {
+    op.GetMayInplace = alias_first;
+    op.ReleaseMayInplace = [](int*, int*) {};
   }
   return op;
 }

@@ -135,11 +135,7 @@ std::vector<double> noise_gains(const Graph& part, std::span<const Probe> probes
     if (part.producer(probes[index].value) == nullptr) continue;
     const auto rewrite = [index, probes](const Activation& activation, std::span<float> out, void* context) {
       auto* trial = static_cast<Trial*>(context);
-      if (trial == nullptr || trial->probe != index || out.empty()) {
-        std::copy_n(activation.values.data(), activation.values.size(), out.data());
-      } else {
-        disturb(activation, out, probes[index].pattern, *trial);
-      }
+      if (trial != nullptr && trial->probe == index) disturb(activation, out, probes[index].pattern, *trial);
     };
     taps.push_back({.value = probes[index].value, .rewrite = rewrite});
   }
@@ -151,7 +147,7 @@ std::vector<double> noise_gains(const Graph& part, std::span<const Probe> probes
     parallel_for(probes.size(), workers, [&](std::size_t index) {
       monitor.check();
       Trial trial{index};
-      const double error = error_of(expected, session.run(sample, &trial));
+      const double error = error_of(expected, session.run_borrowed(sample, &trial));
       if (trial.variance > 0) gains[index] += error / trial.variance;
     });
     if (!stream.empty()) exchange += error_of(expected, session.run(with_noise(sample, stream))) / kNoiseShare;

@@ -6,6 +6,7 @@
 
 #include "backends/backend.h"
 #include "base/parallel.h"
+#include "graph/convert.h"
 #include "judge/roles.h"
 
 namespace octile {
@@ -59,6 +60,22 @@ std::vector<std::string> output_names(const Graph& graph) {
   return names;
 }
 
+ErrorSums error_of(const Tensor& reference, const Tensor& measured) {
+  if (!reference.defined() || !measured.defined()) return {};
+  return compare_whole(converted(reference, DataType::float32), converted(measured, DataType::float32));
+}
+
+/// `errors` are by output, and then by sample.
+double least_sqnr_db(const std::vector<std::vector<ErrorSums>>& errors) {
+  double least = kUnchangedDb;
+  for (const std::vector<ErrorSums>& of_output : errors) {
+    ErrorSums total;
+    for (const ErrorSums& sums : of_output) total += sums;
+    least = std::min(least, decibels(total.signal, total.noise));
+  }
+  return least;
+}
+
 }  // namespace
 
 Graph with_judged_outputs(Graph model) {
@@ -81,20 +98,13 @@ Scorer::Scorer(const Graph& model, std::span<const Sample> samples, Task task, c
       outputs_(output_names(model)),
       features_(find_features(with_answers(model))),
       reference_(answers_of(with_answers(model))),
-      judge_(with_judged_outputs(model), task, samples, reference_),
-      blank_(model) {
+      judge_(with_judged_outputs(model), task, samples, reference_) {
   const std::vector<std::string> exposed = output_names(with_answers(model));
   for (const std::string& name : outputs_) places_.push_back(std::ranges::find(exposed, name) - exposed.begin());
 }
 
 Score Scorer::score(Draft draft) {
   draft.graph = with_answers(std::move(draft.graph));
-  const auto own = [&](const Outputs& all) {
-    Outputs outputs;
-    for (const std::size_t place : places_) outputs.push_back(all[place]);
-    return outputs;
-  };
-  Fidelity fidelity = blank_;
   SessionSettings settings = resources_.session;
   // This machine's integer kernels are faster, but may saturate on full 8-bit weights where the target's do not.
   constexpr std::int32_t kSafeLimit = 64;
@@ -102,17 +112,21 @@ Score Scorer::score(Draft draft) {
   // Integer weights are quick to rearrange, so only a graph of many nodes is better left as it is.
   constexpr std::size_t kManyNodes = 800;
   settings.brief = settings.brief && (settings.literal || draft.graph.node_limit() > kManyNodes);
-  std::vector<double> losses, feature_losses;
-  run(realise(std::move(draft), target_, monitor_), settings, [&](std::size_t i, const Outputs& measured) {
-    fidelity.add(own(reference_[i]), own(measured));
-    losses.push_back(judge_.loss(samples_[i], reference_[i], measured));
-    feature_losses.push_back(feature_loss(reference_[i], measured));
+  const Session session(with_outputs(realise(std::move(draft), target_, monitor_), features_), settings);
+  std::vector<double> losses(samples_.size()), feature_losses(samples_.size());
+  std::vector errors(places_.size(), std::vector<ErrorSums>(samples_.size()));
+  parallel_for(samples_.size(), resources_.workers, [&](std::size_t i) {
+    const Outputs measured = session.run_borrowed(samples_[i]);
+    losses[i] = judge_.loss(samples_[i], reference_[i], measured);
+    feature_losses[i] = feature_loss(reference_[i], measured);
+    for (std::size_t output = 0; output < places_.size(); ++output)
+      errors[output][i] = error_of(reference_[i][places_[output]], measured[places_[output]]);
   });
   const double loss = std::accumulate(losses.begin(), losses.end(), 0.0);
   const double in_features = std::accumulate(feature_losses.begin(), feature_losses.end(), 0.0);
   // The features count as much as the task did in the first draft.
   if (!feature_weight_) feature_weight_ = in_features > 0 ? loss / in_features : 0;
-  Score score{decibels(static_cast<double>(losses.size()), loss), fidelity.sqnr_db()};
+  Score score{decibels(static_cast<double>(losses.size()), loss), least_sqnr_db(errors)};
   for (std::size_t i = 0; i < losses.size(); ++i)
     score.sample_db.push_back(decibels(1, mixed(losses[i], feature_losses[i])));
   return score;
@@ -141,21 +155,10 @@ double Scorer::mixed(double loss, double in_features) const {
 }
 
 std::vector<Outputs> Scorer::answers_of(Graph graph) const {
-  std::vector<Outputs> answers;
-  run(std::move(graph), resources_.session,
-      [&](std::size_t, Outputs outputs) { answers.push_back(std::move(outputs)); });
+  const Session session(with_outputs(std::move(graph), features_), resources_.session);
+  std::vector<Outputs> answers(samples_.size());
+  parallel_for(answers.size(), resources_.workers, [&](std::size_t i) { answers[i] = session.run(samples_[i]); });
   return answers;
-}
-
-void Scorer::run(Graph graph, const SessionSettings& settings,
-                 const std::function<void(std::size_t, Outputs)>& take) const {
-  const Session session(with_outputs(std::move(graph), features_), settings);
-  for (std::size_t first = 0; first < samples_.size(); first += resources_.workers) {
-    std::vector<Outputs> outputs(std::min<std::size_t>(resources_.workers, samples_.size() - first));
-    parallel_for(outputs.size(), resources_.workers,
-                 [&](std::size_t i) { outputs[i] = session.run(samples_[first + i]); });
-    for (std::size_t i = 0; i < outputs.size(); ++i) take(first + i, std::move(outputs[i]));
-  }
 }
 
 }  // namespace octile

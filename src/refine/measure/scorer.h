@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -42,8 +41,6 @@ class Scorer {
  private:
   /// The model with the outputs that the judge reads, and then its own others.
   Graph with_answers(Graph model) const;
-  /// Hands over the outputs of each sample in order, and holds only those of the samples that run side by side.
-  void run(Graph graph, const SessionSettings& settings, const std::function<void(std::size_t, Outputs)>& take) const;
   std::vector<Outputs> answers_of(Graph graph) const;
   double feature_loss(const Outputs& reference, const Outputs& measured) const;
   double mixed(double loss, double in_features) const;
@@ -56,7 +53,6 @@ class Scorer {
   std::vector<Outputs> reference_;   // the judged outputs, the model's others, then the features
   std::vector<std::size_t> places_;  // of the model's outputs among those
   Judge judge_;
-  Fidelity blank_;
   std::optional<double> feature_weight_;
 };
 

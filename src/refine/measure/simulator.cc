@@ -29,8 +29,7 @@ template <typename Apply>
 Tap switchable(ValueId value, std::size_t source, Apply apply) {
   return {.value = value, .rewrite = [=](const Activation& in, std::span<float> out, void* context) {
             const Switch* on = context != nullptr ? (*static_cast<const Board*>(context))[source] : nullptr;
-            if (on != nullptr) return apply(in, out, *on);
-            std::copy_n(in.values.data(), out.size(), out.data());
+            if (on != nullptr) apply(in, out, *on);
           }};
 }
 
@@ -113,7 +112,7 @@ std::vector<double> Simulator::losses(const std::vector<std::vector<Switch>>& tr
     Board board(sources_.size());
     for (const Switch& on : trials[index]) board[on.source] = &on;
     for (std::size_t i = 0; i < samples_.size(); ++i)
-      losses[index] += scorer_.steady_loss(samples_[i], reference_[i], session_.run(samples_[i], &board)) /
+      losses[index] += scorer_.steady_loss(samples_[i], reference_[i], session_.run_borrowed(samples_[i], &board)) /
                        static_cast<double>(samples_.size());
     stage.advance();
   });

@@ -111,7 +111,6 @@ class LayerStudy {
     const Activation exact{pair.values.first(size), shape};
     const Activation changed{pair.values.last(size), shape};
     if (step_ == Step::trying) return tally.fit.undo(changed, out.first(size));
-    std::copy_n(exact.values.data(), size, out.data());
     if (step_ == Step::fitting) {
       if (tally.may_be_rescaled) tally.fit.learn(exact, changed.values, settings_.rescaling_gain_db.value_or(0));
       return;

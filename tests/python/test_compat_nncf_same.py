@@ -41,11 +41,19 @@ def test_the_peers_names_are_here(peer):
         "strip",
     }
     public = {name for name, value in vars(peer).items() if getattr(value, "__module__", "").startswith("nncf.")}
-    assert public - set(ours.__all__) <= for_pytorch
+    assert public - set(ours.__all__) <= for_pytorch | {"repack_weights"}
     assert ours.__version__.split(".")[0] == peer.__version__.split(".")[0]
     assert part(ours, "quantization").quantize is ours.quantize
     keys = [vars(part(each, "onnx.quantization.backend_parameters").BackendParameters) for each in (peer, ours)]
     assert all(keys[1][name] == value for name, value in keys[0].items() if name.isupper())
+
+
+def test_the_peers_scope_under_its_newer_name(peer):
+    if not hasattr(peer, "Scope"):
+        pytest.skip("needs NNCF 3.5")
+    for package in (peer, ours):
+        compressed = ours.compress_weights(builders.mlp(layers=3), ignored_scope=package.Scope(names=["matmul1"]))
+        assert [node.op_type for node in compressed.graph.node].count("DequantizeLinear") == 2
 
 
 @pytest.mark.parametrize("preset", ["PERFORMANCE", "MIXED"])

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
+import octile
 from octile.compat import nncf
 
 pytestmark = pytest.mark.filterwarnings("ignore::octile.OctileWarning")
@@ -51,6 +52,15 @@ def test_four_bits_in_groups_but_for_the_ignored_scope(mode, codes):
 def test_ratio_is_the_share_of_four_bit_weights(ratio, narrow):
     compressed = compress(builders.mlp(layers=4), mode=Mode.INT4_SYM, ratio=ratio)
     assert bits(compressed) == [4] * narrow + [8] * (4 - narrow)
+
+
+def test_scoped_configs_are_refused_with_a_remedy_that_works():
+    model = builders.mlp(layers=3)
+    with pytest.raises(nncf.ParameterNotSupportedError, match=r"scoped_configs.*backend_params\['overrides'\]"):
+        compress(model, mode=Mode.INT4_SYM, scoped_configs=[nncf.ScopedConfig(names=["matmul1"])])
+    overrides = [octile.Override("matmul1", precision="weights8")]
+    advanced = nncf.AdvancedCompressionParameters(backend_params={"overrides": overrides})
+    assert bits(compress(model, mode=Mode.INT4_SYM, ratio=1, advanced_parameters=advanced)) == [4, 4, 8]
 
 
 def test_all_layers_takes_in_the_embeddings():

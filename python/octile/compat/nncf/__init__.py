@@ -45,10 +45,11 @@ from octile.compat.nncf.quantization.advanced_parameters import (
     AdvancedSmoothQuantParameters,
     GroupSizeFallbackMode,
     OverflowFix,
+    ScopedConfig,
 )
-from octile.compat.nncf.scopes import IgnoredScope, Subgraph
+from octile.compat.nncf.scopes import IgnoredScope, Scope, Subgraph
 
-__version__ = "3.4.0"  # the release of NNCF whose calls these are
+__version__ = "3.5.0"  # the release of NNCF whose calls these are
 
 __all__ = [
     "AdvancedAWQParameters",
@@ -80,6 +81,8 @@ __all__ = [
     "ParameterNotSupportedError",
     "QuantizationMode",
     "QuantizationPreset",
+    "Scope",
+    "ScopedConfig",
     "SensitivityMetric",
     "StatisticsCacheError",
     "Subgraph",

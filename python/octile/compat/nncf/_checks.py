@@ -54,7 +54,7 @@ def _adopted(value: Any) -> Any:
     theirs: Any = type(value)
     for name in given.keys() - fields_of(ours):
         if given.pop(name) != getattr(theirs(), name):
-            refuse(f"{ours.__name__}.{name}", getattr(value, name), "It is newer than NNCF 3.4; leave it out")
+            refuse(f"{ours.__name__}.{name}", getattr(value, name), "It is newer than NNCF 3.5; leave it out")
     return ours(**{name: _adopted(field) for name, field in given.items()})
 
 

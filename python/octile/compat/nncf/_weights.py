@@ -17,7 +17,11 @@ from octile.compat.nncf._sources import Source, label_of
 from octile.compat.nncf.data import Dataset
 from octile.compat.nncf.errors import ValidationError
 from octile.compat.nncf.parameters import BackupMode, CompressionFormat, CompressWeightsMode, SensitivityMetric
-from octile.compat.nncf.quantization.advanced_parameters import AdvancedCompressionParameters, GroupSizeFallbackMode
+from octile.compat.nncf.quantization.advanced_parameters import (
+    AdvancedCompressionParameters,
+    GroupSizeFallbackMode,
+    ScopedConfig,
+)
 from octile.compat.nncf.scopes import IgnoredScope
 
 _EIGHT_BITS = (CompressWeightsMode.INT8_SYM, CompressWeightsMode.INT8_ASYM)
@@ -113,11 +117,15 @@ def compress_weights(
     backup_mode: BackupMode | None = None,
     compression_format: CompressionFormat = CompressionFormat.DQ,
     advanced_parameters: AdvancedCompressionParameters | None = None,
+    scoped_configs: list[ScopedConfig] | None = None,
 ) -> onnx.ModelProto:
     """Stores the weights in 8 or 4 bits behind DequantizeLinear. Activations stay float."""
     source = Source(model)
     advanced = instance("advanced_parameters", AdvancedCompressionParameters, advanced_parameters)
     _check_advanced(advanced, awq=awq, gptq=gptq, scale_estimation=scale_estimation)
+    if scoped_configs:
+        advice = "Put octile.Override(nodes, precision='weights8') in backend_params['overrides'], or use ignored_scope"
+        refuse("scoped_configs", scoped_configs, advice)
     if lora_correction:
         refuse("lora_correction", True, "With a dataset, gptq=True also makes up for rounding errors")
     if member("compression_format", CompressionFormat, compression_format) is not CompressionFormat.DQ:

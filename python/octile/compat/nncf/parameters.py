@@ -58,6 +58,7 @@ class CompressionFormat(StrEnum):
     FQ = "fake_quantize"
     FQ_LORA = "fake_quantize_with_lora"
     FQ_LORA_NLS = "fake_quantize_with_lora_nls"
+    RP = "register_parametrization"
 
 
 class BackupMode(StrEnum):

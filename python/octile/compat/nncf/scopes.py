@@ -29,6 +29,9 @@ class IgnoredScope:
     validate: bool = True
 
 
+Scope = IgnoredScope  # its name since NNCF 3.5
+
+
 def _reachable(starts: Iterable[str], edges: Mapping[str, list[str]]) -> set[str]:
     pending = list(starts)
     seen = set(pending)

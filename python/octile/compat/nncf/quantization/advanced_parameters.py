@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
-from octile.compat.nncf.parameters import StrEnum
+from octile.compat.nncf.parameters import CompressWeightsMode, StrEnum
 from octile.compat.nncf.quantization.range_estimator import RangeEstimatorParameters
+from octile.compat.nncf.scopes import Scope
 
 
 class OverflowFix(StrEnum):
@@ -139,3 +140,9 @@ class AdvancedCompressionParameters:
     backend_params: dict[str, Any] = field(default_factory=dict)
     codebook: object = None
     adaptive_codebook_params: object = None
+
+
+@dataclass
+class ScopedConfig(Scope):
+    mode: CompressWeightsMode = CompressWeightsMode.INT8_ASYM
+    group_size: int | None = None

@@ -32,7 +32,8 @@ create() {
   if [[ -x $1/bin/python ]]; then
     return
   elif command -v micromamba >/dev/null; then
-    micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$@"
+    # --quiet would also hide why it failed.
+    micromamba create --yes --override-channels --channel conda-forge --prefix "$@" >/dev/null
   else
     create_with_rattler "$@"
   fi

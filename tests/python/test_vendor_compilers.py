@@ -167,7 +167,8 @@ def test_rockchip_keeps_the_precision_of_a_mean_over_a_large_map():
 
     report = octile.quantize(model, builders.samples(model, 16), target="rknn", compiler_python=RKNN).report
 
-    assert report.compilation.simulated_db > report.compilation.expected_db - 2
+    # Left as a pool, it loses 14 dB or more. With only 64 outputs, chance alone is worth 2.
+    assert report.compilation.simulated_db > report.compilation.expected_db - 5
 
 
 @needs_rknn

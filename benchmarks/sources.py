@@ -52,6 +52,8 @@ def _run_exporter(module: str, *words: str | Path, packages: str | None = None) 
     if not (folder / "builder").is_dir():  # the last thing that the script makes
         subprocess.run([HERE.parent / "scripts/setup-exporters", folder], check=True)
     variables = os.environ | {"PYTHONPATH": str(folder / packages) if packages else ""}
+    # ONNX Runtime would otherwise load the system's C++ library, which may be too old for this PyTorch.
+    variables["LD_PRELOAD"] = str(folder / "lib/libstdc++.so.6")
     subprocess.run([folder / "bin/python", "-m", module, *words], env=variables, stdout=sys.stderr, check=True)
 
 

@@ -31,6 +31,7 @@ class Case:
 _MEAN, _STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 _IMAGENET = Images(mean=_MEAN, std=_STD, preset="imagenet")
 _SIGNED = Images("stretch", mean=(127.5,), std=(127.5,), preset="signed")
+_SEVERAL_COUNTS = (16, 24, 32, 48, 64)  # for a model whose result swings with the samples
 _MINILM = "Xenova/all-MiniLM-L6-v2"
 _BERT_WORDS = Sentences(_MINILM)  # DistilBERT has the same vocabulary
 
@@ -62,13 +63,12 @@ CASES = {
     "yolov5n": _detector("YOLOv5n", inputs=Images("letterbox", size=(640, 640), preset="yolo"), held_out=16, scored=80),
     "yolox_nano": _detector("YOLOX-Nano", inputs=Images("corner", std=(1,), bgr=True, preset="yolox"), scored=80),
     "nanodet": _detector("NanoDet", inputs=Images("stretch", mean=_MEAN[::-1], std=_STD[::-1], bgr=True)),
-    "yunet": _detector(
-        "YuNet", inputs=Images("stretch", std=(1,), bgr=True, size=(256, 320)), counts=(16, 24, 32, 48, 64)
-    ),
+    "yunet": _detector("YuNet", inputs=Images("stretch", std=(1,), bgr=True, size=(256, 320)), counts=_SEVERAL_COUNTS),
     "detr": _detector(
         "DETR",
         exported("detector", "facebook/detr-resnet-50"),
         inputs=Images("stretch", mean=_MEAN, std=_STD),
+        counts=_SEVERAL_COUNTS,
         held_out=16,
         onnxruntime_peer="ort-dynamic",
         runtimes=("onnxruntime",),

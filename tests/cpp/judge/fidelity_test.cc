@@ -9,7 +9,7 @@ namespace {
 
 TEST(CompareParts, SumsEachPartWhateverTheLengthOfItsRuns) {
   const std::vector<OutputPart> parts = {{"boxes", 1, 0, 4}, {"objectness", 1, 4, 1}, {"classes", 1, 5, 3}};
-  // Rows of 8 values, of just under and just over half of what is gathered at a time, and of more than all of it.
+  // Rows of 8 values, of half and just over half of what is gathered at a time, and of more than all of it.
   for (const Shape& shape : {Shape{1100, 8, 1}, Shape{5, 8, 256}, Shape{3, 8, 257}, Shape{2, 8, 600}}) {
     const Tensor reference = random_tensor(shape, 1), measured = random_tensor(shape, 2);
     std::vector<ErrorSums> expected(parts.size());
